@@ -1,0 +1,74 @@
+package gavel
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
+)
+
+// Fixed windows spare gRPC its bandwidth probes, a ping for nearly every small call.
+const (
+	streamWindowBytes     = 4 << 20
+	connectionWindowBytes = 16 << 20
+)
+
+// DialOptions configure a connection.
+type DialOptions struct {
+	// TLS, when nil, means plain text, which suits only loopback and Unix sockets.
+	TLS *tls.Config
+	// GRPC options are applied last.
+	GRPC []grpc.DialOption
+}
+
+// Conn is a Decider that calls a server.
+type Conn struct {
+	connection *grpc.ClientConn
+	service    gavelv1.DecisionServiceClient
+}
+
+// Dial prepares a connection to "host:port" or "unix:///path". It connects on first use, reconnects
+// by itself, and balances over all the addresses of a name such as a headless Service's.
+func Dial(address string, options DialOptions) (*Conn, error) {
+	transport := insecure.NewCredentials()
+	if options.TLS != nil {
+		transport = credentials.NewTLS(options.TLS)
+	}
+	connection, err := grpc.NewClient(address, append([]grpc.DialOption{
+		grpc.WithTransportCredentials(transport),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(gavelv1.MaxMessageBytes)),
+		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`),
+		grpc.WithDisableServiceConfig(),
+		grpc.WithStaticStreamWindowSize(streamWindowBytes),
+		grpc.WithStaticConnWindowSize(connectionWindowBytes),
+		// gRPC's own back-off reaches two minutes, for which writes would stay blocked after a restart.
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
+			MinConnectTimeout: 5 * time.Second,
+		}),
+	}, options.GRPC...)...)
+	if err != nil {
+		return nil, fmt.Errorf("connecting to %s: %w", address, err)
+	}
+	return &Conn{connection, gavelv1.NewDecisionServiceClient(connection)}, nil
+}
+
+// Decide makes one round of a decision.
+func (c *Conn) Decide(ctx context.Context, request *gavelv1.DecideRequest) (*gavelv1.DecideResponse, error) {
+	return c.service.Decide(ctx, request)
+}
+
+// Describe outlines the server's policy set.
+func (c *Conn) Describe(ctx context.Context, request *gavelv1.DescribeRequest) (*gavelv1.DescribeResponse, error) {
+	return c.service.Describe(ctx, request)
+}
+
+// Close ends the connection.
+func (c *Conn) Close() error { return c.connection.Close() }

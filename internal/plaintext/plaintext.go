@@ -1,0 +1,31 @@
+// Package plaintext keeps users' text from acting on a terminal or breaking a line.
+package plaintext
+
+import (
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// Line spells out line breaks, escape sequences and direction overrides as Go escapes.
+func Line(text string) string {
+	if !strings.ContainsFunc(text, isActive) {
+		return text
+	}
+	var line strings.Builder
+	for _, r := range text {
+		if isActive(r) {
+			line.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			line.WriteRune(r)
+		}
+	}
+	return line.String()
+}
+
+func isActive(r rune) bool {
+	if r < unicode.MaxASCII {
+		return r < ' '
+	}
+	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp, unicode.Cs) || r == unicode.ReplacementChar
+}

@@ -1,0 +1,67 @@
+// Package rules is the contract between Gavel's engine and a rule module.
+//
+// A rule is a pure function of its request. It never sees modes, exceptions, protobuf, a logger,
+// the clock or the network, which is what lets any decision be replayed.
+package rules
+
+import (
+	"context"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// A Module turns settings into a Rule, once for each policy load.
+type Module interface {
+	// Name is what a Rule document gives as spec.module.
+	Name() string
+	// Compile returns a *field.Error, or a field.ErrorList's aggregate, for mistakes in the settings.
+	// With paths below Settings.Path they are reported at their own lines.
+	Compile(Settings) (*Rule, error)
+}
+
+// A Rule is immutable, does no I/O, and may run on many requests at once.
+//
+// A violation is a Finding. An error means "could not judge", and falls under the failure policy;
+// findings returned beside it still count. Once the rule has asked for a fact that is not known yet,
+// all that it returns is discarded, and it runs again when the fact is there.
+type Rule struct {
+	// Match is the widest scope. A Rule document's spec.match only narrows it.
+	Match registrationv1.MatchResources
+	// Reads declares every query that the rule may ask. Any other is an error.
+	Reads []Read
+	// Prefetch lists the queries that nearly every matching request asks, so that a caller can
+	// attach them up front. RequestNamespace stands for the request's namespace.
+	Prefetch []Query
+	// Resources names the custom resources that the module knows, for callers who give only a kind.
+	Resources []Resource
+
+	// Mutate edits object, a private copy of the request's object. An error discards the edits.
+	// It must survive invalid objects, and change nothing when run on its own output.
+	Mutate func(ctx context.Context, request *Request, object *unstructured.Unstructured) (Result, error)
+	// Reinvoke runs Mutate once more, after all others, if the object has changed since it started.
+	Reinvoke bool
+	// Validate judges the request.
+	Validate func(context.Context, *Request) (Result, error)
+	// Meter returns the charges and claims that a stored object holds. It sees the object as a CREATE.
+	// Only a rule with a Meter may return charges or claims from Validate.
+	Meter func(context.Context, *Request) (Result, error)
+
+	// AllowExisting makes "allow" the default of spec.existingViolations.
+	AllowExisting bool
+	// Unchanged reports whether an update leaves alone what a finding is about.
+	// When nil, the values at the finding's field are compared.
+	Unchanged func(*Request, Finding) bool
+	// Lint finds likely mistakes that do not stop the rule from loading. It may be slow.
+	Lint func() field.ErrorList
+}
+
+// Resource ties a kind to its resource, in every version.
+type Resource struct {
+	Kind schema.GroupKind
+	// Name is the plural, such as "volumesnapshots".
+	Name       string
+	Namespaced bool
+}

@@ -1,0 +1,47 @@
+package rules
+
+import (
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/gavel-policy/gavel/internal/strictjson"
+)
+
+// Settings is what a module compiles.
+type Settings struct {
+	// RuleName is the Rule document's name.
+	RuleName string
+	// Values is its spec.settings, or nil.
+	Values *Object
+	// Match is its spec.match, for a module that has no scope of its own. The engine applies it anyway.
+	Match       registrationv1.MatchResources
+	Environment Environment
+}
+
+// Environment is what all rules of one policy set share.
+type Environment struct {
+	// Objects are the policy set's params objects and CustomResourceDefinitions.
+	Objects []*Object
+	CEL     CELOptions
+}
+
+// CELOptions configure the evaluation of CEL expressions.
+type CELOptions struct {
+	// KubernetesVersion, such as "1.34", pins the language and its libraries. Empty: 1.34.
+	KubernetesVersion string
+	// ReferenceOnly turns the compiled evaluator off, leaving Kubernetes' own.
+	ReferenceOnly bool
+	// Evaluated, when set, is told of each evaluation of a policy that tried the compiled
+	// evaluator, and whether that had to hand over to Kubernetes' own.
+	Evaluated func(handedOver bool)
+}
+
+// Path is where the settings stand in a Rule document.
+func (Settings) Path() *field.Path { return field.NewPath("spec", "settings") }
+
+// DecodeSettings overlays the settings on defaults, a struct with json tags.
+// Unknown fields are errors that suggest the nearest name.
+func DecodeSettings[T any](settings Settings, defaults T) (T, error) {
+	errs := strictjson.Decode(settings.Values.root(), &defaults, settings.Path())
+	return defaults, errs.ToAggregate()
+}
