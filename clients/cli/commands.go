@@ -1,0 +1,53 @@
+// Package cli holds the gavel commands that run on a workstation or in CI.
+package cli
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+
+	"github.com/gavel-policy/gavel/clients/facts"
+	"github.com/gavel-policy/gavel/clients/gavel"
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
+)
+
+// Backend is what the commands need from the server and the adapter.
+type Backend interface {
+	// Load starts an engine in this process. A bad or empty policy set is an error.
+	Load(PolicySet) (gavel.Decider, error)
+	// Lint returns everything that is wrong with a policy set at the given time.
+	Lint(set PolicySet, now time.Time) []Problem
+	// ClusterFacts answers the declared reads from a cluster, until the context ends.
+	ClusterFacts(context.Context, *rest.Config, []*gavelv1.Read) (facts.Source, error)
+}
+
+// PolicySet names policy files and says how to compile them.
+type PolicySet struct {
+	// Paths are files and folders.
+	Paths []string
+	// KubernetesVersion is the release whose CEL libraries apply, such as "1.34".
+	KubernetesVersion string
+	// CompiledCEL turns on the fast evaluator.
+	CompiledCEL bool
+}
+
+// Problem is one mistake in a policy set.
+type Problem struct {
+	File string
+	// Line is 0 when the problem has no one place.
+	Line    int
+	Field   string
+	Message string
+	// Warning marks a problem that does not stop the set from loading.
+	Warning bool
+}
+
+// Commands returns the commands, for a root command to add.
+//
+// An error from one of them may have an ExitCode() int method; its text is then empty if the
+// command's output has said it all. Any other error means exit code 2.
+func Commands(backend Backend) []*cobra.Command {
+	return []*cobra.Command{}
+}
