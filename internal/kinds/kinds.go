@@ -1,0 +1,96 @@
+// Package kinds knows the resource name and the scope of a kind without asking a cluster.
+package kinds
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+//go:generate go run ./generate table.go
+
+// Resource is a kind as one version of an API serves it.
+type Resource struct {
+	Group, Version, Kind string
+	// Name is the plural that URLs and admission rules use.
+	Name       string
+	Namespaced bool
+	// Subresources are sorted, and must not be changed.
+	Subresources []string
+}
+
+var byKind, byResource = index()
+
+func index() (map[schema.GroupKind][]Resource, map[schema.GroupVersionResource]Resource) {
+	kinds, resources := map[schema.GroupKind][]Resource{}, map[schema.GroupVersionResource]Resource{}
+	for _, r := range builtIn {
+		kind := schema.GroupKind{Group: r.Group, Kind: r.Kind}
+		kinds[kind] = append(kinds[kind], r)
+		resources[schema.GroupVersionResource{Group: r.Group, Version: r.Version, Resource: r.Name}] = r
+	}
+	return kinds, resources
+}
+
+// ByKind finds a built-in kind. A version that the table lacks, being older or newer, is taken to have the name
+// and scope of the preferred one; the result has the version asked for.
+func ByKind(kind schema.GroupVersionKind) (Resource, bool) {
+	versions := byKind[kind.GroupKind()]
+	if len(versions) == 0 {
+		return Resource{}, false
+	}
+	found := versions[max(0, slices.IndexFunc(versions, func(r Resource) bool { return r.Version == kind.Version }))]
+	found.Version = kind.Version
+	return found, true
+}
+
+// ByResource finds a built-in resource in exactly the version given.
+func ByResource(resource schema.GroupVersionResource) (Resource, bool) {
+	found, ok := byResource[resource]
+	return found, ok
+}
+
+// All returns the built-in resources, by group and name, each with its preferred version first.
+func All() []Resource {
+	return slices.Clone(builtIn)
+}
+
+// FromCRD returns a resource for each version of a CustomResourceDefinition.
+func FromCRD(crdJSON []byte) ([]Resource, error) {
+	var crd struct {
+		Spec struct {
+			Group, Scope string
+			Names        struct{ Kind, Plural string }
+			Versions     []struct {
+				Name         string
+				Subresources struct{ Scale, Status *struct{} }
+			}
+		}
+	}
+	if err := json.Unmarshal(crdJSON, &crd); err != nil {
+		return nil, fmt.Errorf("reading a CustomResourceDefinition: %w", err)
+	}
+	spec := crd.Spec
+	switch {
+	case spec.Group == "" || spec.Names.Kind == "" || spec.Names.Plural == "" || len(spec.Versions) == 0:
+		return nil, errors.New("a CustomResourceDefinition needs spec.group, spec.names.kind, spec.names.plural and spec.versions")
+	case spec.Scope != "Namespaced" && spec.Scope != "Cluster":
+		return nil, fmt.Errorf("a CustomResourceDefinition's spec.scope must be Namespaced or Cluster, not %q", spec.Scope)
+	}
+	resources := make([]Resource, len(spec.Versions))
+	for i, version := range spec.Versions {
+		if version.Name == "" {
+			return nil, fmt.Errorf("a CustomResourceDefinition needs spec.versions[%d].name", i)
+		}
+		resources[i] = Resource{Group: spec.Group, Version: version.Name, Kind: spec.Names.Kind, Name: spec.Names.Plural, Namespaced: spec.Scope == "Namespaced"}
+		if version.Subresources.Scale != nil {
+			resources[i].Subresources = append(resources[i].Subresources, "scale")
+		}
+		if version.Subresources.Status != nil {
+			resources[i].Subresources = append(resources[i].Subresources, "status")
+		}
+	}
+	return resources, nil
+}
