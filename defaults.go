@@ -1,0 +1,112 @@
+// Package defaults does to an object what the API server does before admission sees it.
+package defaults
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/client-go/kubernetes/scheme"
+)
+
+// Error is a value that the API server would refuse for its type. It never quotes the value.
+type Error struct {
+	Field, Message string
+}
+
+func (e *Error) Error() string {
+	return e.Field + ": " + e.Message
+}
+
+// Apply defaults and normalises an object of a built-in kind, keeping fields that it does not know.
+// It leaves other kinds alone. After an error, which is an *Error for a value of the wrong type, the object is unchanged.
+func Apply(object map[string]any) error {
+	typed, isBuiltIn := newTyped(object)
+	if !isBuiltIn {
+		return nil
+	}
+	if mistake := checkType(object, reflect.TypeOf(typed)); mistake != nil {
+		return mistake
+	}
+	if err := convert(object, typed); err != nil {
+		return err
+	}
+	visit(reflect.ValueOf(typed))
+	var defaulted map[string]any
+	if err := convert(typed, &defaulted); err != nil {
+		return err
+	}
+	restoreUnknown(object, defaulted, reflect.TypeOf(typed))
+	clear(object)
+	maps.Copy(object, defaulted)
+	return nil
+}
+
+func newTyped(object map[string]any) (runtime.Object, bool) {
+	kind := (&unstructured.Unstructured{Object: object}).GroupVersionKind()
+	if kind == apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition") {
+		return &apiextensionsv1.CustomResourceDefinition{}, true
+	}
+	typed, err := scheme.Scheme.New(kind)
+	return typed, err == nil
+}
+
+// convert goes through JSON as the API server does, which makes quantities canonical and drops nulls and zero values.
+func convert(from, into any) error {
+	data, err := json.Marshal(from)
+	if err == nil {
+		err = utiljson.Unmarshal(data, into)
+	}
+	if err != nil {
+		return fmt.Errorf("converting the object: %w", err)
+	}
+	return nil
+}
+
+// visit defaults every part of a typed object, parents first, so that a part that its parent adds is defaulted too.
+func visit(value reflect.Value) {
+	switch value.Kind() {
+	case reflect.Pointer:
+		visit(value.Elem())
+	case reflect.Slice:
+		if value.Type().Elem().Kind() == reflect.Struct {
+			for i := range value.Len() {
+				visit(value.Index(i))
+			}
+		}
+	case reflect.Map:
+		defaultPodPart(value.Addr().Interface())
+	case reflect.Struct:
+		part := value.Addr().Interface()
+		for _, defaultPart := range defaulters {
+			defaultPart(part)
+		}
+		for i := range value.NumField() {
+			if field := value.Field(i); field.CanSet() {
+				visit(field)
+			}
+		}
+	default:
+	}
+}
+
+// Each defaulter takes a pointer to any part of an object, and acts on the types that it knows.
+var defaulters = []func(part any){defaultPodPart, defaultWorkload, defaultStorage, defaultNetwork, defaultConfiguration, defaultAutoscaler}
+
+func ifZero[T comparable](field *T, value T) {
+	var zero T
+	if *field == zero {
+		*field = value
+	}
+}
+
+func ifNil[T any](field **T, value T) {
+	if *field == nil {
+		*field = &value
+	}
+}
