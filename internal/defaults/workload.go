@@ -57,6 +57,11 @@ func defaultDeployment(spec *appsv1.DeploymentSpec) {
 		ifNil(&strategy.RollingUpdate.MaxUnavailable, intstr.FromString("25%"))
 		ifNil(&strategy.RollingUpdate.MaxSurge, intstr.FromString("25%"))
 	}
+	// Under another type, the bounds still come back as zeros.
+	if strategy.RollingUpdate != nil {
+		ifNil(&strategy.RollingUpdate.MaxUnavailable, intstr.FromInt32(0))
+		ifNil(&strategy.RollingUpdate.MaxSurge, intstr.FromInt32(0))
+	}
 }
 
 func defaultStatefulSet(spec *appsv1.StatefulSetSpec) {
@@ -69,7 +74,7 @@ func defaultStatefulSet(spec *appsv1.StatefulSetSpec) {
 		strategy.Type = appsv1.RollingUpdateStatefulSetStrategyType
 		ifNil(&strategy.RollingUpdate, appsv1.RollingUpdateStatefulSetStrategy{})
 	}
-	if strategy.Type == appsv1.RollingUpdateStatefulSetStrategyType && strategy.RollingUpdate != nil {
+	if strategy.RollingUpdate != nil {
 		ifNil(&strategy.RollingUpdate.Partition, 0)
 	}
 	ifNil(&spec.PersistentVolumeClaimRetentionPolicy, appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{})
