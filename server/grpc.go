@@ -1,0 +1,109 @@
+package server
+
+import (
+	"context"
+	"net"
+	"runtime"
+	"time"
+
+	grpcprometheus "github.com/grpc-ecosystem/go-grpc-middleware/providers/prometheus"
+	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/recovery"
+	"github.com/prometheus/client_golang/prometheus"
+	"go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc"
+	"go.opentelemetry.io/otel/propagation"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/reflection"
+	"google.golang.org/grpc/status"
+
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
+)
+
+const (
+	// Fixed windows spare gRPC its bandwidth probes. The stream's also caps what a waiting call can buffer.
+	streamWindowBytes     = 256 << 10
+	connectionWindowBytes = 16 << 20
+	// stopGrace bounds the wait for open calls, since a health watch never ends by itself.
+	stopGrace = 10 * time.Second
+	// Workers keep their grown stacks, which a goroutine for each call would have to grow again.
+	workersPerCPU = 16
+)
+
+// service adapts a Server to the generated interface, so that Server need not embed it.
+type service struct {
+	gavelv1.UnimplementedDecisionServiceServer
+	server *Server
+}
+
+func (s service) Decide(ctx context.Context, request *gavelv1.DecideRequest) (*gavelv1.DecideResponse, error) {
+	return s.server.Decide(ctx, request)
+}
+
+func (s service) Describe(ctx context.Context, request *gavelv1.DescribeRequest) (*gavelv1.DescribeResponse, error) {
+	return s.server.Describe(ctx, request)
+}
+
+// Serve answers gRPC calls and follows the policy files until ctx ends, then lets open calls finish.
+// Call it once.
+func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+	grpcServer := grpc.NewServer(s.grpcOptions()...)
+	gavelv1.RegisterDecisionServiceServer(grpcServer, service{server: s})
+	s.health.SetServingStatus(gavelv1.DecisionService_ServiceDesc.ServiceName, healthv1.HealthCheckResponse_SERVING)
+	healthv1.RegisterHealthServer(grpcServer, s.health)
+	reflection.Register(grpcServer)
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go s.watchFiles(ctx)
+	served := make(chan error, 1)
+	go func() { served <- grpcServer.Serve(listener) }()
+	select {
+	case err := <-served:
+		return err
+	case <-ctx.Done():
+	}
+	s.Drain()
+	deadline := time.AfterFunc(stopGrace, grpcServer.Stop)
+	defer deadline.Stop()
+	grpcServer.GracefulStop()
+	return nil
+}
+
+// Drain makes the gRPC health service report NOT_SERVING. Calls are still answered.
+func (s *Server) Drain() { s.health.Shutdown() }
+
+func (s *Server) grpcOptions() []grpc.ServerOption {
+	var interceptors []grpc.UnaryServerInterceptor
+	if s.options.Metrics != nil {
+		calls := grpcprometheus.NewServerMetrics(grpcprometheus.WithServerHandlingTimeHistogram(
+			grpcprometheus.WithHistogramBuckets(prometheus.ExponentialBuckets(0.0001, 3, 11))))
+		s.options.Metrics.MustRegister(calls)
+		interceptors = append(interceptors, calls.UnaryServerInterceptor())
+	}
+	interceptors = append(interceptors,
+		logCalls(s.options.Logger),
+		limitInFlight(s.options.MaxInFlightRequests, s.options.MaxInFlightBytes),
+		recovery.UnaryServerInterceptor(recovery.WithRecoveryHandler(func(panicked any) error {
+			s.options.Logger.Error("a call panicked", zap.Any("panic", panicked), zap.Stack("stack"))
+			return status.Error(codes.Internal, "the server panicked; see its log")
+		})),
+	)
+	options := []grpc.ServerOption{
+		grpc.ChainUnaryInterceptor(interceptors...),
+		grpc.MaxRecvMsgSize(gavelv1.MaxMessageBytes),
+		grpc.StaticStreamWindowSize(streamWindowBytes),
+		grpc.StaticConnWindowSize(connectionWindowBytes),
+		grpc.NumStreamWorkers(uint32(workersPerCPU * runtime.GOMAXPROCS(0))),
+	}
+	if s.options.TLS != nil {
+		options = append(options, grpc.Creds(credentials.NewTLS(s.options.TLS)))
+	}
+	if s.options.Tracing != nil {
+		options = append(options, grpc.StatsHandler(otelgrpc.NewServerHandler(
+			otelgrpc.WithTracerProvider(s.options.Tracing), otelgrpc.WithPropagators(propagation.TraceContext{}))))
+	}
+	return options
+}

@@ -1,0 +1,186 @@
+// Package engine runs a set of rules on a request: matching, facts, modes, exceptions and the patch.
+// It does no I/O, so a decision depends only on its request.
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"go.opentelemetry.io/otel/trace"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
+	"github.com/gavel-policy/gavel/rules"
+	"github.com/gavel-policy/gavel/server/internal/wire"
+)
+
+// ErrInvalid marks a request that cannot be judged as it was sent.
+var ErrInvalid = errors.New("invalid request")
+
+// Engine is an immutable policy set.
+type Engine struct {
+	entries   []*Entry
+	index     index
+	resources map[schema.GroupKind]rules.Resource
+}
+
+// New takes ownership of the entries. Resources are the custom ones that the policy files define.
+func New(entries []*Entry, exceptions []*Exception, resources []rules.Resource) *Engine {
+	slices.SortStableFunc(entries, func(a, b *Entry) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Binding, b.Binding))
+	})
+	slices.SortFunc(exceptions, func(a, b *Exception) int { return cmp.Compare(a.Name, b.Name) })
+	exceptionsOf := map[string][]*Exception{}
+	for _, exception := range exceptions {
+		for _, rule := range slices.Compact(slices.Sorted(slices.Values(exception.Rules))) {
+			exceptionsOf[rule] = append(exceptionsOf[rule], exception)
+		}
+	}
+	engine := &Engine{entries: entries, resources: map[schema.GroupKind]rules.Resource{}}
+	for _, entry := range entries {
+		entry.prepare(exceptionsOf[entry.Name])
+		for _, resource := range entry.Rule.Resources {
+			engine.resources[resource.Kind] = resource
+		}
+	}
+	for _, resource := range resources {
+		engine.resources[resource.Kind] = resource
+	}
+	engine.index = newIndex(entries)
+	return engine
+}
+
+// Observer is told how each rule that matched ended. It sees only rounds that decide.
+type Observer func(entry *Entry, findings []*gavelv1.Finding)
+
+// run is the state of one call.
+type run struct {
+	facts     factBook
+	request   *rules.Request
+	decision  *gavelv1.Decision
+	tracer    trace.Tracer // nil unless the call is being traced
+	judged    []judged
+	measuring bool
+	// objectUnknown says that a mutating rule lacked a fact, so later verdicts may be about the wrong object.
+	objectUnknown bool
+}
+
+type judged struct {
+	entry    *Entry
+	findings []*gavelv1.Finding
+}
+
+// Decide answers with a decision or with needs. The request's Now must be set.
+func (e *Engine) Decide(ctx context.Context, call *gavelv1.DecideRequest, observe Observer) (*gavelv1.DecideResponse, error) {
+	r, err := e.start(call)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	if span := trace.SpanFromContext(ctx); span.IsRecording() {
+		r.tracer = span.TracerProvider().Tracer("gavel/engine")
+	}
+	if len(r.facts.needs) == 0 {
+		candidates := e.entries
+		if !call.GetExplain() {
+			candidates = e.index.candidates(r.request.Target.Resource.Resource)
+		}
+		if err := r.runPhases(ctx, call.GetPhase(), candidates); err != nil {
+			return nil, err
+		}
+	}
+	if len(r.facts.needs) > 0 {
+		return &gavelv1.DecideResponse{Outcome: &gavelv1.DecideResponse_Needs{Needs: &gavelv1.Needs{Queries: r.facts.needs}}}, nil
+	}
+	r.conclude(observe)
+	return &gavelv1.DecideResponse{Outcome: &gavelv1.DecideResponse_Decision{Decision: r.decision}}, nil
+}
+
+func (e *Engine) start(call *gavelv1.DecideRequest) (*run, error) {
+	if _, known := gavelv1.Phase_name[int32(call.GetPhase())]; !known {
+		return nil, fmt.Errorf("unknown phase %d", call.GetPhase())
+	}
+	if err := call.GetNow().CheckValid(); err != nil {
+		return nil, fmt.Errorf("now: %w", err)
+	}
+	request, err := wire.Request(call.GetAdmission())
+	if err != nil {
+		return nil, err
+	}
+	r := &run{request: request, decision: &gavelv1.Decision{Now: call.GetNow()}, measuring: call.GetPhase() == gavelv1.Phase_PHASE_MEASURE}
+	request.Now, request.Explain, request.Facts = call.GetNow().AsTime(), call.GetExplain(), &r.facts
+	if err := r.facts.open(call); err != nil {
+		return nil, err
+	}
+	return r, e.completeTarget(request, &r.facts)
+}
+
+func (r *run) runPhases(ctx context.Context, phase gavelv1.Phase, candidates []*Entry) error {
+	r.judged = make([]judged, 0, len(candidates))
+	if phase == gavelv1.Phase_PHASE_UNSPECIFIED || phase == gavelv1.Phase_PHASE_MUTATE {
+		if err := r.mutateAll(ctx, candidates); err != nil {
+			return err
+		}
+		// As in a cluster, what mutation refuses is never validated.
+		if phase == gavelv1.Phase_PHASE_MUTATE || r.denied() && len(r.facts.needs) == 0 {
+			return ctx.Err()
+		}
+		phase = gavelv1.Phase_PHASE_VALIDATE
+	}
+	for _, entry := range candidates {
+		if entry.runsIn(phase) && ctx.Err() == nil {
+			r.judge(ctx, entry, phase)
+		}
+	}
+	// A rule cut short may have returned anything.
+	return ctx.Err()
+}
+
+func (r *run) denied() bool {
+	return slices.ContainsFunc(r.judged, func(j judged) bool { return slices.ContainsFunc(j.findings, denies) })
+}
+
+func denies(finding *gavelv1.Finding) bool {
+	return slices.Contains(finding.GetActions(), gavelv1.Action_ACTION_DENY)
+}
+
+// conclude gathers the findings and draws the verdict from them.
+func (r *run) conclude(observe Observer) {
+	decision := r.decision
+	var guarded *gavelv1.Finding
+	for _, j := range r.judged {
+		for _, finding := range j.findings {
+			if guarded.GetRule() == finding.GetRule() && guarded.GetMessage() == finding.GetMessage() {
+				continue // The policy's guard, which sorts first, has said it.
+			}
+			if j.entry.Guard {
+				guarded = finding
+			}
+			decision.Findings = append(decision.Findings, finding)
+		}
+		if observe != nil && !j.entry.Guard {
+			observe(j.entry, j.findings)
+		}
+	}
+
+	var certainlyDenied, unknown bool
+	decision.Allowed = true
+	for _, finding := range decision.GetFindings() {
+		decision.Allowed = decision.GetAllowed() && !denies(finding)
+		certainlyDenied = certainlyDenied || denies(finding) && !finding.GetUnknown()
+		unknown = unknown || finding.GetUnknown()
+	}
+	switch {
+	case certainlyDenied && !r.objectUnknown:
+		decision.Verdict = gavelv1.Verdict_VERDICT_DENY
+	case unknown:
+		decision.Verdict = gavelv1.Verdict_VERDICT_UNKNOWN
+	default:
+		decision.Verdict = gavelv1.Verdict_VERDICT_ALLOW
+	}
+	if !decision.GetAllowed() {
+		decision.Charges, decision.Claims = nil, nil
+	}
+}

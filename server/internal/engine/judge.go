@@ -1,0 +1,125 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
+	"github.com/gavel-policy/gavel/rules"
+	"github.com/gavel-policy/gavel/server/internal/wire"
+)
+
+// attempt is what came of running one entry, before modes and exceptions.
+type attempt struct {
+	rules.Result
+	// err is the rule's own failure. factErr, a failure to get a fact, replaces all that the rule returned.
+	err, factErr error
+}
+
+type ruleFunc = func(context.Context, *rules.Request) (rules.Result, error)
+
+// judge validates or measures the request by one entry.
+func (r *run) judge(ctx context.Context, entry *Entry, phase gavelv1.Phase) {
+	evaluate := entry.Rule.Validate
+	if r.measuring {
+		evaluate = entry.Rule.Meter
+	}
+	r.facts.begin(entry.reads)
+	outcome := r.attempt(ctx, entry, r.request, evaluate)
+	if errors.Is(outcome.factErr, errAsked) {
+		return
+	}
+	findings := entry.findings(&outcome)
+	if entry.AllowExisting && len(findings) > 0 {
+		r.excuseExisting(ctx, entry, outcome.Findings, findings)
+	}
+	var covering coverage
+	atStake := len(findings)+len(outcome.Charges)+len(outcome.Claims) > 0
+	if !r.measuring && (atStake || r.request.Explain && outcome.Skipped == "") {
+		covering = r.exceptionsFor(ctx, entry)
+		findings = covering.excuse(entry, findings, r.request.Now)
+	}
+	r.keepEffects(entry, &outcome.Result, entry.enforces() && !covering.lifts(findings))
+	r.record(entry, phase, &outcome, findings, covering)
+}
+
+// attempt matches the entry and calls evaluate. A panic is that rule's failure alone.
+func (r *run) attempt(ctx context.Context, entry *Entry, request *rules.Request, evaluate ruleFunc) (outcome attempt) {
+	defer func() {
+		if panicked := recover(); panicked != nil {
+			outcome = attempt{err: fmt.Errorf("the rule panicked: %v", panicked)}
+		}
+		if trouble := r.facts.takeTrouble(); trouble != nil {
+			outcome = attempt{factErr: trouble}
+		}
+	}()
+	if outcome.Skipped, outcome.err = r.whySkipped(ctx, entry, request); outcome.Skipped != "" || outcome.err != nil {
+		return outcome
+	}
+	if r.tracer != nil {
+		var span trace.Span
+		ctx, span = r.tracer.Start(ctx, "rule "+entry.Name, trace.WithAttributes(attribute.String("gavel.rule", entry.Name)))
+		defer span.End()
+	}
+	outcome.Result, outcome.err = evaluate(ctx, request)
+	if outcome.err == nil && entry.Rule.Meter == nil && len(outcome.Charges)+len(outcome.Claims) > 0 {
+		return attempt{err: errors.New("the rule returned charges or claims, but has no meter to recount them")}
+	}
+	return outcome
+}
+
+func (r *run) keepEffects(entry *Entry, result *rules.Result, enforced bool) {
+	for _, charge := range result.Charges {
+		r.decision.Charges = append(r.decision.Charges, wire.Charge(entry.Name, charge, enforced))
+	}
+	for _, claim := range result.Claims {
+		r.decision.Claims = append(r.decision.Claims, wire.Claim(entry.Name, claim, enforced))
+	}
+	for key, value := range result.AuditAnnotations {
+		r.annotate(entry.Name+"/"+key, value)
+	}
+}
+
+// annotate joins the different values that a policy's bindings give one key.
+func (r *run) annotate(key, value string) {
+	if r.decision.AuditAnnotations == nil {
+		r.decision.AuditAnnotations = map[string]string{}
+	}
+	earlier, taken := r.decision.GetAuditAnnotations()[key]
+	switch {
+	case !taken:
+		r.decision.AuditAnnotations[key] = value
+	case earlier != value && !slices.Contains(strings.Split(earlier, ", "), value):
+		r.decision.AuditAnnotations[key] = earlier + ", " + value
+	}
+}
+
+// record keeps the entry's findings and, when asked to explain, its step.
+func (r *run) record(entry *Entry, phase gavelv1.Phase, outcome *attempt, findings []*gavelv1.Finding, covering coverage) *gavelv1.Step {
+	if outcome.Skipped == "" || len(findings) > 0 {
+		r.judged = append(r.judged, judged{entry, findings})
+	}
+	if !r.request.Explain || entry.Guard && len(findings) == 0 {
+		return nil
+	}
+	step := &gavelv1.Step{
+		Rule: entry.Name, Binding: entry.Binding, Phase: phase,
+		Outcome: gavelv1.Step_OUTCOME_PASSED, Read: r.facts.read, Exceptions: covering.steps,
+	}
+	switch {
+	case slices.ContainsFunc(findings, (*gavelv1.Finding).GetFailed):
+		step.Outcome = gavelv1.Step_OUTCOME_FAILED
+	case len(findings) > 0:
+		step.Outcome = gavelv1.Step_OUTCOME_VIOLATED
+	case outcome.Skipped != "":
+		step.Outcome, step.Detail = gavelv1.Step_OUTCOME_SKIPPED, outcome.Skipped
+	}
+	r.decision.Steps = append(r.decision.Steps, step)
+	return step
+}

@@ -1,0 +1,87 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+
+	admissionv1 "k8s.io/api/admission/v1"
+
+	"github.com/gavel-policy/gavel/rules"
+	"github.com/gavel-policy/gavel/server/internal/match"
+)
+
+// whySkipped says why the entry does not match the request, or "" if it does.
+func (r *run) whySkipped(ctx context.Context, entry *Entry, request *rules.Request) (string, error) {
+	if !r.measuring {
+		return entry.mismatch(ctx, request, &entry.Filter)
+	}
+	// A stored object counts whoever wrote it and however, so conditions and operations do not apply.
+	filter := &Filter{Matcher: entry.Filter.Matcher}
+	if why, err := entry.mismatch(ctx, request, filter); why == "" {
+		return "", err
+	}
+	update := *request
+	update.Operation = admissionv1.Update
+	return entry.mismatch(ctx, &update, filter)
+}
+
+func (e *Entry) mismatch(ctx context.Context, request *rules.Request, filter *Filter) (string, error) {
+	fit := e.Scope.Resource(request)
+	if why := mismatchWithoutFacts(e.Scope, fit, request); why != "" {
+		return why, nil
+	}
+	if why := mismatchWithoutFacts(filter.Matcher, filter.Matcher.Resource(request), request); why != "" {
+		return why, nil
+	}
+	if why, err := namespaceMismatch(e.Scope, request); why != "" || err != nil {
+		return why, err
+	}
+	if why, err := filter.mismatchByFacts(ctx, request); why != "" || err != nil {
+		return why, err
+	}
+	if fit == match.OtherVersion {
+		// Skipping the rule would let the request through, and running it would misread the object.
+		return "", fmt.Errorf("the object is written in %s, which the rule does not name, and Gavel cannot convert it: "+
+			"add the version to the rule, or set matchPolicy to Exact", request.Target.Resource.GroupVersion())
+	}
+	return "", nil
+}
+
+// mismatch says why the filter does not accept the request, or "" if it does.
+func (f *Filter) mismatch(ctx context.Context, request *rules.Request) (string, error) {
+	if why := mismatchWithoutFacts(f.Matcher, f.Matcher.Resource(request), request); why != "" {
+		return why, nil
+	}
+	return f.mismatchByFacts(ctx, request)
+}
+
+func (f *Filter) mismatchByFacts(ctx context.Context, request *rules.Request) (string, error) {
+	if why, err := namespaceMismatch(f.Matcher, request); why != "" || err != nil || f.Conditions == nil {
+		return why, err
+	}
+	condition, err := f.Conditions(ctx, request)
+	if condition == "" || err != nil {
+		return "", err
+	}
+	return "match condition " + condition + " is false", nil
+}
+
+func mismatchWithoutFacts(matcher *match.Matcher, fit match.Fit, request *rules.Request) string {
+	switch {
+	case fit == match.Unmatched:
+		return "no resource rule matches"
+	case fit == match.Excluded:
+		return "excludeResourceRules matches"
+	case !matcher.Object(request):
+		return "objectSelector does not select the object"
+	default:
+		return ""
+	}
+}
+
+func namespaceMismatch(matcher *match.Matcher, request *rules.Request) (string, error) {
+	if selected, err := matcher.Namespace(request); selected || err != nil {
+		return "", err
+	}
+	return "namespaceSelector does not select the namespace", nil
+}

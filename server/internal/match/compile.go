@@ -1,0 +1,93 @@
+package match
+
+import (
+	"slices"
+	"strings"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// Compile prepares a MatchResources. Left-out parts match everything.
+func Compile(resources registrationv1.MatchResources, path *field.Path) (*Matcher, field.ErrorList) {
+	namespaces, errs := compileSelector(resources.NamespaceSelector, path.Child("namespaceSelector"))
+	objects, objectErrs := compileSelector(resources.ObjectSelector, path.Child("objectSelector"))
+	return &Matcher{
+		Rules:             resources.ResourceRules,
+		excluded:          resources.ExcludeResourceRules,
+		Exact:             resources.MatchPolicy != nil && *resources.MatchPolicy == registrationv1.Exact,
+		NamespaceSelector: namespaces,
+		ObjectSelector:    objects,
+	}, append(errs, objectErrs...)
+}
+
+func compileSelector(source *metav1.LabelSelector, path *field.Path) (labels.Selector, field.ErrorList) {
+	if source == nil || len(source.MatchLabels)+len(source.MatchExpressions) == 0 {
+		return nil, nil
+	}
+	if errs := metavalidation.ValidateLabelSelector(source, metavalidation.LabelSelectorValidationOptions{}, path); len(errs) > 0 {
+		return nil, errs
+	}
+	selector, err := metav1.LabelSelectorAsSelector(source)
+	if err != nil {
+		return nil, field.ErrorList{field.Invalid(path, field.OmitValueType{}, err.Error())}
+	}
+	return selector, nil
+}
+
+// Validate finds what would make hand-written resource rules silently match nothing.
+func Validate(resources registrationv1.MatchResources, path *field.Path) (errs field.ErrorList) {
+	policies := []registrationv1.MatchPolicyType{registrationv1.Equivalent, registrationv1.Exact}
+	if policy := resources.MatchPolicy; policy != nil && !slices.Contains(policies, *policy) {
+		errs = append(errs, field.NotSupported(path.Child("matchPolicy"), *policy, policies))
+	}
+	for i, rule := range resources.ResourceRules {
+		errs = append(errs, validateRule(rule, path.Child("resourceRules").Index(i))...)
+	}
+	for i, rule := range resources.ExcludeResourceRules {
+		errs = append(errs, validateRule(rule, path.Child("excludeResourceRules").Index(i))...)
+	}
+	return errs
+}
+
+func validateRule(rule registrationv1.NamedRuleWithOperations, path *field.Path) (errs field.ErrorList) {
+	require := func(name string, length int) {
+		if length == 0 {
+			errs = append(errs, field.Required(path.Child(name), `write ["*"] for all`))
+		}
+	}
+	require("apiGroups", len(rule.APIGroups))
+	require("apiVersions", len(rule.APIVersions))
+	require("resources", len(rule.Resources))
+	require("operations", len(rule.Operations))
+
+	for i, group := range rule.APIGroups {
+		if strings.Contains(group, "/") || group == "v1" || group == "core" {
+			errs = append(errs, field.Invalid(path.Child("apiGroups").Index(i), group, `must be a group without a version; the core group is ""`))
+		}
+	}
+	for i, version := range rule.APIVersions {
+		if version == "" || strings.Contains(version, "/") {
+			errs = append(errs, field.Invalid(path.Child("apiVersions").Index(i), version, "must be a version without a group, such as v1"))
+		}
+	}
+	for i, resource := range rule.Resources {
+		if resource == "" || resource != strings.ToLower(resource) {
+			errs = append(errs, field.Invalid(path.Child("resources").Index(i), resource, "must be a plural in lower case, such as pods"))
+		}
+	}
+	operations := []registrationv1.OperationType{registrationv1.Create, registrationv1.Update, registrationv1.Delete, registrationv1.Connect, wildcard}
+	for i, operation := range rule.Operations {
+		if !slices.Contains(operations, operation) {
+			errs = append(errs, field.NotSupported(path.Child("operations").Index(i), operation, operations))
+		}
+	}
+	scopes := []registrationv1.ScopeType{registrationv1.ClusterScope, registrationv1.NamespacedScope, wildcard}
+	if rule.Scope != nil && !slices.Contains(scopes, *rule.Scope) {
+		errs = append(errs, field.NotSupported(path.Child("scope"), *rule.Scope, scopes))
+	}
+	return errs
+}

@@ -1,0 +1,165 @@
+// Package match gives Kubernetes' MatchResources its meaning.
+package match
+
+import (
+	"slices"
+	"strings"
+	"sync"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/gavel-policy/gavel/internal/jsondoc"
+	"github.com/gavel-policy/gavel/internal/kinds"
+	"github.com/gavel-policy/gavel/rules"
+)
+
+const wildcard = "*"
+
+// Matcher is a compiled MatchResources.
+type Matcher struct {
+	// Rules is empty when every resource matches.
+	Rules    []registrationv1.NamedRuleWithOperations
+	excluded []registrationv1.NamedRuleWithOperations
+	// Exact says that only the version that the user addressed counts.
+	Exact bool
+	// The selectors are nil when they select everything.
+	NamespaceSelector labels.Selector
+	ObjectSelector    labels.Selector
+}
+
+// Fit is how a request's resource relates to a matcher.
+type Fit int
+
+// The fits.
+const (
+	Unmatched Fit = iota
+	Excluded
+	// OtherVersion is a match whose objects are written in a version that the matcher does not name.
+	OtherVersion
+	Matched
+)
+
+// Resource matches the request's operation, resource, scope and name.
+func (m *Matcher) Resource(request *rules.Request) Fit {
+	if m.fit(m.excluded, request) != Unmatched {
+		return Excluded
+	}
+	if len(m.Rules) == 0 {
+		return Matched
+	}
+	return m.fit(m.Rules, request)
+}
+
+func (m *Matcher) fit(list []registrationv1.NamedRuleWithOperations, request *rules.Request) Fit {
+	target, requested := request.Target.Resource, request.Requested.Resource
+	var asWritten, asRequested, equivalent bool
+	for i := range list {
+		rule := &list[i]
+		if !coversRequest(rule, request) {
+			continue
+		}
+		asWritten = asWritten || namesVersion(rule, target)
+		asRequested = asRequested || namesVersion(rule, requested)
+		equivalent = equivalent || !asWritten && NamesServedVersion(&rule.Rule, target.GroupResource())
+	}
+	switch {
+	case m.Exact && !asRequested:
+		return Unmatched
+	case asWritten:
+		return Matched
+	case asRequested || equivalent:
+		return OtherVersion
+	default:
+		return Unmatched
+	}
+}
+
+func coversRequest(rule *registrationv1.NamedRuleWithOperations, request *rules.Request) bool {
+	return slices.ContainsFunc(rule.Resources, func(pattern string) bool { return coversResource(pattern, &request.Target) }) &&
+		has(rule.Operations, registrationv1.OperationType(request.Operation)) &&
+		coversScope(rule.Scope, request) &&
+		(len(rule.ResourceNames) == 0 || slices.Contains(rule.ResourceNames, request.Name))
+}
+
+// coversResource follows Kubernetes: "*" covers no subresource, and "pods/*" also covers plain pods.
+func coversResource(pattern string, target *rules.Target) bool {
+	resource, subresource, _ := strings.Cut(pattern, "/")
+	return (resource == target.Resource.Resource || resource == wildcard) &&
+		(subresource == target.Subresource || subresource == wildcard)
+}
+
+func coversScope(scope *registrationv1.ScopeType, request *rules.Request) bool {
+	return scope == nil || *scope == registrationv1.AllScopes || (*scope == registrationv1.ClusterScope) == request.ClusterScoped()
+}
+
+func namesVersion(rule *registrationv1.NamedRuleWithOperations, resource schema.GroupVersionResource) bool {
+	return has(rule.APIGroups, resource.Group) && has(rule.APIVersions, resource.Version)
+}
+
+// NamesServedVersion reports whether an API server could convert the resource for the rule.
+// Of a custom resource's versions nothing is known, so naming its group is enough.
+func NamesServedVersion(rule *registrationv1.Rule, resource schema.GroupResource) bool {
+	if !has(rule.APIGroups, resource.Group) {
+		return false
+	}
+	served, builtIn := builtInVersions()[resource]
+	if !builtIn {
+		return slices.Contains(rule.APIGroups, resource.Group)
+	}
+	return slices.ContainsFunc(served, func(version string) bool { return has(rule.APIVersions, version) })
+}
+
+var builtInVersions = sync.OnceValue(func() map[schema.GroupResource][]string {
+	versions := map[schema.GroupResource][]string{}
+	for _, resource := range kinds.All() {
+		key := schema.GroupResource{Group: resource.Group, Resource: resource.Name}
+		versions[key] = append(versions[key], resource.Version)
+	}
+	return versions
+})
+
+func has[T ~string](patterns []T, value T) bool {
+	return slices.Contains(patterns, value) || slices.Contains(patterns, wildcard)
+}
+
+// Object reports whether the object selector accepts the new or the old object.
+func (m *Matcher) Object(request *rules.Request) bool {
+	return m.ObjectSelector == nil || m.acceptsObject(request.Object) || m.acceptsObject(request.OldObject)
+}
+
+// acceptsObject refuses what cannot carry labels, such as the options of an exec, even for NotIn.
+func (m *Matcher) acceptsObject(object *rules.Object) bool {
+	return metadata(object).IsSet() && m.ObjectSelector.Matches(labelsOf(object))
+}
+
+// Namespace reports whether the namespace selector accepts the request. It may ask for a fact.
+func (m *Matcher) Namespace(request *rules.Request) (bool, error) {
+	var namespace *rules.Object
+	switch {
+	case m.NamespaceSelector == nil:
+		return true, nil
+	case request.IsNamespace() && request.Target.Subresource == "" && request.Operation != admissionv1.Delete:
+		namespace = request.Object
+	case request.IsNamespace():
+		namespace = request.OldObject
+	case request.ClusterScoped():
+		return true, nil
+	default:
+		var err error
+		if namespace, err = request.NamespaceObject(); err != nil {
+			return false, err
+		}
+	}
+	return m.NamespaceSelector.Matches(labelsOf(namespace)), nil
+}
+
+func metadata(object *rules.Object) jsondoc.Value {
+	return (*jsondoc.Document)(object).Root().Member("metadata")
+}
+
+func labelsOf(object *rules.Object) jsondoc.Labels {
+	return jsondoc.Labels(metadata(object).Member("labels"))
+}

@@ -1,0 +1,103 @@
+package policyset
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/gavel-policy/gavel/internal/manifest"
+	"github.com/gavel-policy/gavel/internal/strictjson"
+	"github.com/gavel-policy/gavel/internal/suggest"
+	"github.com/gavel-policy/gavel/rules"
+)
+
+const (
+	gavelGroup      = "gavel.dev"
+	gavelAPIVersion = gavelGroup + "/v1"
+	ruleKind        = "Rule"
+	exceptionKind   = "Exception"
+	testKind        = "Test"
+	quotaKind       = "ClusterResourceQuota"
+)
+
+// documents are the objects of the policy files, sorted by what compiles them.
+type documents struct {
+	ruleDocuments      []document
+	exceptionDocuments []document
+	// policyDocuments are Kubernetes' admission policies and their bindings.
+	policyDocuments []document
+	// others are params objects and CustomResourceDefinitions.
+	others []document
+}
+
+func (d document) isDefinition() bool {
+	return d.Kind == "CustomResourceDefinition" && d.object.Kind().Group == "apiextensions.k8s.io"
+}
+
+func (d document) isPolicy() bool { return strings.HasSuffix(d.Kind, "AdmissionPolicy") }
+
+func objectsOf(sources []document) []*rules.Object {
+	objects := make([]*rules.Object, len(sources))
+	for i, source := range sources {
+		objects[i] = source.object
+	}
+	return objects
+}
+
+func (l *loader) read() {
+	if slices.Contains(l.Paths, "-") {
+		l.problems = append(l.problems, Problem{Message: "policies cannot come from standard input"})
+		return
+	}
+	for source, err := range manifest.ReadPaths(l.Paths, nil) {
+		if err != nil {
+			l.problems = append(l.problems, readProblem(err))
+			continue
+		}
+		// Tests may lie beside the policies that they test.
+		if source.APIVersion == gavelAPIVersion && source.Kind == testKind {
+			continue
+		}
+		for _, duplicate := range source.Duplicates {
+			l.problems = append(l.problems, Problem{
+				File: source.File, Line: duplicate.Line, Field: duplicate.Field,
+				Message: fmt.Sprintf("%s %q: %s: the key is repeated", source.Kind, source.Name, duplicate.Field),
+			})
+		}
+		object, err := rules.ParseObject(string(source.JSON))
+		if err != nil {
+			l.problems = append(l.problems, Problem{File: source.File, Line: source.Line, Message: err.Error()})
+			continue
+		}
+		l.sort(document{source, object})
+	}
+}
+
+// sort refuses near misses: taken for a params object, a mistyped policy would silently enforce nothing.
+func (l *loader) sort(source document) {
+	apiVersion, kind := field.NewPath("apiVersion"), field.NewPath("kind")
+	group := source.object.Kind().Group
+	ours := source.APIVersion == gavelAPIVersion
+	looksOurs := strings.Contains(strings.ToLower(source.APIVersion), "gavel") || source.Kind == ruleKind && source.object.Text("spec", "module") != ""
+	switch {
+	case ours && source.Kind == ruleKind:
+		l.ruleDocuments = append(l.ruleDocuments, source)
+	case ours && source.Kind == exceptionKind:
+		l.exceptionDocuments = append(l.exceptionDocuments, source)
+	case ours && source.Kind == quotaKind:
+		l.refuse(source, strictjson.Mistake(kind, "a quota is a cluster object, not a policy: apply it to the cluster, or give it with --state"))
+	case ours:
+		l.refuse(source, strictjson.Mistake(kind, fmt.Sprintf("unknown kind %q%s", source.Kind, suggest.Hint(source.Kind, []string{ruleKind, exceptionKind}))))
+	case group == gavelGroup || looksOurs && (source.Kind == ruleKind || source.Kind == exceptionKind):
+		l.refuse(source, field.NotSupported(apiVersion, source.APIVersion, []string{gavelAPIVersion}))
+	case group == registrationv1.GroupName:
+		l.policyDocuments = append(l.policyDocuments, source)
+	case strings.HasPrefix(source.Kind, "ValidatingAdmissionPolicy") || strings.HasPrefix(source.Kind, "MutatingAdmissionPolicy"):
+		l.refuse(source, field.NotSupported(apiVersion, source.APIVersion, []string{registrationv1.SchemeGroupVersion.String()}))
+	default:
+		l.others = append(l.others, source)
+	}
+}

@@ -1,0 +1,78 @@
+package policyset
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/gavel-policy/gavel/internal/strictjson"
+	"github.com/gavel-policy/gavel/internal/suggest"
+	"github.com/gavel-policy/gavel/rules/admissionpolicy"
+	"github.com/gavel-policy/gavel/server/internal/engine"
+)
+
+// Lint returns all that Load would refuse, and as warnings what loads but is probably not meant.
+func Lint(options Options, now time.Time) []Problem {
+	l := compile(options)
+	for _, entry := range l.entries {
+		if entry.Rule.Lint != nil {
+			l.warn(entry.source, entry.Rule.Lint()...)
+		}
+	}
+	if len(l.policyDocuments) > 0 {
+		for _, problem := range admissionpolicy.Lint(objectsOf(l.policyDocuments), l.environment) {
+			l.warn(l.policyDocuments[problem.Document], problem.Err)
+		}
+	}
+	l.lintExceptions(now)
+	l.lintUnusedObjects()
+	return sortProblems(l.problems)
+}
+
+func (l *loader) warn(source document, errs ...*field.Error) {
+	for _, err := range errs {
+		problem := problemAt(source.Document, err)
+		problem.Warning = true
+		l.problems = append(l.problems, problem)
+	}
+}
+
+func (l *loader) lintExceptions(now time.Time) {
+	var names []string
+	for _, source := range slices.Concat(l.ruleDocuments, l.policyDocuments) {
+		if source.Kind == ruleKind || source.isPolicy() {
+			names = append(names, source.Name)
+		}
+	}
+	for _, exception := range l.exceptions {
+		for i, name := range exception.Rules {
+			if !slices.Contains(names, name) {
+				l.warn(exception.source, strictjson.Mistake(specPath.Child("rules").Index(i),
+					fmt.Sprintf("there is no rule %q%s", name, suggest.Hint(name, names))))
+			}
+		}
+		end := exception.Expires.UTC().Format(time.RFC3339)
+		switch {
+		case exception.Expires.IsZero():
+		case !now.Before(exception.Expires):
+			l.warn(exception.source, strictjson.Mistake(specPath.Child("expires"), "expired at "+end+", and excuses nothing"))
+		case exception.Expires.Sub(now) <= engine.ExpiryNotice:
+			l.warn(exception.source, strictjson.Mistake(specPath.Child("expires"), "expires soon, at "+end))
+		}
+	}
+}
+
+// lintUnusedObjects finds what was put among the policies in the belief that it would do something there.
+func (l *loader) lintUnusedObjects() {
+	paramKinds := map[string]bool{}
+	for _, source := range l.policyDocuments {
+		paramKinds[source.object.Text("spec", "paramKind", "kind")] = true
+	}
+	for _, source := range l.others {
+		if !source.isDefinition() && !paramKinds[source.Kind] {
+			l.warn(source, strictjson.Mistake(field.NewPath("kind"), "has no effect: it is no policy, and no policy takes this kind as params"))
+		}
+	}
+}

@@ -1,0 +1,40 @@
+package policyset
+
+import (
+	"os"
+	"slices"
+
+	"github.com/gavel-policy/gavel/internal/manifest"
+)
+
+// Stamp tells, without reading them, whether the policy files have changed.
+type Stamp struct {
+	names []string
+	files []os.FileInfo
+	err   string
+}
+
+// StampOf looks at the files now. A failure to look is itself a state that can change.
+func StampOf(paths []string) Stamp {
+	names, err := manifest.Files(paths)
+	if err != nil {
+		return Stamp{err: err.Error()}
+	}
+	stamp := Stamp{names: names}
+	for _, name := range names {
+		file, err := os.Stat(name)
+		if err != nil {
+			return Stamp{err: err.Error()}
+		}
+		stamp.files = append(stamp.files, file)
+	}
+	return stamp
+}
+
+// Equal reports whether nothing changed between two looks.
+func (s Stamp) Equal(other Stamp) bool {
+	return s.err == other.err && slices.Equal(s.names, other.names) &&
+		slices.EqualFunc(s.files, other.files, func(a, b os.FileInfo) bool {
+			return os.SameFile(a, b) && a.Size() == b.Size() && a.Mode() == b.Mode() && a.ModTime().Equal(b.ModTime())
+		})
+}

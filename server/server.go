@@ -1,0 +1,130 @@
+// Package server is the decision service: a policy set behind Decide and Describe, in process or over gRPC.
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.opentelemetry.io/otel/trace"
+	"go.uber.org/zap"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
+	"github.com/gavel-policy/gavel/rules"
+	"github.com/gavel-policy/gavel/server/internal/engine"
+	"github.com/gavel-policy/gavel/server/internal/policyset"
+)
+
+// Options configure a Server. Only Policies is required.
+type Options struct {
+	// Policies are files and folders.
+	Policies []string
+	Modules  []rules.Module
+	CEL      rules.CELOptions
+	// Version identifies the build. It is part of the revision.
+	Version string
+	Logger  *zap.Logger
+	Metrics prometheus.Registerer
+
+	// TLS, when nil, makes Serve speak plain text.
+	TLS *tls.Config
+	// Tracing, when set, continues the caller's trace down to each rule.
+	Tracing trace.TracerProvider
+	// ReloadInterval is how often Serve looks at the files. Zero: DefaultReloadInterval.
+	ReloadInterval time.Duration
+	// MaxInFlightRequests and MaxInFlightBytes bound the calls that Serve judges at once.
+	// Zero: DefaultMaxInFlightRequests and DefaultMaxInFlightBytes.
+	MaxInFlightRequests int
+	MaxInFlightBytes    int64
+}
+
+// Server judges admissions. It is a gavel.Decider, and is safe for concurrent use.
+type Server struct {
+	options Options
+	metrics *metrics
+	health  *health.Server
+	serving atomic.Pointer[revision]
+	// loaded is the state of the files when they were last read.
+	loaded policyset.Stamp
+}
+
+// revision is all that a reload replaces, at once.
+type revision struct {
+	set         *policyset.Set
+	description *gavelv1.DescribeResponse
+	observe     engine.Observer
+	loadError   string
+}
+
+// New loads the policy set. A bad or empty one is an error that lists every mistake.
+func New(options Options) (*Server, error) {
+	options.Logger = cmp.Or(options.Logger, zap.NewNop())
+	server := &Server{options: options, metrics: newMetrics(options.Metrics), health: health.NewServer()}
+	if options.Metrics != nil && options.CEL.Evaluated == nil {
+		server.options.CEL.Evaluated = server.metrics.countEvaluation
+	}
+	server.loaded = policyset.StampOf(options.Policies)
+	set, problems := policyset.Load(server.options.loading())
+	if set == nil {
+		return nil, loadError(problems)
+	}
+	server.install(set)
+	return server, nil
+}
+
+func (o *Options) loading() policyset.Options {
+	return policyset.Options{Paths: o.Policies, Modules: o.Modules, CEL: o.CEL, Build: o.Version}
+}
+
+// Decide makes one round of a decision.
+func (s *Server) Decide(ctx context.Context, request *gavelv1.DecideRequest) (*gavelv1.DecideResponse, error) {
+	started := time.Now()
+	if request.GetNow() == nil {
+		request = &gavelv1.DecideRequest{
+			Admission: request.GetAdmission(), Phase: request.GetPhase(), Facts: request.GetFacts(),
+			LastRound: request.GetLastRound(), Explain: request.GetExplain(), Now: timestamppb.New(started),
+		}
+	}
+	serving := s.serving.Load()
+	observe := serving.observe
+	if request.GetPhase() == gavelv1.Phase_PHASE_MEASURE {
+		observe = nil
+	}
+	response, err := serving.set.Engine.Decide(ctx, request, observe)
+	switch {
+	case errors.Is(err, engine.ErrInvalid):
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	case err != nil:
+		return nil, status.FromContextError(err).Err()
+	}
+	response.Revision = serving.set.Revision
+	if decision := response.GetDecision(); decision != nil {
+		decision.Id = newDecisionID()
+	}
+	s.metrics.countRound(request.GetPhase(), response.GetDecision())
+	return response, nil
+}
+
+// newDecisionID has 48 bits: with 32, a busy day's log would hold many collisions.
+func newDecisionID() string { return fmt.Sprintf("%012x", rand.Uint64()>>16) }
+
+// Describe outlines the policy set that is serving.
+func (s *Server) Describe(_ context.Context, request *gavelv1.DescribeRequest) (*gavelv1.DescribeResponse, error) {
+	serving := s.serving.Load()
+	response := &gavelv1.DescribeResponse{Revision: serving.set.Revision, LoadError: serving.loadError}
+	if request.GetKnownRevision() != serving.set.Revision {
+		full := serving.description
+		response.Interests, response.Reads, response.Prefetches = full.GetInterests(), full.GetReads(), full.GetPrefetches()
+	}
+	return response, nil
+}
