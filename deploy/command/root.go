@@ -1,0 +1,54 @@
+// Package command is the gavel command line. To ship modules of your own, call Main from your own main package.
+package command
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gavel-policy/gavel/rules"
+)
+
+// exitNotJudged is the exit code of anything that is neither success nor a verdict.
+const exitNotJudged = 2
+
+// Main runs the command line with the given rule modules, and exits.
+func Main(modules ...rules.Module) {
+	os.Exit(execute(newRoot(modules)))
+}
+
+func newRoot(modules []rules.Module) *cobra.Command {
+	root := &cobra.Command{
+		Use:           "gavel",
+		Short:         "Policy decisions for Kubernetes admission",
+		Version:       buildVersion(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see '%s --help'", err, command.CommandPath())
+	})
+	root.AddCommand(serveCommand(modules), versionCommand())
+	return root
+}
+
+type exitCoder interface {
+	error
+	ExitCode() int
+}
+
+func execute(root *cobra.Command) int {
+	err := root.Execute()
+	if err == nil {
+		return 0
+	}
+	if err.Error() != "" {
+		root.PrintErrln(err)
+	}
+	if coded, found := errors.AsType[exitCoder](err); found {
+		return coded.ExitCode()
+	}
+	return exitNotJudged
+}

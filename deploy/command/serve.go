@@ -1,0 +1,91 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gavel-policy/gavel/internal/grpctls"
+	"github.com/gavel-policy/gavel/rules"
+	"github.com/gavel-policy/gavel/server"
+)
+
+const defaultServerAddress = "127.0.0.1:9090"
+
+// serverFlags are those that serve and dev share.
+type serverFlags struct {
+	options     server.Options
+	compiledCEL bool
+}
+
+func addServerFlags(command *cobra.Command, modules []rules.Module) *serverFlags {
+	f, flags := &serverFlags{options: server.Options{Modules: modules, Version: buildVersion()}}, command.Flags()
+	flags.StringArrayVarP(&f.options.Policies, "policies", "p", nil, "a policy file or folder; may be repeated")
+	flags.StringVar(&f.options.CEL.KubernetesVersion, "kubernetes-version", "1.34", "the Kubernetes release whose CEL libraries policies may use")
+	flags.BoolVar(&f.compiledCEL, "compiled-cel", true, "evaluate CEL with the compiled evaluator where it can")
+	flags.DurationVar(&f.options.ReloadInterval, "reload-interval", server.DefaultReloadInterval, "how often to look for changed policy files")
+	return f
+}
+
+func (f *serverFlags) newServer(p *process) (*server.Server, error) {
+	options := f.options
+	switch {
+	case len(options.Policies) == 0:
+		return nil, errors.New("no policies: name a file or folder with -p")
+	case options.ReloadInterval <= 0:
+		return nil, errors.New("--reload-interval must be positive")
+	}
+	options.CEL.ReferenceOnly = !f.compiledCEL
+	options.Logger, options.Metrics, options.Tracing = p.logger, p.registry, p.tracing
+	return server.New(options)
+}
+
+func serveCommand(modules []rules.Module) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "serve -p PATH",
+		Short: "Run the gRPC decision server",
+		Long: `Run the gRPC decision server. It reloads the policy files when they change. A bad or empty
+set is a refusal to start; later, it leaves the last good set serving.`,
+		Args: cobra.NoArgs,
+	}
+	serving, running, flags := addServerFlags(command, modules), addProcessFlags(command, defaultDrain), command.Flags()
+	address := flags.String("listen", defaultServerAddress, "host:port, or unix:///path")
+	plainText := flags.Bool("insecure-plaintext", false, "allow plain text on an address that other machines can reach")
+	flags.IntVar(&serving.options.MaxInFlightRequests, "max-inflight-requests", server.DefaultMaxInFlightRequests, "the most decisions in progress at once")
+	flags.Int64Var(&serving.options.MaxInFlightBytes, "max-inflight-bytes", server.DefaultMaxInFlightBytes, "the most bytes of large objects being judged at once")
+	var transport grpctls.ServerFlags
+	transport.AddTo(flags)
+
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		if serving.options.MaxInFlightRequests <= 0 || serving.options.MaxInFlightBytes <= 0 {
+			return errors.New("--max-inflight-requests and --max-inflight-bytes must be positive")
+		}
+		p, err := running.start(command, "gavel-server")
+		if err != nil {
+			return err
+		}
+		if serving.options.TLS, err = transport.Config(); err != nil {
+			return err
+		}
+		decisions, err := serving.newServer(p)
+		if err != nil {
+			return err
+		}
+		listener, err := listen(command.Context(), *address)
+		if err != nil {
+			return err
+		}
+		defer listener.Close()
+		if serving.options.TLS == nil && !isLocal(listener) && !*plainText {
+			return fmt.Errorf("refusing to serve plain text on %s, where Secrets would cross the network: "+
+				"give --tls-cert and --tls-key, or --insecure-plaintext", *address)
+		}
+		p.logListening("grpc", listener)
+		p.onDrain = decisions.Drain
+		return p.run(command.Context(), func() error { return nil },
+			func(ctx context.Context) error { return decisions.Serve(ctx, listener) })
+	}
+	return command
+}
