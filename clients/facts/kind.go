@@ -100,7 +100,7 @@ func (v *view) find(query *gavelv1.ObjectQuery, selected *factquery.Item) (*gave
 // needsConversion reports whether an object in another version might belong in the answer.
 // Names and labels are the same in every version; other paths need not be.
 func (v *view) needsConversion(query *gavelv1.ObjectQuery) bool {
-	if query.GetHaving() != nil || query.GetSelecting() != nil {
+	if factquery.ReadsContent(query) {
 		query = &gavelv1.ObjectQuery{Namespace: query.GetNamespace()}
 	}
 	objects, err := v.unconverted.Find(query, nil)

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"path"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/gavel-policy/gavel/internal/jsondoc"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -75,6 +77,9 @@ func Answer(kind schema.GroupVersionKind, clusterScoped bool, items iter.Seq[*It
 	var found []*Item
 	size := 0
 	for item := range items {
+		if item.tooDeep {
+			return nil, tooDeep(kind, item.Key)
+		}
 		found = append(found, item)
 		size += len(item.JSON())
 		if len(found) > MaxObjects || size > MaxBytes {
@@ -90,6 +95,10 @@ func Answer(kind schema.GroupVersionKind, clusterScoped bool, items iter.Seq[*It
 		objects.Items[i] = item.object
 	}
 	return objects, nil
+}
+
+func tooDeep(kind schema.GroupVersionKind, key Key) error {
+	return fmt.Errorf("%s %q is %w", KindName(kind), path.Join(key.Namespace, key.Name), jsondoc.ErrTooDeep)
 }
 
 // Only yields the item, or nothing if it is nil.

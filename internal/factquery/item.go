@@ -19,6 +19,8 @@ type Item struct {
 	Key
 	labels labelList
 	object *gavelv1.Object
+	// tooDeep marks a stand-in, with only the identity, for an object that no rule could read.
+	tooDeep bool
 }
 
 // NewItem keeps an object's JSON as it is.

@@ -2,12 +2,14 @@ package factquery
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/gavel-policy/gavel/internal/fieldpath"
+	"github.com/gavel-policy/gavel/internal/jsondoc"
 )
 
 // Projection lists the paths to keep of an object, besides its identity. Nil keeps everything but managedFields.
@@ -64,7 +66,14 @@ func (p Projection) Item(apiVersion, kind string, object []byte) (*Item, error) 
 	if err := projector.members(paths, topLevel); err != nil {
 		return nil, fmt.Errorf("reading a %s: %w", kind, err)
 	}
-	return NewItem(string(projector.out))
+	item, err := NewItem(string(projector.out))
+	if errors.Is(err, jsondoc.ErrTooDeep) && (p == nil || len(p) > 0) {
+		// One such object must fail only the queries that it could affect, not its whole kind.
+		if item, err = (Projection{}).Item(apiVersion, kind, object); err == nil {
+			item.tooDeep = true
+		}
+	}
+	return item, err
 }
 
 // place tells the two objects that lose members whatever the paths say.

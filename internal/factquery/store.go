@@ -29,6 +29,7 @@ type Store struct {
 
 	mutex        sync.Mutex
 	items        map[Key]*Item
+	tooDeep      map[Key]struct{}
 	bytes        int
 	indexes      map[indexName]*index
 	labelIndexes int
@@ -42,7 +43,7 @@ type indexName struct{ by, argument string }
 func NewStore(kind schema.GroupVersionKind, namespaced bool) *Store {
 	return &Store{
 		kind: kind, namespaced: namespaced,
-		items: map[Key]*Item{}, indexes: map[indexName]*index{},
+		items: map[Key]*Item{}, tooDeep: map[Key]struct{}{}, indexes: map[indexName]*index{},
 		selections: map[selectorPaths]*selections{}, selectors: map[string]labels.Selector{},
 	}
 }
@@ -71,6 +72,9 @@ func (s *Store) Put(item *Item) {
 	s.remove(item.Key)
 	s.items[item.Key] = item
 	s.bytes += len(item.JSON())
+	if item.tooDeep {
+		s.tooDeep[item.Key] = struct{}{}
+	}
 	for _, index := range s.indexes {
 		index.add(item)
 	}
@@ -95,6 +99,7 @@ func (s *Store) remove(key Key) {
 		return
 	}
 	delete(s.items, key)
+	delete(s.tooDeep, key)
 	s.bytes -= len(old.JSON())
 	for _, index := range s.indexes {
 		index.remove(old)
@@ -117,6 +122,13 @@ func (s *Store) Find(query *gavelv1.ObjectQuery, selected *Item) (*gavelv1.Objec
 	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
+	if ReadsContent(query) {
+		for key := range s.tooDeep {
+			if namespace == "" || key.Namespace == namespace {
+				return nil, tooDeep(s.kind, key)
+			}
+		}
+	}
 	items, err := s.candidates(query, namespace, selected)
 	if err != nil {
 		return nil, err
@@ -125,6 +137,11 @@ func (s *Store) Find(query *gavelv1.ObjectQuery, selected *Item) (*gavelv1.Objec
 		items = filter(items, func(item *Item) bool { return item.Namespace == namespace })
 	}
 	return Answer(s.kind, !s.namespaced, items)
+}
+
+// ReadsContent reports whether a query's filter looks past an object's name and labels.
+func ReadsContent(query *gavelv1.ObjectQuery) bool {
+	return query.GetHaving() != nil || query.GetSelecting() != nil
 }
 
 // candidates yields the items that pass the query's filter, perhaps some of other namespaces too.

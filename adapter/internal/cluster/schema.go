@@ -1,0 +1,63 @@
+package cluster
+
+import (
+	"context"
+	"maps"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/gavel-policy/gavel/internal/factquery"
+	"github.com/gavel-policy/gavel/internal/kinds"
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
+)
+
+func (r resource) crdName() string { return r.plural + "." + r.kind.Group }
+
+func noSchema() (*gavelv1.Objects, error) { return &gavelv1.Objects{ClusterScoped: true}, nil }
+
+// peekSchema returns neither objects nor an error when it cannot tell.
+func (s *Source) peekSchema(kind schema.GroupVersionKind) (*gavelv1.Objects, error) {
+	if _, builtIn := kinds.ByKind(kind); builtIn {
+		return noSchema()
+	}
+	at, _ := s.api.knownResource(kind)
+	c := s.caches.Load().schemas[at.crdName()]
+	if c == nil {
+		return nil, nil
+	}
+	if store := c.status.Load().store; store != nil {
+		if crd := store.Get(factquery.Key{Name: at.crdName()}); crd != nil {
+			return factquery.Answer(factquery.CRDKind, true, factquery.Only(crd))
+		}
+	}
+	return nil, nil
+}
+
+// schema reads a kind's CustomResourceDefinition, and watches it from then on.
+// All of a cluster's definitions together would be too large to keep.
+func (s *Source) schema(ctx context.Context, kind schema.GroupVersionKind) (*gavelv1.Objects, error) {
+	at, err := s.api.discover(ctx, kind)
+	if factquery.ReasonOf(err) == gavelv1.Unavailable_REASON_KIND_NOT_SERVED {
+		return noSchema()
+	}
+	if err != nil {
+		return nil, err
+	}
+	found, err := s.readLive(ctx, named(factquery.CRDKind, at.crdName()), factquery.SchemaProjection, causeSchema)
+	if len(found.GetItems()) > 0 {
+		s.watchSchema(at.crdName())
+	}
+	return found, err
+}
+
+func (s *Source) watchSchema(name string) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	current := s.caches.Load()
+	if current.schemas == nil || current.schemas[name] != nil {
+		return
+	}
+	next := &cacheSet{byKind: current.byKind, schemas: maps.Clone(current.schemas)}
+	next.schemas[name] = s.start(want{scope: scope{kind: factquery.CRDKind, name: name}, keep: factquery.SchemaProjection})
+	s.replace(next)
+}
