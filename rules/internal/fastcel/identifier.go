@@ -1,0 +1,90 @@
+package fastcel
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/google/cel-go/common/ast"
+	"github.com/google/cel-go/common/types"
+
+	"github.com/gavel-policy/gavel/internal/jsondoc"
+)
+
+// Constant declares an input that is known now. What is computed from it alone is computed now.
+func (s *Scope) Constant(name string, document *jsondoc.Document) {
+	s.inputs[name] = s.compiler.intern(fmt.Sprintf("document %p", document), constantNode(JSON(document.Root())), nil)
+}
+
+// PerRequest declares an input that the Request supplies, on first use.
+func (s *Scope) PerRequest(name string) {
+	n := &node{needs: requestLevel.bit(), eval: func(r *Run) Value { return r.request.Input(name) }}
+	s.inputs[name] = s.compiler.intern("request "+name, n, nil)
+	s.compiler.use(s.inputs[name], true)
+}
+
+// Input is a name whose value may differ from one run to the next.
+type Input struct{ slot int }
+
+// PerRun declares an input that each run sets. Reading it when it is not set gives up.
+func (s *Scope) PerRun(name string) Input {
+	slot := s.compiler.machine.newSlot()
+	n := &node{needs: runLevel.bit(), direct: true, eval: func(r *Run) Value {
+		if m := &r.memos[slot]; m.stamp == r.bound[runLevel].stamp {
+			return m.value
+		}
+		return r.giveUp()
+	}}
+	s.inputs[name] = s.compiler.intern(fmt.Sprint("run ", slot), n, nil)
+	return Input{slot}
+}
+
+// Set gives an input its value. It must come before the run's first expression.
+func (r *Run) Set(input Input, v Value) { r.store(input.slot, runLevel, v, 0) }
+
+// local is a loop variable in sight.
+type local struct {
+	name string
+	node *node
+}
+
+func (t *translation) local(name string) *node {
+	for _, candidate := range slices.Backward(t.locals) {
+		if candidate.name == name {
+			return candidate.node
+		}
+	}
+	return nil
+}
+
+// declare brings a loop variable into sight, at the next level.
+func (t *translation) declare(name string) level {
+	t.level++
+	at := t.level
+	n := &node{needs: at.bit(), direct: true, eval: func(r *Run) Value { return r.bound[at].value }}
+	t.locals = append(t.locals, local{name, t.add(fmt.Sprint("local ", at), n)})
+	return at
+}
+
+// forget undoes declare, back to the given level.
+func (t *translation) forget(outer level) {
+	t.locals = t.locals[:len(t.locals)-int(t.level-outer)]
+	t.level = outer
+}
+
+func (t *translation) identifier(e ast.Expr) *node {
+	t.weight += readCost
+	name := e.AsIdent()
+	if t.checked.GetType(e.ID()).Kind() == types.TypeKind {
+		if named, found := t.provider.FindIdent(name); found {
+			return t.compiler.intern("type "+name, constantNode(Of(named)), nil)
+		}
+		return t.unsupported()
+	}
+	if n := t.local(name); n != nil {
+		return n
+	}
+	if n := t.inputs[name]; n != nil {
+		return n
+	}
+	return t.unsupported()
+}

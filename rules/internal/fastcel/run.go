@@ -1,0 +1,196 @@
+package fastcel
+
+import (
+	"context"
+	"sync"
+
+	"github.com/google/cel-go/common/types/ref"
+	celconfig "k8s.io/apiserver/pkg/apis/cel"
+	"k8s.io/utils/lru"
+)
+
+const (
+	// gaveUp is a cost past every limit, and far from overflowing.
+	gaveUp = 1 << 40
+	// The context is consulted once in this many loop steps.
+	cancellationInterval = 128
+)
+
+// Request supplies the inputs that are the same for every policy. Runs that are started with equal
+// Requests share their work, so it should be a pointer, made once for each request.
+type Request interface {
+	Input(name string) Value
+}
+
+// Machine runs the expressions of one Compiler. It is safe for concurrent use.
+type Machine struct {
+	slots int
+	// A request's policies run one after another, so they nearly always draw the same Run from
+	// the pool and find its memos filled. If not, they only work them out again.
+	runs     sync.Pool
+	patterns *lru.Cache
+}
+
+func newMachine() *Machine { return &Machine{patterns: lru.New(cachedPatterns)} }
+
+func (m *Machine) newSlot() int {
+	m.slots++
+	return m.slots - 1
+}
+
+// Run evaluates expressions that have the same inputs and draw on one cost budget.
+type Run struct {
+	machine *Machine
+	ctx     context.Context
+	request Request
+	// cost bounds that of the expression at hand, and spent that of those before it.
+	cost, spent, budget uint64
+
+	// bound holds the current binding of each level. Each gets a new stamp from the clock.
+	bound [maxLevel + 1]binding
+	clock uint64
+	steps uint64
+	memos []memo
+	// filled lists the slots that hold on to this request.
+	filled []int
+}
+
+type binding struct {
+	value Value
+	stamp uint64
+}
+
+// memo is a node's value and variable cost, good while the node's level has the same stamp.
+type memo struct {
+	binding
+	cost uint64
+}
+
+// Start begins a run, which the caller must Finish.
+func (m *Machine) Start(ctx context.Context, request Request, budget uint64) *Run {
+	r, pooled := m.runs.Get().(*Run)
+	if !pooled {
+		r = &Run{machine: m}
+	}
+	if !pooled || r.request != request {
+		for _, slot := range r.filled {
+			r.memos[slot] = memo{}
+		}
+		r.request, r.filled = request, r.filled[:0]
+		r.bind(requestLevel, Value{})
+	}
+	r.begin(ctx, budget)
+	return r
+}
+
+func (r *Run) begin(ctx context.Context, budget uint64) {
+	if missing := r.machine.slots - len(r.memos); missing > 0 {
+		r.memos = append(r.memos, make([]memo, missing)...)
+	}
+	r.ctx, r.cost, r.spent, r.budget = ctx, 0, 0, budget
+	r.bind(runLevel, Value{})
+}
+
+// Finish ends the run. Results stay valid.
+func (r *Run) Finish() {
+	r.ctx = nil
+	r.machine.runs.Put(r)
+}
+
+// Spent is at least what the reference would have charged for the run's expressions so far.
+func (r *Run) Spent() uint64 { return r.spent }
+
+// Eval returns the reference's result, if sure. Where that is an error, so is this, with another text.
+func (r *Run) Eval(e *Expression) (result ref.Val, sure bool) {
+	r.cost = e.weight
+	r.protect(func(r *Run) Value {
+		result = r.export(e.root.eval(r))
+		return Value{}
+	})
+	return result, r.settle(e)
+}
+
+// Test is Eval for a condition. It is not sure of an error, nor of a result that is not a boolean.
+func (r *Run) Test(e *Expression) (holds, sure bool) {
+	r.cost = e.weight
+	result := r.protect(func(r *Run) Value { return e.root.test(r).value() }).truth()
+	return result == yes, r.settle(e) && result != neither
+}
+
+// Charge accounts for an expression that the reference evaluates though nobody reads the result,
+// such as the message of a validation that holds.
+func (r *Run) Charge(e *Expression) (sure bool) {
+	r.cost = e.weight
+	r.protect(func(r *Run) Value {
+		e.root.measure(r)
+		return Value{}
+	})
+	return r.settle(e)
+}
+
+// protect gives up on a panic in a library function, which the reference reports in its own way.
+func (r *Run) protect(eval func(*Run) Value) Value {
+	defer func() {
+		if recover() != nil {
+			r.giveUp()
+		}
+	}()
+	return eval(r)
+}
+
+// settle adds the cost of the expression's variables, and reports whether all is within the limits.
+func (r *Run) settle(e *Expression) bool {
+	for _, v := range e.variables {
+		r.cost += v.cost(r)
+	}
+	r.spent += r.cost
+	return !r.exhausted() && r.spent <= r.budget
+}
+
+// giveUp spoils the expression at hand. Evaluation winds down quickly, and its result is ignored.
+func (r *Run) giveUp() Value {
+	r.cost = gaveUp
+	return Value{}
+}
+
+func (r *Run) exhausted() bool { return r.cost > celconfig.PerCallLimit }
+
+// afford charges for work that is yet to be done, and reports whether to do it.
+func (r *Run) afford(cost uint64) bool {
+	r.cost += min(cost, gaveUp)
+	return !r.exhausted()
+}
+
+// step is afford for one turn of a loop.
+func (r *Run) step(cost uint64) bool {
+	if r.steps++; r.steps%cancellationInterval == 0 && r.ctx.Err() != nil {
+		r.giveUp()
+	}
+	return r.afford(cost)
+}
+
+func (r *Run) bind(l level, v Value) {
+	r.clock++
+	r.bound[l] = binding{v, r.clock}
+}
+
+func (r *Run) remember(slot int, lasts level, compute func(*Run) Value) Value {
+	if r.exhausted() {
+		return Value{}
+	}
+	before := r.cost
+	v := compute(r)
+	// What was cut short must not reach another policy.
+	if !r.exhausted() {
+		r.store(slot, lasts, v, r.cost-before)
+	}
+	return v
+}
+
+func (r *Run) store(slot int, lasts level, v Value, cost uint64) {
+	m := &r.memos[slot]
+	if m.stamp == 0 {
+		r.filled = append(r.filled, slot)
+	}
+	m.value, m.stamp, m.cost = v, r.bound[lasts].stamp, cost
+}

@@ -1,0 +1,83 @@
+package fastcel
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/ast"
+)
+
+// variable is one of a policy's variables. The reference evaluates and charges it once, however
+// often it is read. So reading it is free here, and Run.settle adds its cost afterwards.
+type variable struct {
+	*Expression
+	reader *node
+}
+
+// Define declares variables.NAME for the expressions that are compiled later. Names must differ.
+func (s *Scope) Define(name string, checked *cel.Ast) {
+	v := &variable{Expression: s.translate(checked)}
+	v.reader = v.root
+	if !v.root.isConstant() {
+		v.reader = s.compiler.reader(v.root)
+	}
+	// The reference takes a double underscore for an escape.
+	if !strings.Contains(name, "__") {
+		s.variables[name] = v
+	}
+}
+
+func (c *Compiler) reader(definition *node) *node {
+	n := &node{direct: true}
+	n.eval = func(r *Run) Value {
+		if m := &r.memos[n.slot]; m.stamp == r.bound[n.level()].stamp {
+			return m.value
+		}
+		before := r.cost
+		v := r.remember(n.slot, n.level(), definition.eval)
+		if !r.exhausted() {
+			r.cost = before
+		}
+		return v
+	}
+	reader := c.intern(fmt.Sprint("variable ", definition.id), n, []*node{definition})
+	if reader == n {
+		n.slot = c.machine.newSlot()
+	}
+	return reader
+}
+
+// cost is that of evaluating the variable, if anything has had to.
+func (v *variable) cost(r *Run) uint64 {
+	if v.reader.isConstant() {
+		return v.weight
+	}
+	if m := &r.memos[v.reader.slot]; m.stamp == r.bound[v.reader.level()].stamp {
+		return v.weight + m.cost
+	}
+	return 0
+}
+
+func (t *translation) selectsVariable(e ast.SelectExpr) bool {
+	const name = "variables"
+	return e.Operand().Kind() == ast.IdentKind && e.Operand().AsIdent() == name && t.local(name) == nil
+}
+
+func (t *translation) variable(e ast.SelectExpr) *node {
+	v, defined := t.variables[e.FieldName()]
+	if !defined {
+		return t.unsupported()
+	}
+	t.reads(v)
+	t.reads(v.variables...)
+	if !e.IsTestOnly() {
+		return v.reader
+	}
+	return t.add("defined", &node{test: func(r *Run) truth {
+		if v.reader.eval(r).failed() {
+			return neither
+		}
+		return yes
+	}}, v.reader)
+}
