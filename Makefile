@@ -1,0 +1,80 @@
+TOOLS ?= $(CURDIR)/.tools
+KUBERNETES_VERSION := 1.34.3
+BUF_VERSION := 1.75.0
+GOLANGCI_LINT_VERSION := 2.12.2
+HELM_VERSION := 3.19.0
+SETUP_ENVTEST_VERSION := 0.25.3
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+STAMP := -X github.com/gavel-policy/gavel/deploy/command.version=$(VERSION)
+MICROMAMBA := $(shell command -v micromamba)
+
+KUBEBUILDER_ASSETS ?= $(TOOLS)/cluster/bin
+export KUBEBUILDER_ASSETS
+export PATH := $(PATH):$(KUBEBUILDER_ASSETS):$(TOOLS)/helm/bin
+BUF := $(TOOLS)/lint/bin/buf
+GOLANGCI_LINT := $(TOOLS)/lint/bin/golangci-lint
+
+.PHONY: help build run test lint generate check-generated
+
+help: ## List the targets
+	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 18
+
+build: ## Write bin/gavel
+	go build -ldflags '$(STAMP)' -o bin/gavel ./deploy/cmd/gavel
+
+run: build ## Show two decisions on the example policies, and keep serving them
+	@deploy/examples/demo.sh bin/gavel
+
+test: $(KUBEBUILDER_ASSETS)/kube-apiserver $(TOOLS)/helm/bin/helm ## Run every test, with the race detector and a real API server
+	go build -race -ldflags '-s -w' -o bin/gavel-race ./deploy/cmd/gavel
+	GAVEL_BINARY=$(CURDIR)/bin/gavel-race go test -race -timeout 40m ./...
+
+lint: $(BUF) ## Run go vet, golangci-lint, buf lint and buf breaking
+	go vet ./...
+	$(GOLANGCI_LINT) run
+	$(BUF) lint
+	$(BUF) format --diff --exit-code
+	$(BUF) breaking --against proto/promised.binpb
+
+# promised.binpb is the contract so far. It takes in additions only, since a break stops this target first.
+generate: $(BUF) ## Regenerate the protobuf code, and tidy go.mod
+	$(BUF) breaking --against proto/promised.binpb
+	$(BUF) build --exclude-source-info --exclude-imports -o proto/promised.binpb
+	$(BUF) generate --template proto/buf.gen.yaml
+	go mod tidy
+
+check-generated: generate ## Fail if generated code or go.mod is out of date
+	git diff --exit-code -- proto go.mod go.sum
+	test -z "$$(git ls-files --others --exclude-standard proto)"
+
+ifneq ($(MICROMAMBA),)
+CONDA_CREATE := $(MICROMAMBA) create --quiet --yes --override-channels --channel conda-forge --prefix
+
+$(TOOLS)/cluster/bin/kube-apiserver:
+	$(CONDA_CREATE) $(TOOLS)/cluster kubernetes-server=$(KUBERNETES_VERSION) kubernetes-client=$(KUBERNETES_VERSION) etcd
+
+$(TOOLS)/helm/bin/helm:
+	$(CONDA_CREATE) $(TOOLS)/helm kubernetes-helm
+
+$(BUF):
+	$(CONDA_CREATE) $(TOOLS)/lint buf golangci-lint=$(GOLANGCI_LINT_VERSION)
+else
+# The envtest bundle has no controller manager, which Kubernetes releases for Linux only.
+$(TOOLS)/cluster/bin/kube-apiserver:
+	mkdir -p $(@D)
+	curl -fsSL -o $(@D)/kube-controller-manager \
+		https://dl.k8s.io/release/v$(KUBERNETES_VERSION)/bin/linux/$$(go env GOARCH)/kube-controller-manager
+	chmod +x $(@D)/kube-controller-manager
+	assets=$$(go run sigs.k8s.io/controller-runtime/tools/setup-envtest@v$(SETUP_ENVTEST_VERSION) \
+		use $(basename $(KUBERNETES_VERSION)).x --bin-dir $(TOOLS)/envtest -p path) && cp "$$assets"/* $(@D)
+
+$(TOOLS)/helm/bin/helm:
+	GOBIN=$(@D) go install helm.sh/helm/v3/cmd/helm@v$(HELM_VERSION)
+
+$(BUF):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
+	GOBIN=$(@D) go install github.com/bufbuild/buf/cmd/buf@v$(BUF_VERSION)
+endif
+
+-include deploy/*.mk

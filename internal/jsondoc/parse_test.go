@@ -1,0 +1,81 @@
+package jsondoc_test
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"testing"
+
+	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/gavel-policy/gavel/internal/jsondoc"
+)
+
+func wideObject(members int) string {
+	var text strings.Builder
+	for i := members; i > 0; i-- {
+		fmt.Fprintf(&text, `"k\u00e9%d":%d,`, i, i)
+	}
+	return "{" + text.String() + `"":""}`
+}
+
+// FuzzParse holds the parser to Kubernetes' decoder, which may accept more but never reads otherwise.
+func FuzzParse(f *testing.F) {
+	for _, seed := range []string{
+		`{"a":[1,2.5,-0,1e3,9007199254740993,9223372036854775808,null,true,false,{},[]],"b\n":"\ud83d\ude00\"","":""}`,
+		` "text" `, `""`, `{"a":1,"a":2}`, `[1,]`, `{} {}`, `1e999`, "\"\xff\"", wideObject(40),
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		document, err := jsondoc.Parse(text)
+		if err != nil {
+			return
+		}
+		var want any
+		if err := kjson.Unmarshal([]byte(text), &want); err != nil {
+			t.Fatalf("accepted what Kubernetes refuses: %v", err)
+		}
+		root := document.Root()
+		if got := root.Untyped(); !reflect.DeepEqual(got, want) {
+			t.Fatalf("got %#v, want %#v", got, want)
+		}
+		// Equal finds each member by its key.
+		if !root.Equal(root) { //nolint:gocritic // The comparison with itself is the point.
+			t.Fatal("a member cannot be found by its key")
+		}
+	})
+}
+
+func TestRefusals(t *testing.T) {
+	for _, text := range []string{``, `{`, `{"a":1,"a":2}`, `{} {}`, `[1,]`, `1e999`, "\"\xff\"", `{1:2}`} {
+		if _, err := jsondoc.Parse(text); err == nil {
+			t.Errorf("accepted %q", text)
+		}
+	}
+}
+
+func TestDepthLimit(t *testing.T) {
+	nested := func(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
+	if _, err := jsondoc.Parse(nested(jsondoc.MaxDepth)); err != nil {
+		t.Errorf("at the limit: %v", err)
+	}
+	if _, err := jsondoc.Parse(nested(jsondoc.MaxDepth + 1)); !errors.Is(err, jsondoc.ErrTooDeep) {
+		t.Errorf("past the limit: %v", err)
+	}
+}
+
+func TestReadsChainThroughWhatIsAbsent(t *testing.T) {
+	document, err := jsondoc.Parse(`{"wide":` + wideObject(100) + `,"null":null,"n":9007199254740993}`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	root := document.Root()
+	if root.Get("wide", "ké73").Int() != 73 || root.Get("n").Int() != 1<<53+1 {
+		t.Error("a value was misread")
+	}
+	if root.Get("null").Kind() != jsondoc.Null || root.Get("null", "x").At(3).Kind() != jsondoc.Absent || root.Get("wide", "k").IsSet() {
+		t.Error("null and absent were confused")
+	}
+}
