@@ -1,6 +1,6 @@
 TOOLS ?= $(CURDIR)/.tools
 KUBERNETES_VERSION := 1.34.3
-BUF_VERSION := 1.75.0
+BUF_VERSION := 1.66.0
 GOLANGCI_LINT_VERSION := 2.12.2
 HELM_VERSION := 3.19.0
 SETUP_ENVTEST_VERSION := 0.25.3
@@ -40,7 +40,7 @@ lint: $(BUF) ## Run go vet, golangci-lint, buf lint and buf breaking
 # promised.binpb is the contract so far. It takes in additions only, since a break stops this target first.
 generate: $(BUF) ## Regenerate the protobuf code, and tidy go.mod
 	$(BUF) breaking --against proto/promised.binpb
-	$(BUF) build --exclude-source-info --exclude-imports -o proto/promised.binpb
+	$(BUF) build --exclude-source-info -o proto/promised.binpb
 	$(BUF) generate --template proto/buf.gen.yaml
 	go mod tidy
 
@@ -58,7 +58,7 @@ $(TOOLS)/helm/bin/helm:
 	$(CONDA_CREATE) $(TOOLS)/helm kubernetes-helm
 
 $(BUF):
-	$(CONDA_CREATE) $(TOOLS)/lint buf golangci-lint=$(GOLANGCI_LINT_VERSION)
+	$(CONDA_CREATE) $(TOOLS)/lint buf=$(BUF_VERSION) golangci-lint=$(GOLANGCI_LINT_VERSION)
 else
 # The envtest bundle has no controller manager, which Kubernetes releases for Linux only.
 $(TOOLS)/cluster/bin/kube-apiserver:
