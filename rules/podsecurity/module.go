@@ -1,0 +1,114 @@
+// Package podsecurity applies the Pod Security Standards to pods and to workloads' templates.
+package podsecurity
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/pod-security-admission/api"
+
+	"github.com/gavel-policy/gavel/rules"
+	"github.com/gavel-policy/gavel/rules/internal/podspec"
+)
+
+type module struct{}
+
+// New returns the module "pod-security".
+func New() rules.Module { return module{} }
+
+func (module) Name() string { return "pod-security" }
+
+func (module) Compile(settings rules.Settings) (*rules.Rule, error) {
+	standard, err := parseStandard(settings)
+	if err != nil {
+		return nil, err
+	}
+	rule := &rules.Rule{
+		Match:         podspec.Match(),
+		Validate:      checker{standard, newControls()}.validate,
+		AllowExisting: true,
+		Unchanged:     podUnchanged,
+	}
+	if standard.readsLabels() {
+		rule.Reads = []rules.Read{rules.NamespaceRead()}
+		rule.Prefetch = []rules.Query{rules.NamespaceQuery(rules.RequestNamespace)}
+	}
+	return rule, nil
+}
+
+type checker struct {
+	standard standard
+	controls controls
+}
+
+func (c checker) validate(_ context.Context, request *rules.Request) (rules.Result, error) {
+	workload, known := podspec.Find(request.Target.Resource.GroupResource())
+	if !known {
+		return rules.Result{Skipped: "not a pod or a built-in workload"}, nil
+	}
+	policy, labelErrs, err := c.standard.policyFor(request)
+	if err != nil {
+		return rules.Result{}, err
+	}
+	result := rules.Result{AuditAnnotations: map[string]string{}}
+	if len(labelErrs) > 0 {
+		result.AuditAnnotations["error"] = "invalid namespace labels: " + labelErrs.ToAggregate().Error()
+	}
+	if policy.FullyPrivileged() {
+		result.Skipped = "the level is privileged"
+		return result, nil
+	}
+	pod, err := workload.Decode(request.Object)
+	if pod == nil {
+		return result, err
+	}
+
+	field := workload.Field("spec")
+	for _, broken := range c.controls.brokenBy(pod, policy.Enforce) {
+		message := fmt.Sprintf("violates PodSecurity %q: %s", policy.Enforce, broken)
+		result.Findings = append(result.Findings, rules.Finding{Code: broken.id, Field: field, Message: message})
+	}
+	if !policy.Warn.Equivalent(&policy.Enforce) {
+		for _, broken := range c.controls.brokenBy(pod, policy.Warn) {
+			if !slices.ContainsFunc(result.Findings, func(f rules.Finding) bool { return f.Code == broken.id }) {
+				message := wouldViolate(policy.Warn, broken)
+				result.Findings = append(result.Findings, rules.Finding{Code: broken.id, Field: field, Message: message, Warning: true})
+			}
+		}
+	}
+	if broken := c.controls.brokenBy(pod, policy.Audit); len(broken) > 0 {
+		result.AuditAnnotations[api.AuditViolationsAnnotationKey] = wouldViolate(policy.Audit, broken...)
+	}
+	return result, nil
+}
+
+func wouldViolate(level api.LevelVersion, broken ...violation) string {
+	texts := make([]string, len(broken))
+	for i, one := range broken {
+		texts[i] = one.String()
+	}
+	return fmt.Sprintf("would violate PodSecurity %q: %s", level, strings.Join(texts, ", "))
+}
+
+// podUnchanged compares the whole pod, not what one control reads: a new image in an old
+// privileged container is new code running with that privilege.
+func podUnchanged(request *rules.Request, _ rules.Finding) bool {
+	workload, _ := podspec.Find(request.Target.Resource.GroupResource())
+	pod, old := workload.Pod(request.Object), workload.Pod(request.OldObject)
+	return pod.Member("spec").Equal(old.Member("spec")) && maps.Equal(
+		securityAnnotations(pod.Get("metadata", "annotations").StringMap()),
+		securityAnnotations(old.Get("metadata", "annotations").StringMap()))
+}
+
+func securityAnnotations(annotations map[string]string) map[string]string {
+	maps.DeleteFunc(annotations, func(key, _ string) bool {
+		return key != corev1.SeccompPodAnnotationKey &&
+			!strings.HasPrefix(key, corev1.SeccompContainerAnnotationKeyPrefix) &&
+			!strings.HasPrefix(key, corev1.DeprecatedAppArmorBetaContainerAnnotationKeyPrefix)
+	})
+	return annotations
+}
