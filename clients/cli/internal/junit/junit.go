@@ -1,0 +1,117 @@
+// Package junit writes the JUnit XML that CI systems read.
+package junit
+
+import (
+	"encoding/xml"
+	"io"
+	"strings"
+
+	"github.com/gavel-policy/gavel/internal/plaintext"
+)
+
+// Outcome is how a case ended.
+type Outcome int
+
+// A case that could not run is Errored, not Failed.
+const (
+	Passed Outcome = iota
+	Failed
+	Errored
+)
+
+// Case is one thing that was checked.
+type Case struct {
+	Suite   string
+	Name    string
+	File    string
+	Line    int
+	Outcome Outcome
+	// Lines say why the case did not pass, the first in summary. For one that did, they are its output.
+	Lines []string
+}
+
+type counts struct {
+	Name     string `xml:"name,attr"`
+	Tests    int    `xml:"tests,attr"`
+	Failures int    `xml:"failures,attr"`
+	Errors   int    `xml:"errors,attr"`
+}
+
+func (c *counts) add(outcome Outcome) {
+	c.Tests++
+	switch outcome {
+	case Failed:
+		c.Failures++
+	case Errored:
+		c.Errors++
+	case Passed:
+	}
+}
+
+type suitesElement struct {
+	XMLName xml.Name `xml:"testsuites"`
+	counts
+	Suites []*suiteElement `xml:"testsuite"`
+}
+
+type suiteElement struct {
+	counts
+	Cases []caseElement `xml:"testcase"`
+}
+
+type caseElement struct {
+	Name    string          `xml:"name,attr"`
+	Class   string          `xml:"classname,attr"`
+	File    string          `xml:"file,attr,omitempty"`
+	Line    int             `xml:"line,attr,omitempty"`
+	Failure *problemElement `xml:"failure"`
+	Error   *problemElement `xml:"error"`
+	Output  string          `xml:"system-out,omitempty"`
+}
+
+type problemElement struct {
+	Message string `xml:"message,attr"`
+	Detail  string `xml:",chardata"`
+}
+
+// Write writes the cases, with the suites in the order of their first case.
+func Write(output io.Writer, name string, cases []Case) error {
+	root := suitesElement{counts: counts{Name: name}}
+	suites := map[string]*suiteElement{}
+	for _, testCase := range cases {
+		suite := suites[testCase.Suite]
+		if suite == nil {
+			suite = &suiteElement{counts: counts{Name: plaintext.Line(testCase.Suite)}}
+			suites[testCase.Suite] = suite
+			root.Suites = append(root.Suites, suite)
+		}
+		root.add(testCase.Outcome)
+		suite.add(testCase.Outcome)
+		suite.Cases = append(suite.Cases, testCase.element())
+	}
+	text, err := xml.MarshalIndent(root, "", "  ")
+	if err != nil {
+		return err
+	}
+	_, err = io.WriteString(output, xml.Header+string(text)+"\n")
+	return err
+}
+
+func (c Case) element() caseElement {
+	element := caseElement{Name: plaintext.Line(c.Name), Class: plaintext.Line(c.Suite), File: plaintext.Line(c.File), Line: c.Line}
+	lines := make([]string, len(c.Lines))
+	for i, line := range c.Lines {
+		lines[i] = plaintext.Line(line)
+	}
+	detail := strings.Join(lines, "\n")
+	summary, _, _ := strings.Cut(detail, "\n")
+	switch c.Outcome {
+	case Failed:
+		element.Failure = &problemElement{summary, detail}
+	case Errored:
+		element.Error = &problemElement{summary, detail}
+	case Passed:
+		element.Output = detail
+	}
+	return element
+}

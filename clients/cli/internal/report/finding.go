@@ -1,0 +1,161 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
+)
+
+// Action is what a finding does to a request.
+type Action string
+
+// An excused finding has none of these.
+const (
+	ActionDeny  Action = "deny"
+	ActionWarn  Action = "warn"
+	ActionAudit Action = "audit"
+)
+
+// Finding is one thing that a rule said about an object.
+type Finding struct {
+	Rule    string   `json:"rule"`
+	Code    string   `json:"code"`
+	Field   string   `json:"field"`
+	Message string   `json:"message"`
+	Actions []Action `json:"actions"`
+	// Failed says that the rule could not run, and Unknown that this was for want of a fact.
+	Failed    bool       `json:"failed,omitempty"`
+	Unknown   bool       `json:"unknown,omitempty"`
+	Excuse    string     `json:"excuse,omitempty"`
+	Exception string     `json:"exception,omitempty"`
+	Binding   string     `json:"binding,omitempty"`
+	HelpURL   string     `json:"helpURL,omitempty"`
+	Evidence  []Evidence `json:"evidence,omitempty"`
+	// Line is where the file has the field, or else the nearest thing that holds it.
+	Line int `json:"line,omitempty"`
+	// Via is set when the finding is about objects that the result's object controls.
+	Via *Dependents `json:"via,omitempty"`
+}
+
+// Evidence is the value of one part of a failed expression.
+type Evidence struct {
+	Expression string `json:"expression"`
+	Value      string `json:"value"`
+}
+
+// Dependents are a controller's objects that share a finding. Kind and Name are those of the first.
+type Dependents struct {
+	Kind  string `json:"kind"`
+	Name  string `json:"name"`
+	Count int    `json:"count"`
+}
+
+// VerdictOf returns a decision's verdict. Anything unforeseen is Unknown, never Allow.
+func VerdictOf(decision *gavelv1.Decision) Verdict {
+	switch decision.GetVerdict() {
+	case gavelv1.Verdict_VERDICT_ALLOW:
+		return Allow
+	case gavelv1.Verdict_VERDICT_DENY:
+		return Deny
+	default:
+		return Unknown
+	}
+}
+
+// FindingsOf returns a decision's findings. The list is never nil.
+func FindingsOf(decision *gavelv1.Decision) []Finding {
+	findings := make([]Finding, len(decision.GetFindings()))
+	for i, found := range decision.GetFindings() {
+		finding := Finding{
+			Rule: found.GetRule(), Code: found.GetCode(), Field: found.GetField(), Message: found.GetMessage(),
+			Actions: []Action{}, Failed: found.GetFailed(), Unknown: found.GetUnknown(),
+			Exception: found.GetException(), Binding: found.GetBinding(), HelpURL: found.GetHelpUrl(),
+		}
+		for _, action := range found.GetActions() {
+			finding.Actions = append(finding.Actions, Action(word(action, "ACTION_")))
+		}
+		if excuse := found.GetExcuse(); excuse != gavelv1.Excuse_EXCUSE_UNSPECIFIED {
+			finding.Excuse = word(excuse, "EXCUSE_")
+		}
+		for _, evidence := range found.GetEvidence() {
+			finding.Evidence = append(finding.Evidence, Evidence{evidence.GetExpression(), evidence.GetValue()})
+		}
+		findings[i] = finding
+	}
+	return findings
+}
+
+// word turns an enum value such as EXCUSE_FAILURE_IGNORED into "failure-ignored".
+func word(value fmt.Stringer, prefix string) string {
+	return strings.ReplaceAll(strings.ToLower(strings.TrimPrefix(value.String(), prefix)), "_", "-")
+}
+
+// Severity sums a finding up in one word.
+type Severity string
+
+// The severities, gravest first.
+const (
+	SeverityDeny    Severity = "deny"
+	SeverityUnknown Severity = "unknown"
+	SeverityWarn    Severity = "warn"
+	SeverityAudit   Severity = "audit"
+	SeverityExcused Severity = "excused"
+)
+
+// Severity returns the gravest thing that the finding does.
+func (f *Finding) Severity() Severity {
+	switch {
+	case f.Unknown:
+		return SeverityUnknown
+	case slices.Contains(f.Actions, ActionDeny):
+		return SeverityDeny
+	case slices.Contains(f.Actions, ActionWarn):
+		return SeverityWarn
+	case slices.Contains(f.Actions, ActionAudit):
+		return SeverityAudit
+	default:
+		return SeverityExcused
+	}
+}
+
+// String words the finding as "rule: field: message", with whatever else its reader needs.
+func (f *Finding) String() string { return f.Rule + ": " + f.Detail() }
+
+// Detail is String without the rule.
+func (f *Finding) Detail() string {
+	text := f.Message
+	if f.Field != "" {
+		text = f.Field + ": " + text
+	}
+	if remarks := f.Remarks(); remarks != "" {
+		text += " (" + remarks + ")"
+	}
+	if f.HelpURL != "" {
+		text += " (" + f.HelpURL + ")"
+	}
+	return text
+}
+
+// Remarks says where the finding was made and why it is excused, if there is anything to say.
+func (f *Finding) Remarks() string {
+	var remarks []string
+	switch {
+	case f.Via == nil:
+	case f.Via.Count > 1:
+		remarks = append(remarks, fmt.Sprintf("in %s %s and %d more", f.Via.Kind, f.Via.Name, f.Via.Count-1))
+	default:
+		remarks = append(remarks, fmt.Sprintf("in %s %s", f.Via.Kind, f.Via.Name))
+	}
+	if f.Failed && !f.Unknown {
+		remarks = append(remarks, "the rule could not run")
+	}
+	switch {
+	case f.Exception != "":
+		remarks = append(remarks, "exception "+f.Exception)
+	case f.Excuse != "":
+		remarks = append(remarks, strings.ReplaceAll(f.Excuse, "-", " "))
+	}
+	return strings.Join(remarks, "; ")
+}

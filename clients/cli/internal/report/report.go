@@ -1,0 +1,147 @@
+// Package report writes verdicts on objects as text, JSON, SARIF, JUnit, PolicyReports or HTML.
+package report
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+)
+
+// Report is the outcome of one run. Its JSON form is the stable output of -o json.
+type Report struct {
+	Revision string   `json:"revision"`
+	Results  []Result `json:"results"`
+	// Errors are about input that got no verdict.
+	Errors   []Notice `json:"errors,omitempty"`
+	Warnings []Notice `json:"warnings,omitempty"`
+	// InBaseline counts the findings that were left out because a baseline has them.
+	InBaseline int `json:"inBaseline,omitempty"`
+
+	// Command, such as "gavel check", names the run.
+	Command string `json:"-"`
+	// Cluster is the address of the API server that the objects came from, if they did.
+	Cluster string    `json:"-"`
+	Time    time.Time `json:"-"`
+}
+
+// Verdict is the answer for one object.
+type Verdict string
+
+// Unknown means only that a fact was not supplied.
+const (
+	Allow   Verdict = "allow"
+	Deny    Verdict = "deny"
+	Unknown Verdict = "unknown"
+)
+
+// Result is the verdict on one object.
+type Result struct {
+	// Source is "file:line", or an object's path in the API.
+	Source     string    `json:"source"`
+	APIVersion string    `json:"apiVersion"`
+	Kind       string    `json:"kind"`
+	Namespace  string    `json:"namespace"`
+	Name       string    `json:"name"`
+	Operation  string    `json:"operation,omitempty"`
+	Verdict    Verdict   `json:"verdict"`
+	Findings   []Finding `json:"findings"`
+	// Object is there only when a rule changed it.
+	Object json.RawMessage `json:"object,omitempty"`
+	Steps  []Step          `json:"steps,omitempty"`
+
+	File string `json:"-"`
+	Line int    `json:"-"`
+	UID  string `json:"-"`
+	// Original is what Object was before the rules changed it.
+	Original json.RawMessage `json:"-"`
+}
+
+// Title names the object, as in "Pod shop/web".
+func (r *Result) Title() string {
+	if r.Namespace == "" {
+		return r.Kind + " " + r.Name
+	}
+	return r.Kind + " " + r.Namespace + "/" + r.Name
+}
+
+// Notice is an error or a warning about the input, as opposed to a rule's finding.
+type Notice struct {
+	// File and Line are unset for a notice about a cluster, or about the run as a whole.
+	File    string `json:"file,omitempty"`
+	Line    int    `json:"line,omitempty"`
+	Message string `json:"message"`
+}
+
+// Place is "file:line", or as much of that as is known.
+func Place(file string, line int) string {
+	if line == 0 {
+		return file
+	}
+	return fmt.Sprintf("%s:%d", file, line)
+}
+
+// Count returns how many results have a verdict.
+func (r *Report) Count(verdict Verdict) (count int) {
+	for i := range r.Results {
+		if r.Results[i].Verdict == verdict {
+			count++
+		}
+	}
+	return count
+}
+
+// Incomplete reports whether anything could not be judged.
+func (r *Report) Incomplete() bool { return len(r.Errors) > 0 || r.Count(Unknown) > 0 }
+
+// The formats that Write knows.
+const (
+	FormatText         = "text"
+	FormatJSON         = "json"
+	FormatSARIF        = "sarif"
+	FormatJUnit        = "junit"
+	FormatPolicyReport = "policyreport"
+	FormatHTML         = "html"
+)
+
+// Write writes the report to output. Whatever the format, errors and warnings also go to diagnostics.
+func (r *Report) Write(output, diagnostics io.Writer, format string) error {
+	if format == FormatText {
+		return r.writeText(output, diagnostics)
+	}
+	if err := WriteNotices(diagnostics, r.Errors, r.Warnings); err != nil {
+		return err
+	}
+	switch format {
+	case FormatJSON:
+		complete := *r
+		complete.Results = orEmpty(r.Results)
+		return writeJSON(output, complete)
+	case FormatSARIF:
+		return writeJSON(output, r.sarif())
+	case FormatJUnit:
+		return r.writeJUnit(output)
+	case FormatPolicyReport:
+		return r.writePolicyReports(output)
+	case FormatHTML:
+		return r.writeHTML(output)
+	default:
+		return fmt.Errorf("unknown output format %q", format)
+	}
+}
+
+func writeJSON[T any](output io.Writer, document T) error {
+	encoder := json.NewEncoder(output)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(document)
+}
+
+// orEmpty makes a list encode as [] and never as null.
+func orEmpty[T any](list []T) []T {
+	if list == nil {
+		return []T{}
+	}
+	return slices.Clip(list)
+}
