@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 )
 
@@ -64,22 +63,6 @@ func (r *Result) Title() string {
 		return r.Kind + " " + r.Name
 	}
 	return r.Kind + " " + r.Namespace + "/" + r.Name
-}
-
-// Notice is an error or a warning about the input, as opposed to a rule's finding.
-type Notice struct {
-	// File and Line are unset for a notice about a cluster, or about the run as a whole.
-	File    string `json:"file,omitempty"`
-	Line    int    `json:"line,omitempty"`
-	Message string `json:"message"`
-}
-
-// Place is "file:line", or as much of that as is known.
-func Place(file string, line int) string {
-	if line == 0 {
-		return file
-	}
-	return fmt.Sprintf("%s:%d", file, line)
 }
 
 // Count returns how many results have a verdict.
@@ -143,5 +126,5 @@ func orEmpty[T any](list []T) []T {
 	if list == nil {
 		return []T{}
 	}
-	return slices.Clip(list)
+	return list
 }

@@ -1,0 +1,137 @@
+package policytest
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gavel-policy/gavel/clients/cli/internal/objectdiff"
+	"github.com/gavel-policy/gavel/clients/cli/internal/report"
+	"github.com/gavel-policy/gavel/clients/cli/internal/secrets"
+	"github.com/gavel-policy/gavel/internal/suggest"
+)
+
+// unknownRules names the expected rules that the policy set lacks.
+func (e *Expectation) unknownRules(known []string) (lines []string) {
+	for _, finding := range e.Findings {
+		if !slices.Contains(known, finding.Rule) {
+			lines = append(lines, fmt.Sprintf("unknown rule %q%s", finding.Rule, suggest.Hint(finding.Rule, known)))
+		}
+	}
+	return lines
+}
+
+// compare returns how a result falls short, apart from the expected object, as headings and lines of a diff.
+func (e *Expectation) compare(result *report.Result) (lines []string) {
+	switch {
+	case e.Verdict != "" && e.Verdict != result.Verdict:
+		lines = append(lines, fmt.Sprintf("verdict: expected %s, got %s", e.Verdict, result.Verdict))
+	case e.Verdict == "" && e.Findings == nil && result.Verdict != report.Allow:
+		lines = append(lines, fmt.Sprintf("verdict: got %s; if that is meant, expect it", result.Verdict))
+	case e.Findings == nil && result.Verdict == report.Deny && !slices.ContainsFunc(result.Findings, isViolation):
+		lines = append(lines, "verdict: denied only because a rule could not run; if that is meant, expect its finding with failed: true")
+	}
+	if e.Findings != nil {
+		lines = append(lines, compareFindings(e.Findings, result.Findings)...)
+	} else if len(lines) > 0 {
+		for _, finding := range result.Findings {
+			lines = append(lines, "+ "+describe(&finding))
+		}
+	}
+	switch changed := result.Object != nil; {
+	case e.Changed == nil || *e.Changed == changed:
+	case changed:
+		lines = append(append(lines, "object: expected no change"), objectdiff.Lines(result.Original, result.Object)...)
+	default:
+		lines = append(lines, "object: expected a change, but no rule made one")
+	}
+	return lines
+}
+
+func isViolation(finding report.Finding) bool {
+	return finding.Severity() == report.SeverityDeny && !finding.Failed
+}
+
+func compareObjects(expected, got []byte, isSecret bool) []string {
+	lines := objectdiff.Lines(expected, got)
+	if len(lines) == 0 {
+		return nil
+	}
+	if isSecret {
+		lines = objectdiff.Lines(secrets.HidePair(expected, got))
+	}
+	return append([]string{"object (- expected, + got):"}, lines...)
+}
+
+func compareFindings(expected []ExpectedFinding, got []report.Finding) (lines []string) {
+	pairs := pairing{expected: expected, got: got, takenBy: map[int]int{}}
+	for i := range expected {
+		if !pairs.place(i, map[int]bool{}) {
+			lines = append(lines, "- "+expected[i].String())
+		}
+	}
+	// Where one is missing, an excused finding is likely the reason.
+	showExcused := len(lines) > 0
+	for i := range got {
+		if _, taken := pairs.takenBy[i]; !taken && (showExcused || got[i].Severity() != report.SeverityExcused) {
+			lines = append(lines, "+ "+describe(&got[i]))
+		}
+	}
+	if len(lines) == 0 {
+		return nil
+	}
+	return append([]string{"findings (- expected, + got):"}, lines...)
+}
+
+// pairing gives each expected finding a finding of its own. Taking the first that matches would
+// let a loose entry use up the only finding that fits a precise one.
+type pairing struct {
+	expected []ExpectedFinding
+	got      []report.Finding
+	takenBy  map[int]int
+}
+
+func (p *pairing) place(expected int, tried map[int]bool) bool {
+	for i := range p.got {
+		if tried[i] || !p.expected[expected].matches(&p.got[i]) {
+			continue
+		}
+		tried[i] = true
+		if holder, taken := p.takenBy[i]; !taken || p.place(holder, tried) {
+			p.takenBy[i] = expected
+			return true
+		}
+	}
+	return false
+}
+
+func (e *ExpectedFinding) matches(finding *report.Finding) bool {
+	sameActions := finding.Severity() != report.SeverityExcused
+	if e.Actions != nil {
+		sameActions = slices.Equal(slices.Sorted(slices.Values(e.Actions)), slices.Sorted(slices.Values(finding.Actions)))
+	}
+	return sameActions && e.Rule == finding.Rule && e.Failed == finding.Failed &&
+		(e.Code == "" || e.Code == finding.Code) && (e.Field == "" || e.Field == finding.Field) &&
+		strings.Contains(finding.Message, e.Message)
+}
+
+// String is the entry in YAML, so that what a case got can be pasted into it.
+func (e *ExpectedFinding) String() string {
+	text := "{rule: " + e.Rule
+	for _, part := range [][2]string{{"code", e.Code}, {"field", e.Field}, {"message", e.Message}} {
+		if part[1] != "" {
+			text += fmt.Sprintf(", %s: %q", part[0], part[1])
+		}
+	}
+	if e.Actions != nil {
+		text += ", actions: " + strings.ReplaceAll(fmt.Sprint(e.Actions), " ", ", ")
+	}
+	if e.Failed {
+		text += ", failed: true"
+	}
+	return text + "}"
+}
+
+func describe(finding *report.Finding) string {
+	return (&ExpectedFinding{finding.Rule, finding.Code, finding.Field, finding.Message, finding.Actions, finding.Failed}).String()
+}

@@ -1,0 +1,32 @@
+package report
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/gavel-policy/gavel/internal/manifest"
+)
+
+// Notice is an error or a warning about the input, as opposed to a rule's finding.
+type Notice struct {
+	// File and Line are unset for a notice about a cluster, or about the run as a whole.
+	File    string `json:"file,omitempty"`
+	Line    int    `json:"line,omitempty"`
+	Message string `json:"message"`
+}
+
+// NoticeOf keeps the place of an error that has one.
+func NoticeOf(err error) Notice {
+	if located, isLocated := errors.AsType[*manifest.Error](err); isLocated {
+		return Notice{located.File, located.Line, located.Message}
+	}
+	return Notice{Message: err.Error()}
+}
+
+// Place is "file:line", or as much of that as is known.
+func Place(file string, line int) string {
+	if line == 0 {
+		return file
+	}
+	return fmt.Sprintf("%s:%d", file, line)
+}
