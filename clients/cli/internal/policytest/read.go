@@ -152,6 +152,12 @@ func (s *suite) documents(objects *Objects, at *field.Path) (documents []*manife
 		if err != nil {
 			return nil, s.mistake(strictjson.Mistake(at, err.Error()))
 		}
+		if objects.Inline != nil {
+			document = &manifest.Document{
+				File: s.source.File, Line: s.source.LineOf(at.String()), JSON: document.JSON,
+				APIVersion: document.APIVersion, Kind: document.Kind, Namespace: document.Namespace, Name: document.Name,
+			}
+		}
 		documents = append(documents, document)
 	}
 	return documents, nil

@@ -5,9 +5,13 @@ import (
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
-// HideSecrets takes out the values of the judged object, if it is a Secret, and of the Secrets that rules read.
-func (r *Result) HideSecrets(admission *gavelv1.Admission, facts []*gavelv1.Fact) {
+// HideSecrets takes out the values of the judged object, if it is a Secret, and of the Secrets that
+// rules may have read: those among the facts, and params, as JSON.
+func (r *Result) HideSecrets(admission *gavelv1.Admission, facts []*gavelv1.Fact, params []string) {
 	var values secrets.Values
+	for _, secret := range params {
+		values.Add(secret)
+	}
 	if secrets.IsSecret(r.APIVersion, r.Kind) {
 		for _, text := range []string{admission.GetObject().GetJson(), admission.GetOldObject().GetJson(), string(r.Original), string(r.Object)} {
 			values.Add(text)

@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+	authenticationv1 "k8s.io/api/authentication/v1"
+
+	"github.com/gavel-policy/gavel/clients/cli/internal/check"
+	"github.com/gavel-policy/gavel/clients/cli/internal/dryrun"
+	"github.com/gavel-policy/gavel/clients/cli/internal/report"
+)
+
+func newCheckCommand(backend Backend) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "check -p POLICIES PATH...",
+		Short: "Judge manifests or AdmissionReviews as a cluster would",
+		Long: `Judge manifests or AdmissionReviews as a cluster would: mutate, then validate.
+Each PATH is a file or a folder; - is standard input.
+
+The exit code is 0 if nothing is denied, 1 if something is, and 2 if anything could not be judged.`,
+		Example: `  gavel check -p policies app.yaml
+  helm template shop ./chart | gavel check -p policies -n shop -
+  gavel check -p policies --state cluster.yaml --old live.yaml -o sarif app.yaml`,
+		Args: needsPaths("manifests, or - for standard input"),
+	}
+	var options check.Options
+	var user authenticationv1.UserInfo
+	policies, state, server, now := addPolicyFlags(command), addStateFlag(command), addServerFlags(command), addNowFlag(command)
+	format := addOutputFlag(command, report.FormatText, report.FormatJSON, report.FormatSARIF, report.FormatJUnit)
+	flags := command.Flags()
+	flags.StringArrayVar(&options.Old, "old", nil, "a file or folder of stored objects; a manifest with a twin there is judged as an update")
+	flags.StringVarP(&options.Namespace, "namespace", "n", "", `the namespace of manifests that name none (default "default")`)
+	flags.StringVar(&user.Username, "as", dryrun.DefaultUser, "the user who writes the manifests")
+	flags.StringArrayVar(&user.Groups, "as-group", nil, "a group of that user; may be repeated")
+	flags.BoolVar(&options.Explain, "explain", false, "show what each rule did, and the values behind each finding")
+
+	command.RunE = func(command *cobra.Command, paths []string) error {
+		decider, release, err := server.dialOrLoad(policies, backend)
+		if err != nil {
+			return err
+		}
+		defer release()
+		options.Paths, options.State, options.Policies = paths, *state, policies.Paths
+		options.User, options.Now, options.Stdin = dryrun.Impersonate(user), now(), command.InOrStdin()
+		checked, err := check.Run(command.Context(), decider, options)
+		if err != nil {
+			return err
+		}
+		return conclude(command, checked, *format)
+	}
+	return command
+}
+
+// conclude writes a report, and returns the error that carries its exit code.
+func conclude(command *cobra.Command, judged *report.Report, format string) error {
+	if err := judged.Write(command.OutOrStdout(), command.ErrOrStderr(), format); err != nil {
+		return err
+	}
+	return outcome(judged.Count(report.Deny) > 0, judged.Incomplete())
+}
+
+func needsPaths(what string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, paths []string) error {
+		if len(paths) == 0 {
+			return errors.New("name a file or folder of " + what)
+		}
+		return nil
+	}
+}

@@ -1,0 +1,173 @@
+package dryrun
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/gavel-policy/gavel/clients/cli/internal/secrets"
+	"github.com/gavel-policy/gavel/internal/defaults"
+	"github.com/gavel-policy/gavel/internal/kinds"
+	"github.com/gavel-policy/gavel/internal/manifest"
+	"github.com/gavel-policy/gavel/internal/suggest"
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
+)
+
+// PolicyObjects are the documents of a policy set that matter to its callers too.
+type PolicyObjects struct {
+	definitions map[schema.GroupKind][]byte
+	secrets     []string
+}
+
+// ReadPolicyObjects passes over mistakes, which loading the policies reports.
+func ReadPolicyObjects(paths []string) *PolicyObjects {
+	objects := &PolicyObjects{definitions: map[schema.GroupKind][]byte{}}
+	for document, err := range manifest.ReadPaths(paths, nil) {
+		switch {
+		case err != nil:
+		case secrets.IsSecret(document.APIVersion, document.Kind):
+			objects.secrets = append(objects.secrets, string(document.JSON))
+		case isDefinition(document):
+			if versions, err := kinds.FromCRD(document.JSON); err == nil && len(versions) > 0 {
+				objects.definitions[schema.GroupKind{Group: versions[0].Group, Kind: versions[0].Kind}] = document.JSON
+			}
+		}
+	}
+	return objects
+}
+
+// Secrets returns the Secrets that serve as params, as JSON.
+func (p *PolicyObjects) Secrets() []string { return p.secrets }
+
+// objectType is how the API server treats the objects of one kind.
+type objectType struct {
+	// resource has no Name for a kind that no file defines. The engine may still know it from a module.
+	resource kinds.Resource
+	custom   bool
+	defaults func(object map[string]any) error
+}
+
+var builtInType = &objectType{defaults: defaults.Apply}
+
+func (t *objectType) isPlaced() bool { return t.resource.Name != "" }
+
+func (t *objectType) hasStatus() bool { return slices.Contains(t.resource.Subresources, "status") }
+
+func (t *objectType) target() *gavelv1.Target {
+	if !t.isPlaced() {
+		return nil
+	}
+	apiVersion := schema.GroupVersion{Group: t.resource.Group, Version: t.resource.Version}.String()
+	return &gavelv1.Target{
+		Group: t.resource.Group, Version: t.resource.Version, Resource: t.resource.Name,
+		Kind: &gavelv1.Kind{ApiVersion: apiVersion, Kind: t.resource.Kind},
+	}
+}
+
+func (c *Cluster) typeOf(document *manifest.Document) (*objectType, error) {
+	kind := schema.FromAPIVersionAndKind(document.APIVersion, document.Kind)
+	if known := c.types[kind]; known != nil {
+		return known, nil
+	}
+	found, err := c.findType(kind)
+	if err != nil {
+		return nil, located(document, err)
+	}
+	c.types[kind] = found
+	return found, nil
+}
+
+func (c *Cluster) findType(kind schema.GroupVersionKind) (*objectType, error) {
+	if kind.Version == "" {
+		return nil, errors.New(`apiVersion must be "VERSION" or "GROUP/VERSION"`)
+	}
+	if resource, builtIn := kinds.ByKind(kind); builtIn {
+		return &objectType{resource: resource, defaults: defaults.Apply}, nil
+	}
+	definition := c.policies.definitions[kind.GroupKind()]
+	query := &gavelv1.Query{Subject: &gavelv1.Query_Schema{Schema: &gavelv1.Kind{ApiVersion: kind.GroupVersion().String(), Kind: kind.Kind}}}
+	if items := c.Lookup(context.Background(), query).GetFound().GetItems(); len(items) > 0 {
+		definition = []byte(items[0].GetJson())
+	}
+	if definition == nil {
+		return &objectType{custom: true, defaults: func(map[string]any) error { return nil }}, misspelt(kind)
+	}
+	versions, err := kinds.FromCRD(definition)
+	if err != nil {
+		return nil, err
+	}
+	version := slices.IndexFunc(versions, func(resource kinds.Resource) bool { return resource.Version == kind.Version })
+	if version < 0 {
+		return nil, fmt.Errorf("its CustomResourceDefinition has no version %q", kind.Version)
+	}
+	crd, err := defaults.NewCRD(definition)
+	if err != nil {
+		return nil, err
+	}
+	return &objectType{resource: versions[version], custom: true, defaults: crd.Apply}, nil
+}
+
+// misspelt refuses an unknown kind that cannot be a custom one. No rule would match it, so it would pass.
+func misspelt(kind schema.GroupVersionKind) error {
+	// The group of a CRD always has a dot.
+	if strings.Contains(kind.Group, ".") {
+		return nil
+	}
+	var siblings []string
+	for _, resource := range kinds.All() {
+		if resource.Kind == kind.Kind {
+			return fmt.Errorf("%s has no such kind; did you mean apiVersion %q?", kind.GroupVersion(), path.Join(resource.Group, resource.Version))
+		}
+		if resource.Group == kind.Group {
+			siblings = append(siblings, resource.Kind)
+		}
+	}
+	return fmt.Errorf("%s has no such kind%s", kind.GroupVersion(), suggest.Hint(kind.Kind, siblings))
+}
+
+// decode reads a manifest as the API server would, defaults included.
+func decode(document *manifest.Document, of *objectType) (*unstructured.Unstructured, error) {
+	object, err := decodeJSON(document.JSON, of)
+	return object, located(document, err)
+}
+
+func decodeJSON(text []byte, of *objectType) (*unstructured.Unstructured, error) {
+	object := &unstructured.Unstructured{}
+	if err := kjson.Unmarshal(text, &object.Object); err != nil {
+		return nil, err
+	}
+	return object, of.defaults(object.Object)
+}
+
+func encode(object *unstructured.Unstructured) []byte {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(object.Object) // It came from JSON.
+	return bytes.TrimSpace(text.Bytes())
+}
+
+// located names the document, and the line, that an error is about.
+func located(document *manifest.Document, err error) error {
+	if err == nil {
+		return nil
+	}
+	line := document.Line
+	if mistake, ofField := errors.AsType[*defaults.Error](err); ofField {
+		line = document.LineOf(mistake.Field)
+	}
+	subject := document.Kind
+	if document.Name != "" {
+		subject = fmt.Sprintf("%s %q", document.Kind, document.Name)
+	}
+	return &manifest.Error{File: document.File, Line: line, Message: subject + ": " + err.Error()}
+}

@@ -1,0 +1,206 @@
+package policytest
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/gavel-policy/gavel/clients/cli/internal/dryrun"
+	"github.com/gavel-policy/gavel/clients/cli/internal/junit"
+	"github.com/gavel-policy/gavel/clients/cli/internal/report"
+	"github.com/gavel-policy/gavel/clients/cli/internal/secrets"
+	"github.com/gavel-policy/gavel/clients/facts"
+	"github.com/gavel-policy/gavel/clients/gavel"
+	"github.com/gavel-policy/gavel/internal/manifest"
+	"github.com/gavel-policy/gavel/internal/review"
+	"github.com/gavel-policy/gavel/internal/strictjson"
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
+)
+
+// Runner runs test files.
+type Runner struct {
+	// Load starts an engine on policy files.
+	Load func(paths []string) (gavel.Decider, error)
+	// Policies, when set, replace those that the tests name.
+	Policies []string
+	// Now is for the cases that name no time.
+	Now time.Time
+
+	loaded map[string]*policySet
+}
+
+type policySet struct {
+	decider gavel.Decider
+	objects *dryrun.PolicyObjects
+	err     error
+}
+
+// Run runs the tests in files and folders, and passes over their other documents.
+func (r *Runner) Run(ctx context.Context, paths []string) *Results {
+	suites, mistakes := readSuites(paths)
+	results := &Results{Errors: mistakes}
+	if len(suites)+len(mistakes) == 0 {
+		results.Errors = []report.Notice{{Message: fmt.Sprintf(
+			"no tests in %s: no document has apiVersion %s and kind %s", strings.Join(paths, ", "), APIVersion, Kind)}}
+	}
+	r.loaded = map[string]*policySet{}
+	for _, s := range suites {
+		policies := r.policiesOf(s)
+		if policies.err != nil {
+			for line := range strings.Lines(policies.err.Error()) {
+				results.Errors = append(results.Errors, report.NoticeOf(s.mistake(strictjson.Mistake(specPath.Child("policies"), strings.TrimSuffix(line, "\n")))))
+			}
+			continue
+		}
+		for i := range s.Spec.Cases {
+			run := caseRun{suite: s, Case: &s.Spec.Cases[i], path: casesPath.Index(i), policies: policies}
+			results.Cases = append(results.Cases, run.result(ctx, r.Now))
+		}
+	}
+	return results
+}
+
+func (r *Runner) policiesOf(s *suite) *policySet {
+	paths := r.Policies
+	if len(paths) == 0 {
+		for _, path := range s.Spec.Policies {
+			paths = append(paths, s.resolve(path))
+		}
+	}
+	if len(paths) == 0 {
+		paths = []string{s.resolve(".")}
+	}
+	key := strings.Join(paths, "\x00")
+	if r.loaded[key] == nil {
+		decider, err := r.Load(paths)
+		r.loaded[key] = &policySet{decider, dryrun.ReadPolicyObjects(paths), err}
+	}
+	return r.loaded[key]
+}
+
+// caseRun runs one case, in a cluster of its own.
+type caseRun struct {
+	*Case
+	suite    *suite
+	path     *field.Path
+	policies *policySet
+}
+
+func (c *caseRun) result(ctx context.Context, now time.Time) junit.Case {
+	source := c.suite.source
+	result := junit.Case{Suite: c.suite.Metadata.Name, Name: c.Name, File: source.File, Line: source.LineOf(c.path.String())}
+	var err error
+	switch result.Lines, err = c.shortfalls(ctx, now); {
+	case err != nil:
+		result.Outcome, result.Lines = junit.Errored, []string{err.Error()}
+	case len(result.Lines) > 0:
+		result.Outcome = junit.Failed
+	}
+	return result
+}
+
+func (c *caseRun) shortfalls(ctx context.Context, now time.Time) ([]string, error) {
+	object, objectErr := c.object()
+	old, oldErr := c.suite.document(c.OldObject, c.path.Child("oldObject"))
+	expected, expectedErr := c.suite.document(c.Expect.Object, c.path.Child("expect", "object"))
+	judge, judgeErr := c.newJudge(ctx, now)
+	if err := cmp.Or(objectErr, oldErr, expectedErr, judgeErr); err != nil {
+		return nil, err
+	}
+	var rules []string
+	for _, interest := range judge.Description().GetInterests() {
+		rules = append(rules, interest.GetRule())
+	}
+	if unknown := c.Expect.unknownRules(rules); unknown != nil {
+		return unknown, nil
+	}
+
+	outcome, err := c.judge(ctx, judge, object, old)
+	if err != nil {
+		return nil, err
+	}
+	lines := c.Expect.compare(&outcome.Result)
+	if expected == nil {
+		return lines, nil
+	}
+	want := expected.JSON
+	if object == nil || !dryrun.IsReview(object) {
+		if want, err = judge.Defaulted(expected, old); err != nil {
+			return nil, err
+		}
+	}
+	return append(lines, compareObjects(want, outcome.Final, secrets.IsSecret(outcome.APIVersion, outcome.Kind))...), nil
+}
+
+var phases = map[string]gavelv1.Phase{PhaseMutate: gavelv1.Phase_PHASE_MUTATE, PhaseValidate: gavelv1.Phase_PHASE_VALIDATE}
+
+func (c *caseRun) judge(ctx context.Context, judge *dryrun.Judge, object, old *manifest.Document) (dryrun.Outcome, error) {
+	isReview := object != nil && dryrun.IsReview(object)
+	switch {
+	case isReview && (old != nil || c.User != nil || c.Namespace != ""):
+		return dryrun.Outcome{}, errors.New("a request is judged as it stands: its case can have no oldObject, user or namespace")
+	case isReview:
+		return judge.Review(ctx, object, phases[c.Phase])
+	case c.Phase != "":
+		return dryrun.Outcome{}, errors.New("phase is only for a request or an AdmissionReview")
+	default:
+		return judge.Write(ctx, object, old)
+	}
+}
+
+// object returns the case's object, or its request as an AdmissionReview.
+func (c *caseRun) object() (*manifest.Document, error) {
+	if c.Request == nil {
+		return c.suite.document(c.Object, c.path.Child("object"))
+	}
+	text, err := json.Marshal(admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: review.V1, Kind: review.Kind}, Request: c.Request})
+	if err != nil {
+		return nil, err
+	}
+	return c.suite.document(&Objects{Inline: text}, c.path.Child("request"))
+}
+
+func (c *caseRun) newJudge(ctx context.Context, now time.Time) (*dryrun.Judge, error) {
+	shared := c.suite.Spec.Setting
+	var state *facts.Files
+	if shared.State != nil || c.State != nil {
+		state = facts.NewFiles()
+		if err := cmp.Or(c.addState(state, shared.State, specPath), c.addState(state, c.State, c.path)); err != nil {
+			return nil, err
+		}
+	}
+	var recorded []*gavelv1.Fact
+	for _, fact := range c.Facts {
+		recorded = append(recorded, fact.Recorded)
+	}
+	return dryrun.NewJudge(ctx, c.policies.decider, dryrun.NewCluster(c.policies.objects, state, recorded...), dryrun.Options{
+		Namespace: cmp.Or(c.Namespace, shared.Namespace),
+		User:      dryrun.Impersonate(*cmp.Or(c.User, shared.User, &authenticationv1.UserInfo{})),
+		Now:       cmp.Or(c.Now, shared.Now, &Time{now}).Time,
+	})
+}
+
+func (c *caseRun) addState(state *facts.Files, entries []Objects, parent *field.Path) error {
+	for i := range entries {
+		at := parent.Child("state").Index(i)
+		documents, err := c.suite.documents(&entries[i], at)
+		if err != nil {
+			return err
+		}
+		for _, document := range documents {
+			if err := state.Add(document.JSON); err != nil {
+				return c.suite.mistake(strictjson.Mistake(at, err.Error()))
+			}
+		}
+	}
+	return nil
+}
