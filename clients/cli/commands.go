@@ -49,5 +49,10 @@ type Problem struct {
 // An error from one of them may have an ExitCode() int method; its text is then empty if the
 // command's output has said it all. Any other error means exit code 2.
 func Commands(backend Backend) []*cobra.Command {
-	return []*cobra.Command{}
+	return []*cobra.Command{
+		newCheckCommand(backend),
+		newTestCommand(backend),
+		newLintCommand(backend),
+		newAuditCommand(backend),
+	}
 }

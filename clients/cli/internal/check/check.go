@@ -32,8 +32,8 @@ type Options struct {
 // Run judges every document that it can, and lists the others in the report's errors.
 // It returns an error only when nothing can be judged.
 func Run(ctx context.Context, decider gavel.Decider, options Options) (*report.Report, error) {
-	if slices.Contains(options.Paths, "-") && slices.Contains(options.Old, "-") {
-		return nil, errors.New("standard input cannot hold both the old and the new objects")
+	if all := slices.Concat(options.Paths, options.Old, options.State); slices.Contains(all[slices.Index(all, "-")+1:], "-") {
+		return nil, errors.New("standard input can be read only once")
 	}
 	var state *facts.Files
 	if len(options.State) > 0 {

@@ -128,11 +128,6 @@ func (j *Judge) begin(document *manifest.Document, result report.Result) *run {
 
 func (r *run) decide(ctx context.Context, admission *gavelv1.Admission, phase gavelv1.Phase) (*gavelv1.Decision, error) {
 	j := r.judge
-	if !isNamespace(r.result.APIVersion, r.result.Kind) {
-		if err := j.cluster.ensureNamespace(cmp.Or(admission.GetNamespace(), r.result.Namespace, defaultNamespace)); err != nil {
-			return nil, located(r.document, err)
-		}
-	}
 	request := &gavelv1.DecideRequest{Admission: admission, Phase: phase, Now: timestamppb.New(j.options.Now), Explain: j.options.Explain}
 	decided, err := j.client.Decide(ctx, request)
 	if err == nil && phase != gavelv1.Phase_PHASE_MUTATE {

@@ -2,7 +2,6 @@ package dryrun
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -95,7 +94,7 @@ func (c *Cluster) findType(kind schema.GroupVersionKind) (*objectType, error) {
 	}
 	definition := c.policies.definitions[kind.GroupKind()]
 	query := &gavelv1.Query{Subject: &gavelv1.Query_Schema{Schema: &gavelv1.Kind{ApiVersion: kind.GroupVersion().String(), Kind: kind.Kind}}}
-	if items := c.Lookup(context.Background(), query).GetFound().GetItems(); len(items) > 0 {
+	if items := c.Peek(query).GetFound().GetItems(); len(items) > 0 {
 		definition = []byte(items[0].GetJson())
 	}
 	if definition == nil {

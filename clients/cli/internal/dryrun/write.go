@@ -14,8 +14,6 @@ import (
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
-const defaultNamespace = metav1.NamespaceDefault
-
 // Identity is what makes two manifests the same object in a cluster.
 type Identity struct {
 	Kind            schema.GroupKind
@@ -35,7 +33,7 @@ func (j *Judge) namespaceOf(document *manifest.Document, of *objectType) string 
 	if of.isPlaced() && !of.resource.Namespaced {
 		return ""
 	}
-	return cmp.Or(document.Namespace, j.options.Namespace, defaultNamespace)
+	return cmp.Or(document.Namespace, j.options.Namespace, metav1.NamespaceDefault)
 }
 
 // receive returns a manifest as the API server has it before admission.

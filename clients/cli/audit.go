@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gavel-policy/gavel/clients/cli/internal/audit"
+	"github.com/gavel-policy/gavel/clients/cli/internal/report"
+	"github.com/gavel-policy/gavel/clients/cli/internal/terminal"
+)
+
+func newAuditCommand(backend Backend) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "audit -p POLICIES",
+		Short: "Judge what already exists in a cluster",
+		Long: `Judge each object in a cluster that a rule matches, as if it were being created. Nothing is written to the cluster.
+
+The exit code is 0 if nothing would be denied, 1 if something would, and 2 if anything could not be judged.`,
+		Example: `  gavel audit -p policies
+  gavel audit -p policies --context staging -n shop -o html > audit.html
+  gavel audit -p policies -o json > known.json; gavel audit -p policies --baseline known.json`,
+		Args: cobra.NoArgs,
+	}
+	options := audit.Options{Facts: backend.ClusterFacts}
+	policies, cluster, now := addPolicyFlags(command), addKubeconfigFlags(command), addNowFlag(command)
+	format := addOutputFlag(command,
+		report.FormatText, report.FormatJSON, report.FormatSARIF, report.FormatJUnit, report.FormatPolicyReport, report.FormatHTML)
+	flags := command.Flags()
+	command.Flag("namespace").Usage = "audit only this namespace"
+	everywhere := flags.BoolP("all-namespaces", "A", false, "audit all namespaces and the cluster-scoped objects, as is the default without -n")
+	flags.StringVarP(&options.LabelSelector, "selector", "l", "", "audit only the objects with these labels")
+	flags.IntVar(&options.PageSize, "chunk-size", 500, "how many objects to list at a time")
+	baselineFile := flags.String("baseline", "", "leave out the findings in this earlier output of -o json")
+
+	command.RunE = func(command *cobra.Command, _ []string) (err error) {
+		if options.PageSize <= 0 {
+			return errors.New("--chunk-size must be positive")
+		}
+		if *baselineFile != "" {
+			if options.Baseline, err = audit.ReadBaseline(*baselineFile); err != nil {
+				return err
+			}
+		}
+		decider, err := policies.load(backend)
+		if err != nil {
+			return err
+		}
+		if options.Config, err = cluster.restConfig(); err != nil {
+			return err
+		}
+		if !*everywhere {
+			options.Namespace = cluster.namespace()
+		}
+		if terminal.Is(command.ErrOrStderr()) {
+			options.Progress = command.ErrOrStderr()
+		}
+		options.Policies, options.Now = policies.Paths, now()
+		audited, err := audit.Run(command.Context(), decider, options)
+		if err != nil {
+			return err
+		}
+		return conclude(command, audited, *format)
+	}
+	return command
+}

@@ -1,0 +1,194 @@
+// Package audit judges the objects that a cluster already holds.
+package audit
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"runtime"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
+
+	"github.com/gavel-policy/gavel/clients/cli/internal/dryrun"
+	"github.com/gavel-policy/gavel/clients/cli/internal/report"
+	"github.com/gavel-policy/gavel/clients/facts"
+	"github.com/gavel-policy/gavel/clients/gavel"
+	"github.com/gavel-policy/gavel/internal/plaintext"
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
+)
+
+// Options say which cluster to audit, and how much of it.
+type Options struct {
+	Config *rest.Config
+	// Facts makes the source that answers the rules' reads.
+	Facts func(context.Context, *rest.Config, []*gavelv1.Read) (facts.Source, error)
+	// Policies are the files that the decider was loaded from.
+	Policies []string
+	// Namespace, when empty, means all of them and the cluster-scoped objects.
+	Namespace     string
+	LabelSelector string
+	PageSize      int
+	Now           time.Time
+	Baseline      *Baseline
+	// Progress, when set, is a terminal.
+	Progress io.Writer
+}
+
+type auditor struct {
+	Options
+	api      rest.Interface
+	client   *gavel.Client
+	served   *servedResources
+	params   []string
+	subjects subjects
+	parents  map[schema.GroupKind]map[objectName]*owner
+	report   *report.Report
+	judged   int
+}
+
+// Run audits every resource that it can list, and names the others in the report's errors.
+func Run(ctx context.Context, decider gavel.Decider, options Options) (*report.Report, error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	description, err := decider.Describe(ctx, &gavelv1.DescribeRequest{})
+	if err != nil {
+		return nil, err
+	}
+	a := &auditor{
+		Options: options, params: dryrun.ReadPolicyObjects(options.Policies).Secrets(),
+		subjects: subjects{}, parents: map[schema.GroupKind]map[objectName]*owner{},
+		report: &report.Report{Command: "gavel audit", Revision: description.GetRevision(), Cluster: options.Config.Host, Time: options.Now},
+	}
+	if err := a.connect(ctx, decider, description); err != nil {
+		return nil, err
+	}
+	interests, unaudited := auditable(description.GetInterests())
+	if len(unaudited) > 0 {
+		a.warn("these rules are not audited, as they validate no CREATE: %s", strings.Join(unaudited, ", "))
+	}
+	for _, failure := range a.served.failuresFor(interests) {
+		a.fail("%s", failure)
+	}
+	for _, listed := range a.served.matching(interests, a.Namespace != "") {
+		if err := a.auditResource(ctx, listed); err != nil {
+			a.fail("cannot list %s: %v", listed, err)
+		}
+	}
+	a.showProgress("")
+	if a.judged+len(a.report.Errors) == 0 {
+		a.fail("no objects: nothing there is of a resource that the rules validate")
+	}
+	a.report.Results = a.subjects.results()
+	if a.Baseline != nil {
+		a.Baseline.subtractFrom(a.report)
+	}
+	return a.report, nil
+}
+
+func (a *auditor) connect(ctx context.Context, decider gavel.Decider, description *gavelv1.DescribeResponse) error {
+	config := rest.CopyConfig(a.Config)
+	// Deprecation warnings would be about the audit's own requests.
+	config.WarningHandler = rest.NoWarnings{}
+	client, err := discovery.NewDiscoveryClientForConfig(config)
+	if err != nil {
+		return err
+	}
+	if a.served, err = discover(client); err != nil {
+		return fmt.Errorf("cannot read the cluster at %s: %w", config.Host, err)
+	}
+	if a.api, err = newLister(config); err != nil {
+		return err
+	}
+	source, err := newSource(description.GetReads(), func(reads []*gavelv1.Read) (facts.Source, error) { return a.Facts(ctx, config, reads) })
+	if err != nil {
+		return err
+	}
+	a.client = gavel.NewClient(decider, source)
+	_, err = a.client.Describe(ctx)
+	return err
+}
+
+func (a *auditor) fail(format string, args ...any) {
+	a.report.Errors = append(a.report.Errors, report.Notice{Message: fmt.Sprintf(format, args...)})
+}
+
+func (a *auditor) warn(format string, args ...any) {
+	a.report.Warnings = append(a.report.Warnings, report.Notice{Message: fmt.Sprintf(format, args...)})
+}
+
+// showProgress writes over the line that it wrote last.
+func (a *auditor) showProgress(line string) {
+	if a.Progress != nil {
+		_, _ = fmt.Fprint(a.Progress, "\r\x1b[K", plaintext.Line(line)) // Progress is not worth failing for.
+	}
+}
+
+func (a *auditor) auditResource(ctx context.Context, listed resource) error {
+	progress := func() { a.showProgress(fmt.Sprintf("%s judged; listing %s", report.Plural(a.judged, "object"), listed)) }
+	progress()
+	for page, err := range a.pages(ctx, listed, listOptions{labelSelector: a.LabelSelector}) {
+		if err != nil {
+			return err
+		}
+		results, errs := make([]report.Result, len(page)), make([]error, len(page))
+		var judging errgroup.Group
+		judging.SetLimit(runtime.GOMAXPROCS(0))
+		for i, item := range page {
+			if !item.isHistory(listed) {
+				judging.Go(func() error {
+					results[i], errs[i] = a.judge(ctx, listed, item)
+					return nil
+				})
+			}
+		}
+		_ = judging.Wait() // Each object has an error of its own.
+		for i, item := range page {
+			switch {
+			case errs[i] != nil:
+				a.fail("%s: %s", results[i].Title(), status.Convert(errs[i]).Message())
+			case !item.isHistory(listed):
+				a.judged++
+				a.subjects.add(&results[i], a.controllerOf(ctx, listed, item))
+			}
+		}
+		progress()
+	}
+	return nil
+}
+
+var auditUser = dryrun.Impersonate(authenticationv1.UserInfo{})
+
+func (a *auditor) judge(ctx context.Context, listed resource, item *item) (report.Result, error) {
+	name := item.Metadata
+	result := report.Result{
+		Source: listed.path(name.Namespace, name.Name), APIVersion: listed.apiVersion(), Kind: listed.Kind,
+		Namespace: name.Namespace, Name: name.Name, UID: name.UID,
+	}
+	admission := &gavelv1.Admission{
+		Operation: gavelv1.Operation_OPERATION_CREATE, Namespace: name.Namespace, Name: name.Name, User: auditUser,
+		Target: &gavelv1.Target{
+			Group: listed.Group, Version: listed.Version, Resource: listed.Name,
+			Kind: &gavelv1.Kind{ApiVersion: listed.apiVersion(), Kind: listed.Kind},
+		},
+		Object:  gavelv1.JSONObject(item.withType(listed)),
+		Options: gavelv1.JSONObject(`{"apiVersion":"meta.k8s.io/v1","kind":"CreateOptions"}`),
+	}
+	if listed.Group == "" && listed.Name == "namespaces" {
+		admission.Namespace = name.Name
+	}
+	decided, err := a.client.Decide(ctx, &gavelv1.DecideRequest{Admission: admission, Phase: gavelv1.Phase_PHASE_VALIDATE, Now: timestamppb.New(a.Now)})
+	if err != nil {
+		return result, err
+	}
+	result.Findings = report.FindingsOf(decided.Decision)
+	result.HideSecrets(admission, decided.Facts, a.params)
+	return result, nil
+}
