@@ -132,7 +132,9 @@ func (a *auditor) showProgress(line string) {
 }
 
 func (a *auditor) auditResource(ctx context.Context, listed resource) error {
-	progress := func() { a.showProgress(fmt.Sprintf("%s judged; listing %s", report.Plural(a.judged, "object"), listed)) }
+	progress := func() {
+		a.showProgress(fmt.Sprintf("%s judged; listing %s", report.Plural(a.judged, "object"), listed))
+	}
 	progress()
 	for page, err := range a.pages(ctx, listed, listOptions{labelSelector: a.LabelSelector}) {
 		if err != nil {

@@ -46,15 +46,19 @@ func ReadBaseline(path string) (*Baseline, error) {
 	return baseline, nil
 }
 
-// subtractFrom leaves only new findings. That something could not be judged is never old news.
+// subtractFrom leaves only new findings, and no result for an object whose findings are all known.
+// That something could not be judged is never old news.
 func (b *Baseline) subtractFrom(audited *report.Report) {
-	for i := range audited.Results {
-		result := &audited.Results[i]
+	var kept []report.Result
+	for _, result := range audited.Results {
 		before := len(result.Findings)
 		result.Findings = slices.DeleteFunc(result.Findings, func(finding report.Finding) bool {
-			return !finding.Unknown && b.known[baselineKey{subjectOf(result), keyOf(&finding, result.Name)}]
+			return !finding.Unknown && b.known[baselineKey{subjectOf(&result), keyOf(&finding, result.Name)}]
 		})
 		audited.InBaseline += before - len(result.Findings)
-		result.Verdict = verdictOf(result.Findings)
+		if result.Verdict = verdictOf(result.Findings); before == 0 || len(result.Findings) > 0 {
+			kept = append(kept, result)
+		}
 	}
+	audited.Results = kept
 }

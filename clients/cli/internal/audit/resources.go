@@ -22,7 +22,9 @@ func (r resource) apiVersion() string { return path.Join(r.Group, r.Version) }
 
 func (r resource) groupKind() schema.GroupKind { return schema.GroupKind{Group: r.Group, Kind: r.Kind} }
 
-func (r resource) String() string { return schema.GroupResource{Group: r.Group, Resource: r.Name}.String() }
+func (r resource) String() string {
+	return schema.GroupResource{Group: r.Group, Resource: r.Name}.String()
+}
 
 // path is an object's address in the API or, with no name, a list's.
 func (r resource) path(namespace, name string) string {
@@ -95,7 +97,9 @@ func auditable(interests []*gavelv1.Interest) (scopes []*gavelv1.ResourceRule, u
 func (s *servedResources) matching(scopes []*gavelv1.ResourceRule, namespacedOnly bool) (listed []resource) {
 	// A scope that takes any version can share the one that another needs.
 	scopes = slices.Clone(scopes)
-	slices.SortStableFunc(scopes, func(a, b *gavelv1.ResourceRule) int { return slices.Index(a.GetVersions(), "*") - slices.Index(b.GetVersions(), "*") })
+	slices.SortStableFunc(scopes, func(a, b *gavelv1.ResourceRule) int {
+		return slices.Index(a.GetVersions(), "*") - slices.Index(b.GetVersions(), "*")
+	})
 	for _, versions := range s.versions {
 		if namespacedOnly && !versions[0].Namespaced {
 			continue

@@ -15,7 +15,7 @@ import (
 
 // Cluster is what the user's files say of a cluster. It is a facts.Cache.
 type Cluster struct {
-	objects *facts.Files
+	objects  *facts.Files
 	recorded []*gavelv1.Fact
 	policies *PolicyObjects
 	types    map[schema.GroupVersionKind]*objectType
