@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/gavel-policy/gavel/internal/plaintext"
 	"github.com/gavel-policy/gavel/rules"
 )
 
@@ -31,6 +33,7 @@ func newRoot(modules []rules.Module) *cobra.Command {
 		return fmt.Errorf("%w; see '%s --help'", err, command.CommandPath())
 	})
 	root.AddCommand(serveCommand(modules), versionCommand())
+	root.AddCommand(cliCommands(modules)...)
 	return root
 }
 
@@ -44,8 +47,9 @@ func execute(root *cobra.Command) int {
 	if err == nil {
 		return 0
 	}
-	if err.Error() != "" {
-		root.PrintErrln(err)
+	for line := range strings.Lines(err.Error()) {
+		// Cobra indents its suggestions with a tab.
+		root.PrintErrln(plaintext.Line(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  ")))
 	}
 	if coded, found := errors.AsType[exitCoder](err); found {
 		return coded.ExitCode()

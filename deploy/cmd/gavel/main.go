@@ -3,8 +3,15 @@ package main
 
 import (
 	"github.com/gavel-policy/gavel/deploy/command"
+	"github.com/gavel-policy/gavel/rules/podsecurity"
+	"github.com/gavel-policy/gavel/rules/tidbpartition"
+	"github.com/gavel-policy/gavel/rules/volumesnapshot"
 )
 
 func main() {
-	command.Main()
+	command.Main(
+		podsecurity.New(),
+		tidbpartition.New(),
+		volumesnapshot.New(),
+	)
 }
