@@ -101,6 +101,12 @@ func (c *CRD) Apply(object map[string]any) error {
 	return nil
 }
 
+// SetDefaults only sets the schema's defaults, as the API server does after a mutating policy has run.
+func (c *CRD) SetDefaults(object map[string]any) {
+	apiVersion, _ := object["apiVersion"].(string)
+	defaulting.Default(object, c.versions[apiVersion].schema)
+}
+
 func memberSchema(parent *schema.Structural, key string) *schema.Structural {
 	if property, ok := parent.Properties[key]; ok {
 		return &property

@@ -1,0 +1,79 @@
+// Package admissionpolicy turns Kubernetes' ValidatingAdmissionPolicy and MutatingAdmissionPolicy,
+// with their bindings, into rules that mean what they mean in an API server.
+package admissionpolicy
+
+import (
+	"context"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/gavel-policy/gavel/internal/strictjson"
+	"github.com/gavel-policy/gavel/rules"
+	"github.com/gavel-policy/gavel/rules/internal/celenv"
+)
+
+// Binding is a policy as one of its bindings applies it.
+type Binding struct {
+	// Policy is the name by which findings and exceptions go.
+	Policy string
+	// Name is empty for a guard, which fails the requests that the policy matches while its paramKind
+	// is unknown, whether or not a binding matches them.
+	Name string
+	// Rule has the policy's matchConstraints as its Match.
+	Rule *rules.Rule
+	// Match is the binding's matchResources. A request must satisfy both.
+	Match registrationv1.MatchResources
+	// Actions apply to the rule's findings, failed ones included. An error from the rule denies whatever they are.
+	Actions []registrationv1.ValidationAction
+	// FailurePolicy, when Ignore, excuses failed findings and errors.
+	FailurePolicy registrationv1.FailurePolicyType
+}
+
+// Problem is a mistake in one of the documents given.
+type Problem struct {
+	// Document is an index into the documents.
+	Document int
+	Err      *field.Error
+}
+
+// Compile makes rules of documents of the group admissionregistration.k8s.io, in the order of their
+// policies' names and then their own. It refuses what an API server refuses, and then returns no bindings.
+func Compile(documents []*rules.Object, environment rules.Environment) ([]Binding, []Problem) {
+	set := load(documents, environment)
+	if len(set.problems) > 0 {
+		return nil, set.problems
+	}
+	return set.bind(), nil
+}
+
+// Conditions are compiled match conditions.
+type Conditions struct {
+	// Reads declares the queries that Match may ask.
+	Reads []rules.Read
+	// Match names the first false condition, or gives "" if all hold.
+	Match func(context.Context, *rules.Request) (falseCondition string, err error)
+}
+
+// CompileConditions compiles match conditions that stand outside a policy, and so have no params.
+func CompileConditions(sources []registrationv1.MatchCondition, path *field.Path, environment rules.Environment) (Conditions, field.ErrorList) {
+	language, err := celenv.New(environment.CEL.KubernetesVersion)
+	if err != nil {
+		return Conditions{}, field.ErrorList{strictjson.Mistake(path, err.Error())}
+	}
+	compiler := language.Compiler()
+	conditions := compiler.Conditions(sources, path, false)
+	if len(compiler.Errs) > 0 {
+		return Conditions{}, compiler.Errs
+	}
+	match := func(ctx context.Context, request *rules.Request) (falseCondition string, err error) {
+		accessErr := celenv.WithAccess(request, func(access *celenv.Access) {
+			falseCondition, err = conditions.Match(ctx, celenv.Input{Request: request, Access: access})
+		})
+		if accessErr != nil {
+			return "", accessErr
+		}
+		return falseCondition, err
+	}
+	return Conditions{Reads: compiler.Uses().Reads(), Match: match}, nil
+}

@@ -1,0 +1,82 @@
+package admissionpolicy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/gavel-policy/gavel/internal/strictjson"
+	"github.com/gavel-policy/gavel/internal/suggest"
+	"github.com/gavel-policy/gavel/rules"
+)
+
+// Lint finds likely mistakes that an API server would accept, in the order of the documents.
+// It does not repeat what Compile refuses.
+func Lint(documents []*rules.Object, environment rules.Environment) []Problem {
+	set := load(documents, environment)
+	var warnings []Problem
+	for _, p := range set.policies {
+		warnings = append(warnings, set.lintPolicy(p)...)
+	}
+	for policy, bindings := range set.bindings {
+		if set.declared[policy] || policy.name == "" {
+			continue
+		}
+		message := fmt.Sprintf("there is no %s %q, so this binding does nothing%s", policy.kind, policy.name, suggest.Hint(policy.name, set.namesOf(policy.kind)))
+		for _, b := range bindings {
+			warnings = append(warnings, warning(b.document, specPath.Child("policyName"), message))
+		}
+	}
+	slices.SortStableFunc(warnings, func(a, b Problem) int { return cmp.Compare(a.Document, b.Document) })
+	return warnings
+}
+
+func warning(document int, path *field.Path, message string) Problem {
+	return Problem{document, strictjson.Mistake(path, message)}
+}
+
+func (s *policySet) namesOf(kind string) (names []string) {
+	for key := range s.declared {
+		if key.kind == kind {
+			names = append(names, key.name)
+		}
+	}
+	return names
+}
+
+func (s *policySet) lintPolicy(p *policy) (warnings []Problem) {
+	for _, err := range p.compiler.TypeCheck(s.schemas, p.match, p.paramKind) {
+		warnings = append(warnings, Problem{p.document, err})
+	}
+	bindings := s.bindings[p.objectKey]
+	if len(bindings) == 0 {
+		warnings = append(warnings, warning(p.document, field.NewPath("metadata", "name"), "no binding names this policy, so it does nothing"))
+	}
+	for _, b := range bindings {
+		if b.paramRef != nil && !p.hasParams() {
+			warnings = append(warnings, warning(b.document, specPath.Child("paramRef"), "the policy has no paramKind, so this is ignored"))
+		}
+	}
+	if p.validating != nil {
+		warnings = append(warnings, s.lintEscapes(p, bindings)...)
+	}
+	return warnings
+}
+
+// lintEscapes blames a binding only for what the policy itself would have matched.
+func (s *policySet) lintEscapes(p *policy, bindings []*binding) (warnings []Problem) {
+	own := p.compiler.Escapes(s.schemas, p.match)
+	for _, escape := range own {
+		warnings = append(warnings, warning(p.document, specPath.Child("matchConstraints", "resourceRules"), escape))
+	}
+	for _, b := range bindings {
+		for _, escape := range p.compiler.Escapes(s.schemas, p.match, b.match) {
+			if !slices.Contains(own, escape) {
+				warnings = append(warnings, warning(b.document, specPath.Child("matchResources"), escape))
+			}
+		}
+	}
+	return warnings
+}

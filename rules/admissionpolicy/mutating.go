@@ -1,0 +1,132 @@
+package admissionpolicy
+
+import (
+	"context"
+	"errors"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/gavel-policy/gavel/rules"
+	"github.com/gavel-policy/gavel/rules/internal/celenv"
+)
+
+// mutatingPolicy is a compiled MutatingAdmissionPolicy.
+type mutatingPolicy struct {
+	*policy
+	mutations []celenv.Mutation
+	reinvoke  bool
+	schemas   *celenv.Schemas
+	// reads declares the schemas that the mutations need.
+	reads []rules.Read
+}
+
+func (s *policySet) addMutatingPolicy(document int, source *registrationv1.MutatingAdmissionPolicy) field.ErrorList {
+	spec := &source.Spec
+	p := &mutatingPolicy{
+		policy: s.newPolicy(document, mutatingKind, &source.ObjectMeta,
+			commonSpec{spec.ParamKind, spec.MatchConstraints, spec.FailurePolicy, spec.MatchConditions, spec.Variables}),
+		reinvoke: spec.ReinvocationPolicy == registrationv1.IfNeededReinvocationPolicy,
+		schemas:  s.schemas,
+	}
+	p.mutating = p
+	p.refuse(oneOf(specPath.Child("reinvocationPolicy"), spec.ReinvocationPolicy,
+		registrationv1.IfNeededReinvocationPolicy, registrationv1.NeverReinvocationPolicy)...)
+	if len(spec.Mutations) == 0 {
+		p.refuse(field.Required(specPath.Child("mutations"), "must contain at least one item"))
+	}
+	for i, mutation := range spec.Mutations {
+		p.mutations = append(p.mutations, p.compiler.Mutation(mutation, specPath.Child("mutations").Index(i), p.declarations()))
+	}
+	p.reads = s.schemas.Reads(p.match, p.mutations)
+	return s.keep(p.policy)
+}
+
+func skipsMutation(request *rules.Request) string {
+	switch {
+	case isExempt(request):
+		return exemptReason
+	case request.Operation == admissionv1.Delete:
+		return "a mutating policy never sees a DELETE"
+	default:
+		return ""
+	}
+}
+
+// misconfigured reports trouble with params, if there is any.
+func misconfigured(err error) rules.Result {
+	if err == nil {
+		return rules.Result{}
+	}
+	finding := failure(err)
+	finding.Reason = metav1.StatusReasonForbidden
+	return rules.Result{Findings: []rules.Finding{finding}}
+}
+
+// mutate runs the policy once for each of a binding's params, each time on the last one's output.
+func (p *mutatingPolicy) mutate(ctx context.Context, request *rules.Request, source *paramSource, object *unstructured.Unstructured) (rules.Result, error) {
+	if skipped := skipsMutation(request); skipped != "" {
+		return rules.Result{Skipped: skipped}, nil
+	}
+	params, err := source.find(request)
+	if err != nil {
+		return misconfigured(err), nil
+	}
+	input, err := p.input(request)
+	if err != nil {
+		return rules.Result{}, err
+	}
+	var run mutationRun
+	err = celenv.WithAccess(request, func(access *celenv.Access) {
+		run = mutationRun{input: input, Result: rules.Result{Skipped: noParamsReason}}
+		run.input.Access = access
+		for _, run.input.Params = range params {
+			run.invoke(ctx, p)
+		}
+	})
+	if err := errors.Join(err, ctx.Err()); err != nil {
+		return rules.Result{}, err
+	}
+	if mutated := run.input.Request.Object; mutated != request.Object {
+		object.Object = mutated.Unstructured().Object
+	}
+	return run.Result, nil
+}
+
+// mutationRun is one binding's progress. Its input has the object as mutated so far.
+type mutationRun struct {
+	rules.Result
+	input celenv.Input
+}
+
+func (r *mutationRun) invoke(ctx context.Context, p *mutatingPolicy) {
+	falseCondition, err := p.conditions.Match(ctx, r.input)
+	if err != nil {
+		r.Findings = append(r.Findings, failure(err))
+		return
+	}
+	if falseCondition != "" {
+		if r.Skipped != "" {
+			r.Skipped = conditionIsFalse(falseCondition)
+		}
+		return
+	}
+	r.Skipped = ""
+	for _, mutation := range p.mutations {
+		mutated, err := mutation.Apply(ctx, r.input, p.schemas)
+		if status, isStatus := errors.AsType[*apierrors.StatusError](err); isStatus {
+			// An API server refuses a patch that leaves no valid object, whatever the failure policy.
+			r.Findings = append(r.Findings, rules.Finding{Code: codeError, Message: status.Error(), Reason: status.ErrStatus.Reason})
+			return
+		}
+		if err != nil {
+			r.Findings = append(r.Findings, failure(err))
+		} else if mutated != r.input.Request.Object {
+			r.input.Request = r.input.Request.WithObject(mutated)
+		}
+	}
+}

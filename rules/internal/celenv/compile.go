@@ -1,0 +1,210 @@
+package celenv
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/types"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	plugincel "k8s.io/apiserver/pkg/admission/plugin/cel"
+	celconfig "k8s.io/apiserver/pkg/apis/cel"
+
+	"github.com/gavel-policy/gavel/internal/strictjson"
+	"github.com/gavel-policy/gavel/rules"
+)
+
+// Expression is a checked expression. It is immutable, and policies that have the same one share it.
+type Expression struct {
+	Source string
+	AST    *cel.Ast
+	// program is planned on first use: it outweighs the AST, and a faster evaluator may never need it.
+	program func() (cel.Program, error)
+}
+
+// Mentions reports whether the expression itself refers to a name, such as "params".
+func (e *Expression) Mentions(name string) bool {
+	for _, reference := range e.AST.NativeRep().ReferenceMap() {
+		if root, _, _ := strings.Cut(reference.Name, "."); root == name {
+			return true
+		}
+	}
+	return false
+}
+
+// Named is a variable or a match condition.
+type Named struct {
+	Name string
+	*Expression
+}
+
+type expressionKey struct {
+	source, declarations string
+	variables            [sha256.Size]byte
+}
+
+// Compiler compiles the expressions of one policy or rule, and collects its mistakes.
+type Compiler struct {
+	// Errs lists the mistakes so far. While there is one, nothing that the compiler returned may be run.
+	Errs field.ErrorList
+
+	environment *Environment
+	variables   map[string]*cel.Type
+	// signature is a digest of the variables' names and types.
+	signature [sha256.Size]byte
+	placed    []placedExpression
+}
+
+type placedExpression struct {
+	Named
+	path         *field.Path
+	condition    bool
+	declarations Declarations
+}
+
+// Compiler starts on a policy.
+func (e *Environment) Compiler() *Compiler {
+	return &Compiler{environment: e, variables: map[string]*cel.Type{}}
+}
+
+// Compile checks an expression, which must have one of the result types if any is given.
+// It returns nil after a mistake.
+func (c *Compiler) Compile(source string, path *field.Path, declarations Declarations, results ...*cel.Type) *Expression {
+	if strings.TrimSpace(source) == "" {
+		c.Errs = append(c.Errs, field.Required(path, "the expression is empty"))
+		return nil
+	}
+	expression, err := c.check(source, declarations)
+	if err == nil {
+		err = checkResult(expression.AST.OutputType(), results)
+	}
+	if err != nil {
+		c.Errs = append(c.Errs, strictjson.Mistake(path, err.Error()))
+		return nil
+	}
+	c.placed = append(c.placed, placedExpression{Named: Named{Expression: expression}, path: path, declarations: declarations})
+	return expression
+}
+
+func (c *Compiler) check(source string, declarations Declarations) (*Expression, error) {
+	key := expressionKey{source, declarations.key(), c.signature}
+	if known := c.environment.compiled[key]; known != nil {
+		return known, nil
+	}
+	checker, err := c.environment.checker(declarations, len(c.variables) > 0)
+	if err != nil {
+		return nil, err
+	}
+	c.environment.variables = c.variables
+	checked, issues := checker.Compile(source)
+	if issues.Err() != nil {
+		return nil, errors.New("compilation failed: " + issues.String())
+	}
+	library := c.environment.Library()
+	plan := func() (cel.Program, error) {
+		return library.Program(checked, cel.InterruptCheckFrequency(celconfig.CheckFrequency))
+	}
+	// Only planning finds some mistakes, such as a bad pattern given to find().
+	if _, err := plan(); err != nil {
+		return nil, fmt.Errorf("program instantiation failed: %w", err)
+	}
+	expression := &Expression{Source: source, AST: checked, program: sync.OnceValues(plan)}
+	c.environment.compiled[key] = expression
+	return expression, nil
+}
+
+func checkResult(got *cel.Type, wanted []*cel.Type) error {
+	switch {
+	case len(wanted) == 0 || slices.ContainsFunc(wanted, got.IsExactType):
+		return nil
+	case len(wanted) == 1:
+		return fmt.Errorf("must evaluate to %v but got %v", wanted[0], got)
+	default:
+		return fmt.Errorf("must evaluate to one of %v but got %v", wanted, got)
+	}
+}
+
+var (
+	identifier    = regexp.MustCompile(`^[_a-zA-Z][_a-zA-Z0-9]*$`)
+	reservedWords = strings.Fields("true false null in as break const continue else for function if import let loop package namespace return var void while")
+)
+
+// Variables compiles variables in order. Each is visible to all that is compiled after it.
+func (c *Compiler) Variables(sources []registrationv1.Variable, path *field.Path, declarations Declarations) []Named {
+	variables := make([]Named, len(sources))
+	for i, source := range sources {
+		namePath := path.Index(i).Child("name")
+		switch {
+		case strings.TrimSpace(source.Name) == "":
+			c.Errs = append(c.Errs, field.Required(namePath, ""))
+		case !identifier.MatchString(source.Name) || slices.Contains(reservedWords, source.Name):
+			c.Errs = append(c.Errs, field.Invalid(namePath, source.Name, "must be a valid CEL identifier"))
+		case c.variables[source.Name] != nil:
+			c.Errs = append(c.Errs, field.Duplicate(namePath, source.Name))
+		}
+		expression := c.Compile(source.Expression, path.Index(i).Child("expression"), declarations)
+		declared := cel.DynType
+		if expression != nil {
+			declared = variableType(expression.AST.OutputType())
+			c.placed[len(c.placed)-1].Name = source.Name
+		}
+		c.variables[source.Name] = declared
+		c.signature = sha256.Sum256(fmt.Appendf(nil, "%x %s %s", c.signature, source.Name, declared))
+		variables[i] = Named{source.Name, expression}
+	}
+	return variables
+}
+
+// variableType forgets what Kubernetes forgets of a variable's type: all but scalars, lists and maps.
+func variableType(checked *cel.Type) *cel.Type {
+	switch checked.Kind() {
+	case types.ListKind:
+		return cel.ListType(variableType(checked.Parameters()[0]))
+	case types.MapKind:
+		return cel.MapType(variableType(checked.Parameters()[0]), variableType(checked.Parameters()[1]))
+	case types.AnyKind, types.BoolKind, types.BytesKind, types.DoubleKind, types.DurationKind, types.IntKind,
+		types.NullTypeKind, types.StringKind, types.TimestampKind, types.UintKind:
+		return checked
+	default:
+		return cel.DynType
+	}
+}
+
+// Uses says which facts a policy's expressions can ask for.
+type Uses struct {
+	Namespace, Authorizer bool
+}
+
+// Uses covers all that has been compiled. Match conditions never use the Namespace, which is null in them.
+func (c *Compiler) Uses() (uses Uses) {
+	for _, placed := range c.placed {
+		uses.Namespace = uses.Namespace || !placed.condition && placed.Mentions(plugincel.NamespaceVarName)
+		uses.Authorizer = uses.Authorizer || placed.Mentions(plugincel.AuthorizerVarName)
+	}
+	return uses
+}
+
+// Reads declares the facts.
+func (u Uses) Reads() (reads []rules.Read) {
+	if u.Namespace {
+		reads = append(reads, rules.NamespaceRead())
+	}
+	if u.Authorizer {
+		reads = append(reads, rules.Read{Access: true})
+	}
+	return reads
+}
+
+// Prefetch lists the queries that are known before the expressions run.
+func (u Uses) Prefetch() []rules.Query {
+	if !u.Namespace {
+		return nil
+	}
+	return []rules.Query{rules.NamespaceQuery(rules.RequestNamespace)}
+}

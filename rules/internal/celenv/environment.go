@@ -1,0 +1,177 @@
+// Package celenv compiles and runs CEL as Kubernetes' admission policies do: the same language,
+// libraries, variables, cost limits and patches, fed from a rules.Request.
+package celenv
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/types"
+	"k8s.io/apimachinery/pkg/util/version"
+	plugincel "k8s.io/apiserver/pkg/admission/plugin/cel"
+	apiservercel "k8s.io/apiserver/pkg/cel"
+	"k8s.io/apiserver/pkg/cel/common"
+	"k8s.io/apiserver/pkg/cel/environment"
+	"k8s.io/apiserver/pkg/cel/library"
+	"k8s.io/apiserver/pkg/cel/mutation"
+)
+
+const (
+	defaultVersion = "1.34"
+	// Admission policies became stable in the oldest; k8s.io/apiserver knows nothing past the newest.
+	oldestMinor, newestMinor = 30, 37
+
+	variablesTypeName = "kubernetes.variables"
+)
+
+var requestType, namespaceType = plugincel.BuildRequestType(), plugincel.BuildNamespaceType()
+
+// language is what one Kubernetes release accepts. It is immutable, and kept for the life of the process.
+type language struct {
+	plain, withPatches *cel.Env
+}
+
+var languages sync.Map // by minor version
+
+func languageOf(minor uint) (*language, error) {
+	if known, found := languages.Load(minor); found {
+		return known.(*language), nil
+	}
+	// An API server accepts in new expressions only what the release before it can run, so that it can be rolled back.
+	set, err := environment.MustBaseEnvSet(version.MajorMinor(1, minor-1)).Extend(environment.VersionedOptions{
+		IntroducedVersion: version.MajorMinor(1, 0),
+		EnvOptions: []cel.EnvOption{
+			cel.Variable(plugincel.RequestVarName, requestType.CelType()),
+			cel.Variable(plugincel.NamespaceVarName, namespaceType.CelType()),
+		},
+		DeclTypes: []*apiservercel.DeclType{requestType, namespaceType},
+	})
+	if err != nil {
+		return nil, err
+	}
+	plain := set.NewExpressionsEnv()
+	withPatches, err := plain.Extend(common.ResolverEnvOption(&mutation.DynamicTypeResolver{}), library.JSONPatch())
+	if err != nil {
+		return nil, err
+	}
+	known, _ := languages.LoadOrStore(minor, &language{plain, withPatches})
+	return known.(*language), nil
+}
+
+// Declarations says what an expression may use besides object, oldObject, request, namespaceObject
+// and the variables declared before it.
+type Declarations struct {
+	Params     bool
+	Authorizer bool
+	// Patches adds JSONPatch, Object and the jsonpatch functions.
+	Patches bool
+	// Extra declares further names, whose values come from Input.Extra.
+	Extra map[string]*cel.Type
+}
+
+func (d Declarations) key() string {
+	var key strings.Builder
+	fmt.Fprint(&key, d.Params, d.Authorizer, d.Patches)
+	for _, name := range slices.Sorted(maps.Keys(d.Extra)) {
+		fmt.Fprintf(&key, " %s:%s", name, d.Extra[name])
+	}
+	return key.String()
+}
+
+// Environment compiles the expressions of many policies, one at a time, sharing all that it can between them.
+// The expressions do not keep it alive.
+type Environment struct {
+	language *language
+	checkers map[string]*cel.Env
+	compiled map[expressionKey]*Expression
+	// variables are those of the expression being checked. One checker thus serves every policy.
+	variables map[string]*cel.Type
+}
+
+// New returns the environment of a Kubernetes release such as "1.34", which is also the default.
+func New(kubernetesVersion string) (*Environment, error) {
+	release, err := version.ParseGeneric(cmp.Or(kubernetesVersion, defaultVersion))
+	if err != nil || release.Major() != 1 || release.Minor() < oldestMinor || release.Minor() > newestMinor {
+		return nil, fmt.Errorf("the Kubernetes version for CEL must be from 1.%d to 1.%d, not %q", oldestMinor, newestMinor, kubernetesVersion)
+	}
+	language, err := languageOf(release.Minor())
+	if err != nil {
+		return nil, fmt.Errorf("building the CEL environment: %w", err)
+	}
+	return &Environment{language: language, checkers: map[string]*cel.Env{}, compiled: map[expressionKey]*Expression{}}, nil
+}
+
+// Library has every function and type that a checked expression can refer to.
+func (e *Environment) Library() *cel.Env { return e.language.withPatches }
+
+func (e *Environment) checker(declarations Declarations, hasVariables bool) (*cel.Env, error) {
+	key := fmt.Sprint(hasVariables, declarations.key())
+	if known := e.checkers[key]; known != nil {
+		return known, nil
+	}
+	checker, err := e.language.declare(declarations, cel.DynType, cel.DynType, hasVariables, e.variableType)
+	e.checkers[key] = checker
+	return checker, err
+}
+
+func (e *Environment) variableType(structName, fieldName string) (fieldType *cel.Type, isStruct bool) {
+	if structName != variablesTypeName {
+		return nil, false
+	}
+	return e.variables[fieldName], true
+}
+
+func (l *language) declare(declarations Declarations, object, params *cel.Type, hasVariables bool, fields fieldFinder) (*cel.Env, error) {
+	base := l.plain
+	if declarations.Patches {
+		base = l.withPatches
+	}
+	options := []cel.EnvOption{
+		cel.CustomTypeProvider(structProvider{base.CELTypeProvider(), fields}),
+		cel.Variable(plugincel.ObjectVarName, object),
+		cel.Variable(plugincel.OldObjectVarName, object),
+	}
+	if hasVariables {
+		options = append(options, cel.Variable(plugincel.VariableVarName, cel.ObjectType(variablesTypeName)))
+	}
+	if declarations.Params {
+		options = append(options, cel.Variable(plugincel.ParamsVarName, params))
+	}
+	if declarations.Authorizer {
+		options = append(options,
+			cel.Variable(plugincel.AuthorizerVarName, library.AuthorizerType),
+			cel.Variable(plugincel.RequestResourceAuthorizerVarName, library.ResourceCheckType))
+	}
+	for name, declared := range declarations.Extra {
+		options = append(options, cel.Variable(name, declared))
+	}
+	return base.Extend(options...)
+}
+
+// fieldFinder gives the type of a field, or nil if the struct lacks it, and whether it knows the struct at all.
+type fieldFinder func(structName, fieldName string) (fieldType *cel.Type, isStruct bool)
+
+// structProvider adds struct types to those of another provider.
+type structProvider struct {
+	types.Provider
+	find fieldFinder
+}
+
+func (p structProvider) FindStructType(name string) (*types.Type, bool) {
+	if _, isStruct := p.find(name, ""); isStruct {
+		return types.NewTypeTypeWithParam(cel.ObjectType(name)), true
+	}
+	return p.Provider.FindStructType(name)
+}
+
+func (p structProvider) FindStructFieldType(structName, fieldName string) (*types.FieldType, bool) {
+	if fieldType, isStruct := p.find(structName, fieldName); isStruct {
+		return &types.FieldType{Type: fieldType}, fieldType != nil
+	}
+	return p.Provider.FindStructFieldType(structName, fieldName)
+}

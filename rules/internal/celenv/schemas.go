@@ -1,0 +1,232 @@
+package celenv
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	extensionsapply "k8s.io/apiextensions-apiserver/pkg/client/applyconfiguration"
+	"k8s.io/apiextensions-apiserver/pkg/controller/openapi/builder"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/managedfields"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/applyconfigurations"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/utils/lru"
+
+	"github.com/gavel-policy/gavel/internal/defaults"
+	"github.com/gavel-policy/gavel/internal/kinds"
+	"github.com/gavel-policy/gavel/rules"
+)
+
+var crdKind = apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition")
+
+// Schemas knows the built-in kinds and those that the policy files define, and asks the cluster for the rest.
+type Schemas struct {
+	inFiles map[schema.GroupVersionKind]*definition
+	// resources has the kinds in the files, then the built-in ones.
+	resources []kinds.Resource
+	stored    map[storedKey]*rules.Object
+}
+
+// definition is one version of a CustomResourceDefinition. Each form is built on first use.
+type definition struct {
+	decoded   func() (*apiextensionsv1.CustomResourceDefinition, error)
+	converter func() (managedfields.TypeConverter, error)
+	defaults  func() (*defaults.CRD, error)
+}
+
+// NewSchemas picks the CustomResourceDefinitions out of a policy set's objects.
+func NewSchemas(objects []*rules.Object) *Schemas {
+	schemas := &Schemas{inFiles: map[schema.GroupVersionKind]*definition{}, stored: map[storedKey]*rules.Object{}}
+	for _, object := range objects {
+		if object.Kind() != crdKind {
+			continue
+		}
+		// The loader reports a definition that cannot be read.
+		resources, _ := kinds.FromCRD([]byte(object.JSON()))
+		for _, resource := range resources {
+			schemas.inFiles[kindOf(resource)] = newDefinition(object.JSON(), resource.Version)
+		}
+		schemas.resources = append(schemas.resources, resources...)
+	}
+	schemas.resources = append(schemas.resources, kinds.All()...)
+	return schemas
+}
+
+func kindOf(resource kinds.Resource) schema.GroupVersionKind {
+	return schema.GroupVersionKind{Group: resource.Group, Version: resource.Version, Kind: resource.Kind}
+}
+
+func newDefinition(text, version string) *definition {
+	d := &definition{}
+	d.decoded = func() (*apiextensionsv1.CustomResourceDefinition, error) {
+		crd := &apiextensionsv1.CustomResourceDefinition{}
+		err := kjson.Unmarshal([]byte(text), crd)
+		apiextensionsv1.SetDefaults_CustomResourceDefinition(crd)
+		return crd, err
+	}
+	d.defaults = sync.OnceValues(func() (*defaults.CRD, error) { return defaults.NewCRD([]byte(text)) })
+	d.converter = sync.OnceValues(func() (managedfields.TypeConverter, error) {
+		crd, err := d.decoded()
+		if err != nil {
+			return nil, err
+		}
+		document, err := builder.BuildOpenAPIV3(crd, version, builder.Options{})
+		if err != nil {
+			return nil, err
+		}
+		return managedfields.NewTypeConverter(document.Components.Schemas, crd.Spec.PreserveUnknownFields)
+	})
+	return d
+}
+
+// Resource finds a kind that is built in, in exactly that version, or defined in the files.
+func (s *Schemas) Resource(kind schema.GroupVersionKind) (kinds.Resource, bool) {
+	at := slices.IndexFunc(s.resources, func(resource kinds.Resource) bool { return kindOf(resource) == kind })
+	if at < 0 {
+		return kinds.Resource{}, false
+	}
+	return s.resources[at], true
+}
+
+type storedKey struct {
+	object    *rules.Object
+	namespace string
+}
+
+// Stored returns an object of the policy files as a cluster would hold it in a namespace, or in none.
+// It gives the same pointer each time, and may be called only while loading.
+func (s *Schemas) Stored(object *rules.Object, namespace string) *rules.Object {
+	key := storedKey{object, namespace}
+	if s.stored[key] == nil {
+		s.stored[key] = s.store(object, namespace)
+	}
+	return s.stored[key]
+}
+
+// store leaves an object that does not fit its schema as it is written, for the expressions to fail on.
+func (s *Schemas) store(object *rules.Object, namespace string) *rules.Object {
+	content := object.Unstructured()
+	content.SetNamespace(namespace)
+	apply := defaults.Apply
+	if definition := s.inFiles[object.Kind()]; definition != nil {
+		crd, err := definition.defaults()
+		if err != nil {
+			return object
+		}
+		apply = crd.Apply
+	}
+	if apply(content.Object) != nil {
+		return object
+	}
+	if stored, err := encode(content.Object); err == nil {
+		return stored
+	}
+	return object
+}
+
+// Reads declares schema queries if a mutation merges, and a matched kind may be one that only the cluster knows.
+func (s *Schemas) Reads(match registrationv1.MatchResources, mutations []Mutation) []rules.Read {
+	if !slices.ContainsFunc(mutations, func(m Mutation) bool { return m.Type == registrationv1.PatchTypeApplyConfiguration }) {
+		return nil
+	}
+	if _, complete := s.matched(match); complete {
+		return nil
+	}
+	return []rules.Read{{Schema: true}}
+}
+
+// target is a resource, or one of its subresources.
+type target struct {
+	kinds.Resource
+	subresource string
+}
+
+// matched lists the known targets that resource rules name, and says whether there can be no others.
+func (s *Schemas) matched(match registrationv1.MatchResources) (targets []target, complete bool) {
+	complete = len(match.ResourceRules) > 0
+	for _, rule := range match.ResourceRules {
+		for _, entry := range rule.Resources {
+			name, subresource, _ := strings.Cut(entry, "/")
+			before := len(targets)
+			for _, resource := range s.resources {
+				if (name == "*" || name == resource.Name) && hasOrAll(rule.APIGroups, resource.Group) && hasOrAll(rule.APIVersions, resource.Version) {
+					targets = append(targets, target{resource, subresource})
+				}
+			}
+			complete = complete && len(targets) > before && name != "*"
+		}
+		// One rule often lists several groups and several resources, of which only some pairs exist.
+		for _, group := range rule.APIGroups {
+			complete = complete && slices.ContainsFunc(targets, func(t target) bool { return t.Group == group })
+		}
+	}
+	return targets, complete
+}
+
+func hasOrAll[T ~string](list []T, item T) bool {
+	return slices.Contains(list, item) || slices.Contains(list, "*")
+}
+
+var (
+	builtInConverter = sync.OnceValue(func() managedfields.TypeConverter { return applyconfigurations.NewTypeConverter(scheme.Scheme) })
+	crdConverter     = sync.OnceValue(func() managedfields.TypeConverter {
+		extensions := runtime.NewScheme()
+		utilruntime.Must(apiextensionsv1.AddToScheme(extensions))
+		return extensionsapply.NewTypeConverter(extensions)
+	})
+)
+
+// fromCluster remembers definitions by their text, since a fact is parsed anew for each call.
+var fromCluster = lru.New(128)
+
+type definitionKey struct {
+	digest  [sha256.Size]byte
+	version string
+}
+
+// converter finds the schema by which the request's object merges, and its definition if it is a custom resource.
+// There is no fallback: without a schema, lists would be replaced where they should merge.
+func (s *Schemas) converter(request *rules.Request) (managedfields.TypeConverter, *definition, error) {
+	kind := request.Target.Kind
+	found := s.inFiles[kind]
+	switch {
+	case found != nil:
+	case kind == crdKind:
+		return crdConverter(), nil, nil
+	case scheme.Scheme.Recognizes(kind):
+		return builtInConverter(), nil, nil
+	default:
+		answer, err := request.Facts.Lookup(rules.Query{Kind: kind, Schema: true})
+		if err != nil && !errors.Is(err, rules.ErrKindNotServed) {
+			return nil, nil, err
+		}
+		if len(answer.Objects) == 0 {
+			return nil, nil, fmt.Errorf("an ApplyConfiguration needs the schema of %s %s, which has no CustomResourceDefinition", kind.GroupVersion(), kind.Kind)
+		}
+		found = remembered(answer.Objects[0].JSON(), kind.Version)
+	}
+	converter, err := found.converter()
+	if err != nil {
+		return nil, nil, fmt.Errorf("the schema of %s %s: %w", kind.GroupVersion(), kind.Kind, err)
+	}
+	return converter, found, nil
+}
+
+func remembered(text, version string) *definition {
+	key := definitionKey{sha256.Sum256([]byte(text)), strings.Clone(version)}
+	if known, found := fromCluster.Get(key); found {
+		return known.(*definition)
+	}
+	made := newDefinition(strings.Clone(text), key.version)
+	fromCluster.Add(key, made)
+	return made
+}
