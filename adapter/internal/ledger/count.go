@@ -1,0 +1,108 @@
+package ledger
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/gavel-policy/gavel/internal/quotaapi"
+)
+
+// count is one recount of one quota.
+type count struct {
+	// quota is as it was read before any object was listed.
+	quota *quotaapi.Quota
+	// expired has the reservations that were old enough, by then, for their writes to have ended.
+	expired  sets.Set[quotaapi.Key]
+	revision string
+	// names has the names that are counted, by the resource that uses them.
+	names map[schema.GroupResource][]corev1.ResourceName
+	// previous, if not nil, is an earlier count with the same prices.
+	previous *count
+
+	// members has the resourceVersion of each selected namespace.
+	members   map[string]string
+	resources []resource
+	// objects is keyed as the creates of their names are.
+	objects map[quotaapi.Key]priced
+	gaps    []gap
+	// selectorErr says why nothing is selected, and err why the count is incomplete.
+	selectorErr, err error
+}
+
+// priced is one stored object and what it uses.
+type priced struct {
+	uid             types.UID
+	resourceVersion string
+	price           corev1.ResourceList
+}
+
+// gap is a limit that nothing holds.
+type gap struct {
+	name          corev1.ResourceName
+	reason, cause string
+}
+
+func newCount(quota *quotaapi.Quota, plan *plan, previous *count) *count {
+	c := &count{
+		quota: quota, revision: plan.revision,
+		names:   map[schema.GroupResource][]corev1.ResourceName{},
+		members: map[string]string{}, objects: map[quotaapi.Key]priced{},
+	}
+	if previous != nil && previous.revision == plan.revision &&
+		previous.quota.UID == quota.UID && previous.quota.Generation == quota.Generation {
+		c.previous = previous
+	}
+	for _, name := range quotaapi.Names(quota.Spec.Quota.Hard) {
+		switch user, known := quotaapi.ResourceOf(name); {
+		case !known:
+			c.notEnforced(reasonUnknownName, "not a name that any object uses", name)
+		case !plan.charges(user):
+			c.notEnforced(reasonNotCharged, "no rule charges "+user.String()+" (see the cluster-quota setting countResources)", name)
+		default:
+			c.names[user] = append(c.names[user], name)
+		}
+	}
+	return c
+}
+
+func (c *count) notEnforced(reason, cause string, names ...corev1.ResourceName) {
+	for _, name := range names {
+		c.gaps = append(c.gaps, gap{name, reason, cause})
+	}
+}
+
+func (c *count) selectMembers(all map[string]object) {
+	selects, err := c.quota.Spec.Selector.Compile()
+	if c.selectorErr = err; err != nil {
+		return
+	}
+	for name, namespace := range all {
+		if selects(&namespace.ObjectMeta) {
+			c.members[name] = namespace.ResourceVersion
+		}
+	}
+}
+
+func keyOf(from resource, stored object) quotaapi.Key {
+	return quotaapi.Write{Resource: from.GroupResource(), Namespace: stored.Namespace, Name: stored.Name}.Key()
+}
+
+func (c *count) record(from resource, stored object, price corev1.ResourceList) {
+	c.objects[keyOf(from, stored)] = priced{stored.UID, stored.ResourceVersion, price}
+}
+
+// reuse records an object at its earlier price, if nothing that the price depends on has changed.
+// The price of an object that is being deleted also depends on the time.
+func (c *count) reuse(from resource, stored object) bool {
+	if c.previous == nil || stored.DeletionTimestamp != nil || c.previous.members[stored.Namespace] != c.members[stored.Namespace] {
+		return false
+	}
+	earlier, known := c.previous.objects[keyOf(from, stored)]
+	if !known || earlier.resourceVersion != stored.ResourceVersion {
+		return false
+	}
+	c.record(from, stored, earlier.price)
+	return true
+}

@@ -1,0 +1,82 @@
+package ledger
+
+import (
+	"crypto/rand"
+	"fmt"
+
+	quotamath "k8s.io/apiserver/pkg/quota/v1"
+
+	"github.com/gavel-policy/gavel/internal/quotaapi"
+)
+
+// maxReservations bounds a quota's size, and with it the cost of each write to it.
+const maxReservations = 1000
+
+// An edit changes a quota's reservations in memory. It runs again, on the newer quota, when the write conflicts.
+type edit func(*quotaapi.Quota) outcome
+
+// outcome is the result of an edit.
+type outcome struct {
+	err error
+	// mayClear says that the refusal is only due to provisional reservations.
+	mayClear bool
+	changed  bool
+	// soleNonce is set when the reservation stands for this write alone, which may then withdraw it.
+	soleNonce string
+}
+
+func newNonce() string { return rand.Text()[:13] }
+
+// reservation checks the charge against the quota, and records it.
+func reservation(w write, c charge, provisional bool) edit {
+	return func(quota *quotaapi.Quota) outcome {
+		if refused := refuse(quota, w, c); refused.err != nil || w.dryRun {
+			return refused
+		}
+		earlier, shared := quota.Status.Reservations[c.Key]
+		entry := quotaapi.Reservation{
+			Amount:      quotamath.Max(earlier.Amount, c.Amount),
+			Counted:     earlier.Counted,
+			Nonce:       newNonce(),
+			Provisional: provisional && !shared,
+		}
+		if w.replaces == "" && (!shared || earlier.UID == w.uid) {
+			entry.UID = w.uid
+		}
+		quota.Status.Reservations[c.Key] = entry
+		if shared {
+			return outcome{changed: true}
+		}
+		return outcome{changed: true, soleNonce: entry.Nonce}
+	}
+}
+
+func refuse(quota *quotaapi.Quota, w write, c charge) outcome {
+	if string(quota.UID) != c.ledger.GetUid() || quota.Generation != c.ledger.GetGeneration() {
+		return outcome{err: ErrStale}
+	}
+	if names := quotaapi.Names(c.Amount); !quota.HasCounted(w.namespace) || !quota.Status.HasUsed(names) {
+		return outcome{err: &Refusal{Rule: c.rule, Code: quotaapi.CodeNotCounted, Message: quota.NotCounted(names), Retry: true}}
+	}
+	if message := quota.Excess(c.Demand); message != "" {
+		return outcome{
+			err:      &Refusal{Rule: c.rule, Code: quotaapi.CodeExceeded, Message: message},
+			mayClear: quota.CertainExcess(c.Demand) == "",
+		}
+	}
+	if _, renews := quota.Status.Reservations[c.Key]; !renews && len(quota.Status.Reservations) >= maxReservations {
+		return outcome{err: fmt.Errorf("it has %d reservations waiting for a recount, which is the most it can hold", maxReservations)}
+	}
+	return outcome{}
+}
+
+// withdrawal drops a reservation, unless another write has come to rely on it.
+func withdrawal(key quotaapi.Key, nonce string) edit {
+	return func(quota *quotaapi.Quota) outcome {
+		if quota.Status.Reservations[key].Nonce != nonce {
+			return outcome{}
+		}
+		delete(quota.Status.Reservations, key)
+		return outcome{changed: true}
+	}
+}

@@ -1,0 +1,113 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/gavel-policy/gavel/internal/quotaapi"
+)
+
+var errOvertaken = errors.New("the quota was recounted or changed meanwhile")
+
+// recounter sets quotas' usage from the objects that exist. Any number may run at once, on any
+// clocks: electing one only saves work. It is not safe for concurrent use.
+type recounter struct {
+	store   store[*quotaapi.Quota]
+	objects objectReader
+	meter   meter
+	metrics *metrics
+	expiry  time.Duration
+
+	// firstSeen has, for each quota, when this process first saw each nonce.
+	firstSeen map[string]map[string]time.Time
+	// counts has each quota's last complete count.
+	counts map[string]*count
+}
+
+func newRecounter(store store[*quotaapi.Quota], objects objectReader, meter meter, metrics *metrics, expiry time.Duration) *recounter {
+	return &recounter{store, objects, meter, metrics, expiry, map[string]map[string]time.Time{}, map[string]*count{}}
+}
+
+// recount counts the quotas, and returns by name why any count was not stored. The quotas may come
+// from a cache: an older reading only makes the recount keep more, or be overtaken.
+func (r *recounter) recount(ctx context.Context, plan *plan, quotas []*quotaapi.Quota) map[string]error {
+	var counts []*count
+	for _, quota := range quotas {
+		each := newCount(quota, plan, r.counts[quota.Name])
+		each.expired = r.expired(quota)
+		counts = append(counts, each)
+	}
+	slices.SortFunc(counts, func(a, b *count) int { return strings.Compare(a.quota.Name, b.quota.Name) })
+	(&census{objects: r.objects, meter: r.meter, plan: plan}).take(ctx, counts)
+
+	failures := map[string]error{}
+	for _, each := range counts {
+		err := each.err
+		if each.previous = nil; err == nil {
+			r.counts[each.quota.Name] = each
+		}
+		// These two are this replica's own trouble, and no news for the quota's conditions.
+		if !serverIsDown(err) && !errors.Is(err, errPolicyMoved) {
+			err = errors.Join(err, r.save(ctx, each))
+		}
+		if err != nil {
+			failures[each.quota.Name] = err
+		}
+	}
+	return failures
+}
+
+func (r *recounter) forget(quota string) {
+	delete(r.firstSeen, quota)
+	delete(r.counts, quota)
+}
+
+// expired must be judged before the list, so that a write stored at the last moment is in the list.
+func (r *recounter) expired(quota *quotaapi.Quota) sets.Set[quotaapi.Key] {
+	now, expired, seen := time.Now(), sets.New[quotaapi.Key](), map[string]time.Time{}
+	for key, entry := range quota.Status.Reservations {
+		since, known := r.firstSeen[quota.Name][entry.Nonce]
+		if !known {
+			since = now
+		}
+		if seen[entry.Nonce] = since; now.Sub(since) > r.expiry {
+			expired.Insert(key)
+		}
+	}
+	r.firstSeen[quota.Name] = seen
+	return expired
+}
+
+// save stores a count beside the reservations that were made while it was taken.
+func (r *recounter) save(ctx context.Context, c *count) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	latest := c.quota
+	for {
+		updated := *latest
+		if updated.Status = c.status(latest.Status); equality.Semantic.DeepEqual(updated.Status, latest.Status) {
+			return nil
+		}
+		if c.err == nil {
+			updated.Status.Epoch++
+		}
+		_, err := r.store.update(ctx, &updated)
+		if r.metrics.wrote("recount", err); !apierrors.IsConflict(err) {
+			return err
+		}
+		if latest, err = r.store.get(ctx, latest.Name); err != nil {
+			return err
+		}
+		// A later count may have dropped reservations for objects that this one has not seen.
+		if latest.UID != c.quota.UID || latest.Generation != c.quota.Generation || latest.Status.Epoch != c.quota.Status.Epoch {
+			return errOvertaken
+		}
+	}
+}

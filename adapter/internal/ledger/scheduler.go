@@ -1,0 +1,204 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/gavel-policy/gavel/internal/quotaapi"
+)
+
+const (
+	// After a recount the scheduler rests this many times as long as it took, within these bounds.
+	restFactor = 4
+	minRest    = 200 * time.Millisecond
+	maxRest    = 15 * time.Second
+	// lazyDelay defers a recount that most likely changes nothing, such as for a pod's new status.
+	lazyDelay = 2 * time.Second
+
+	byMember = "member"
+)
+
+// scheduler decides when each quota is recounted.
+type scheduler struct {
+	ledger    *Ledger
+	failed    reportFailure
+	recounter *recounter
+	quotas    cache.SharedIndexInformer
+	watches   *watches
+
+	mu  sync.Mutex
+	due map[string]time.Time
+	// urgent ends a rest, for a quota that refuses writes until it is counted.
+	urgent chan struct{}
+}
+
+func newScheduler(l *Ledger, failed reportFailure) *scheduler {
+	s := &scheduler{
+		ledger: l, failed: failed,
+		recounter: newRecounter(quotasIn(l.api), l.api, l.meter, l.metrics, l.options.Expiry),
+		quotas:    informerOf[quotaapi.Quota](l.api, quotaapi.Resource, l.options.Logger, cache.Indexers{byMember: membersOf}),
+		due:       map[string]time.Time{},
+		urgent:    make(chan struct{}, 1),
+	}
+	s.watches = newWatches(l.api, s.objectChanged)
+	notify(s.quotas, s.quotaChanged)
+	return s
+}
+
+func membersOf(item any) (members []string, _ error) {
+	if quota, isQuota := item.(*quotaapi.Quota); isQuota {
+		for _, share := range quota.Status.Namespaces {
+			members = append(members, share.Namespace)
+		}
+	}
+	return members, nil
+}
+
+func (s *scheduler) all() (quotas []*quotaapi.Quota) {
+	for _, item := range s.quotas.GetStore().List() {
+		if quota, isQuota := item.(*quotaapi.Quota); isQuota {
+			quotas = append(quotas, quota)
+		}
+	}
+	return quotas
+}
+
+// schedule has the quota recounted within the delay, or as soon after as the pace allows.
+func (s *scheduler) schedule(quota string, delay time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	when := time.Now().Add(delay)
+	if earlier, scheduled := s.due[quota]; !scheduled || when.Before(earlier) {
+		s.due[quota] = when
+	}
+}
+
+func (s *scheduler) quotaChanged(e event[quotaapi.Quota]) {
+	switch quota := e.after; {
+	case e.before == nil || e.before.UID != quota.UID || e.before.Generation != quota.Generation:
+		s.schedule(quota.Name, 0)
+		signal(s.urgent)
+	case e.before.Status.Epoch == quota.Status.Epoch && len(quota.Status.Reservations) > 0:
+		s.schedule(quota.Name, 0)
+	case len(quota.Status.Reservations) > 0 || quota.Status.ObservedGeneration != quota.Generation:
+		s.schedule(quota.Name, lazyDelay)
+	}
+}
+
+func (s *scheduler) objectChanged(of schema.GroupResource, e metadataEvent) {
+	if of == namespaces.GroupResource() {
+		s.namespaceChanged(e)
+		return
+	}
+	delay := time.Duration(0)
+	if e.kind == watch.Modified && e.before.UID == e.after.UID {
+		if delay = lazyDelay; !quotaapi.IsPricedByContent(of) {
+			return
+		}
+	}
+	sharing, _ := s.quotas.GetIndexer().ByIndex(byMember, e.after.Namespace) // The index exists.
+	for _, item := range sharing {
+		quota := item.(*quotaapi.Quota)
+		for name := range quota.Spec.Quota.Hard {
+			if user, _ := quotaapi.ResourceOf(name); user == of {
+				s.schedule(quota.Name, delay)
+				break
+			}
+		}
+	}
+}
+
+func (s *scheduler) namespaceChanged(e metadataEvent) {
+	for _, quota := range s.all() {
+		selects, err := quota.Spec.Selector.Compile()
+		if member := err == nil && e.kind != watch.Deleted && selects(&e.after.ObjectMeta); member != quota.HasCounted(e.after.Name) {
+			s.schedule(quota.Name, 0)
+			signal(s.urgent)
+		}
+	}
+}
+
+func (s *scheduler) run(ctx context.Context) {
+	go s.quotas.RunWithContext(ctx)
+	s.watches.follow(ctx, namespaces.GroupVersionResource)
+	defer s.ledger.metrics.report(s.all)()
+
+	revision := ""
+	for rest := minRest; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.urgent:
+		case <-time.After(rest - minRest):
+		}
+		if !sleep(ctx, minRest) {
+			return
+		}
+		plan := s.ledger.plan.Load()
+		if plan.revision != revision {
+			revision = plan.revision
+			for _, quota := range s.all() {
+				s.schedule(quota.Name, 0)
+			}
+		}
+		started := time.Now()
+		if quotas := s.takeDue(); len(quotas) > 0 {
+			s.recount(ctx, plan, quotas)
+			s.ledger.metrics.recounts.Observe(time.Since(started).Seconds())
+		}
+		rest = min(max(restFactor*time.Since(started), minRest), maxRest)
+	}
+}
+
+func (s *scheduler) takeDue() (quotas []*quotaapi.Quota) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	for name, when := range s.due {
+		if when.After(now) {
+			continue
+		}
+		delete(s.due, name)
+		if quota := cached[quotaapi.Quota](s.quotas, name); quota != nil {
+			quotas = append(quotas, quota)
+		} else {
+			s.recounter.forget(name)
+		}
+	}
+	return quotas
+}
+
+func (s *scheduler) recount(ctx context.Context, plan *plan, quotas []*quotaapi.Quota) {
+	failures := s.recounter.recount(ctx, plan, quotas)
+	for _, quota := range quotas {
+		delay := s.ledger.options.RecountInterval
+		switch err := failures[quota.Name]; {
+		case errors.Is(err, errOvertaken), errors.Is(err, errPolicyMoved):
+			delay = 0
+		case err != nil && !apierrors.IsNotFound(err):
+			s.failed("a recount", zap.String("quota", quota.Name), err)
+			delay = min(delay, 5*lazyDelay)
+		case len(quota.Status.Reservations) > 0:
+			delay = min(delay, lazyDelay)
+		}
+		s.schedule(quota.Name, delay)
+	}
+
+	wanted := sets.New(namespaces.GroupVersionResource)
+	for _, each := range s.recounter.counts {
+		for _, counted := range each.resources {
+			wanted.Insert(counted.GroupVersionResource)
+			s.watches.follow(ctx, counted.GroupVersionResource)
+		}
+	}
+	s.watches.keepOnly(wanted)
+}

@@ -1,0 +1,195 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clusterresourcequotas.gavel.dev
+spec:
+  group: gavel.dev
+  scope: Cluster
+  names:
+    kind: ClusterResourceQuota
+    listKind: ClusterResourceQuotaList
+    plural: clusterresourcequotas
+    singular: clusterresourcequota
+    shortNames: [crq]
+    categories: [gavel]
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Hard, type: string, jsonPath: .spec.quota.hard}
+        - {name: Used, type: string, jsonPath: .status.total.used}
+        - {name: Counted, type: string, jsonPath: '.status.conditions[?(@.type=="Counted")].status'}
+        - {name: Enforced, type: string, jsonPath: '.status.conditions[?(@.type=="Enforced")].status'}
+        - {name: Exceeded, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Exceeded")].status'}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: One quota shared by every namespace that a selector picks.
+          type: object
+          required: [spec]
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              type: object
+              required: [selector, quota]
+              properties:
+                selector:
+                  description: The namespaces that share the quota. If both parts are given, both must match.
+                  type: object
+                  x-kubernetes-validations:
+                    - rule: has(self.labels) || has(self.annotations) && size(self.annotations) > 0
+                      message: must restrict the selected projects
+                  properties:
+                    labels:
+                      description: Matches a namespace's labels.
+                      type: object
+                      nullable: true
+                      x-kubernetes-map-type: atomic
+                      x-kubernetes-validations:
+                        - rule: >-
+                            has(self.matchLabels) && size(self.matchLabels) > 0 ||
+                            has(self.matchExpressions) && size(self.matchExpressions) > 0
+                          message: must restrict the selected projects
+                      properties:
+                        matchLabels:
+                          type: object
+                          additionalProperties: {type: string}
+                        matchExpressions:
+                          type: array
+                          items:
+                            type: object
+                            required: [key, operator]
+                            properties:
+                              key: {type: string}
+                              operator:
+                                description: In, NotIn, Exists or DoesNotExist.
+                                type: string
+                              values:
+                                type: array
+                                items: {type: string}
+                    annotations:
+                      description: Every pair must be among a namespace's annotations.
+                      type: object
+                      nullable: true
+                      additionalProperties: {type: string}
+                quota:
+                  description: The same as a ResourceQuota's spec.
+                  type: object
+                  properties:
+                    hard:
+                      description: The limit of each resource name, over all selected namespaces. None may be negative.
+                      type: object
+                      additionalProperties:
+                        x-kubernetes-int-or-string: true
+                        anyOf: [{type: integer}, {type: string}]
+                        minimum: 0
+                        maxLength: 64
+                        pattern: '^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$'
+                    scopes:
+                      description: Only objects that match every scope are counted.
+                      type: array
+                      items:
+                        type: string
+                        enum: [Terminating, NotTerminating, BestEffort, NotBestEffort, PriorityClass, CrossNamespacePodAffinity, VolumeAttributesClass]
+                    scopeSelector:
+                      description: Only objects that match every expression are counted.
+                      type: object
+                      x-kubernetes-map-type: atomic
+                      properties:
+                        matchExpressions:
+                          type: array
+                          items:
+                            type: object
+                            required: [scopeName, operator]
+                            x-kubernetes-validations:
+                              - rule: (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) && size(self.values) > 0)
+                                message: In and NotIn need values, and Exists and DoesNotExist take none
+                            properties:
+                              scopeName:
+                                type: string
+                                enum: [Terminating, NotTerminating, BestEffort, NotBestEffort, PriorityClass, CrossNamespacePodAffinity, VolumeAttributesClass]
+                              operator:
+                                type: string
+                                enum: [In, NotIn, Exists, DoesNotExist]
+                              values:
+                                type: array
+                                items: {type: string}
+            status:
+              description: Written by Gavel. Stored objects use no more than total.used plus what the reservations hold.
+              type: object
+              properties:
+                observedGeneration:
+                  description: The generation of the spec that was counted.
+                  type: integer
+                  format: int64
+                epoch:
+                  description: Rises with each stored count.
+                  type: integer
+                  format: int64
+                total:
+                  description: The limits, and the usage in all selected namespaces.
+                  type: object
+                  properties:
+                    hard: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}}
+                    used: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}}
+                namespaces:
+                  description: The same for each selected namespace, sorted by name.
+                  type: array
+                  nullable: true
+                  items:
+                    type: object
+                    required: [namespace, status]
+                    properties:
+                      namespace: {type: string}
+                      status:
+                        type: object
+                        properties:
+                          hard: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}}
+                          used: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}}
+                reservations:
+                  description: >-
+                    Usage held for admitted writes that no recount has settled. The key is
+                    RESOURCE[.GROUP]/NAMESPACE/NAME for creates, followed by /RESOURCEVERSION for updates.
+                  type: object
+                  x-kubernetes-map-type: atomic
+                  additionalProperties:
+                    type: object
+                    required: [amount, nonce]
+                    properties:
+                      amount:
+                        description: The most that any write under this key adds.
+                        type: object
+                        additionalProperties: {x-kubernetes-int-or-string: true}
+                      counted:
+                        description: What an existing object of the same name uses. Only the rest of the amount is held.
+                        type: object
+                        additionalProperties: {x-kubernetes-int-or-string: true}
+                      uid:
+                        description: The object being created, unless several creates share the key.
+                        type: string
+                      nonce:
+                        description: Changes with each admitted write, which restarts the wait for expiry.
+                        type: string
+                      provisional:
+                        description: The write had yet to pass another quota.
+                        type: boolean
+                conditions:
+                  description: Counted, Enforced and Exceeded.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status, reason, lastTransitionTime]
+                    properties:
+                      type: {type: string}
+                      status: {type: string, enum: ["True", "False", Unknown]}
+                      reason: {type: string}
+                      message: {type: string}
+                      observedGeneration: {type: integer, format: int64}
+                      lastTransitionTime: {type: string, format: date-time}
