@@ -105,7 +105,7 @@ func (g *Generator) fresh(want *types.Type, depth int) string {
 		return g.leaf(want)
 	}
 	switch roll := g.random.IntN(20); {
-	case roll == 0:
+	case roll == 0 && g.random.IntN(2) == 0:
 		return "dyn(" + g.Expression(g.Type(), depth-1) + ")"
 	case want.Kind() == types.DynKind && roll < 10:
 		return "dyn(" + g.Expression(g.Type(), depth) + ")"
@@ -122,7 +122,8 @@ func (g *Generator) fresh(want *types.Type, depth int) string {
 func (g *Generator) call(want *types.Type, depth int) string {
 	for range 2000 {
 		o, bound := pick(g.random, g.overloads...), map[string]*types.Type{}
-		if !unify(o.ResultType(), want, bound) {
+		// Functions that can return anything, such as indexing, mostly fail and would crowd out the rest.
+		if o.ResultType().Kind() == types.TypeParamKind && g.random.IntN(8) > 0 || !unify(o.ResultType(), want, bound) {
 			continue
 		}
 		var args []string

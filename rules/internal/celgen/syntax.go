@@ -33,8 +33,10 @@ func (g *Generator) syntax(want *types.Type, depth int) string {
 		return fmt.Sprintf("(%s).optFlatMap(%s)", source, g.body([]*types.Type{held}, depth, want))
 	case isOptional(want):
 		return g.container(depth) + ".?" + g.field() + pick(g.random, "", "", "."+g.field(), "[0]", "[?1]")
-	default:
+	case roll == 1 || want.Kind() == types.DynKind:
 		return "dyn(" + g.container(depth) + "." + g.field() + ")"
+	default:
+		return g.call(want, depth)
 	}
 }
 

@@ -1,6 +1,7 @@
 package fastcel
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"slices"
 
@@ -12,7 +13,8 @@ import (
 
 // Constant declares an input that is known now. What is computed from it alone is computed now.
 func (s *Scope) Constant(name string, document *jsondoc.Document) {
-	s.inputs[name] = s.compiler.intern(fmt.Sprintf("document %p", document), constantNode(JSON(document.Root())), nil)
+	key := fmt.Sprintf("document %x", sha256.Sum256([]byte(document.Text())))
+	s.inputs[name] = s.compiler.intern(key, constantNode(JSON(document.Root())), nil)
 }
 
 // PerRequest declares an input that the Request supplies, on first use.

@@ -52,11 +52,7 @@ func (l loop) each(r *Run, over Value, visit func() bool) bool {
 
 func (l loop) visitAll(r *Run, over Value, visit func() bool) bool {
 	if over.is(jsondoc.Object) {
-		for i := 0; i < over.json.Len() && r.step(l.weight); i++ {
-			member := over.json.At(i)
-			l.bindEntry(r, Value{json: member, boxed: memberName{}}, Value{json: member})
-			visit()
-		}
+		l.visitMembers(r, over.json, visit)
 		return true
 	}
 	count, isList := over.count()
@@ -72,6 +68,20 @@ func (l loop) visitAll(r *Run, over Value, visit func() bool) bool {
 		}
 	}
 	return true
+}
+
+// visitMembers and visitForeign go by sorted key, so that a message is the same every time.
+func (l loop) visitMembers(r *Run, object jsondoc.Value, visit func() bool) {
+	const usualMembers = 16
+	members := make([]jsondoc.Value, 0, usualMembers)
+	for i := 0; i < object.Len() && !r.exhausted(); i++ {
+		members = append(members, object.At(i))
+	}
+	slices.SortFunc(members, func(a, b jsondoc.Value) int { return cmp.Compare(a.Key(), b.Key()) })
+	for i := 0; i < len(members) && r.step(l.weight); i++ {
+		l.bindEntry(r, Value{json: members[i], boxed: memberName{}}, Value{json: members[i]})
+		visit()
+	}
 }
 
 func (l loop) bindEntry(r *Run, key, v Value) {
@@ -93,7 +103,6 @@ func (l loop) visitForeign(r *Run, over Value, visit func() bool) bool {
 	if !isMap {
 		return l.visitAll(r, listValue(items), visit)
 	}
-	// Sorted, so that a message is the same every time.
 	slices.SortStableFunc(items, func(a, b Value) int {
 		aText, _ := a.text()
 		bText, _ := b.text()
