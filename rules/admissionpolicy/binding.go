@@ -114,13 +114,6 @@ func (s *policySet) bind() (bound []Binding) {
 	return bound
 }
 
-// chooseEvaluators sets how each bound validating policy is evaluated.
-func (s *policySet) chooseEvaluators(policies []*validatingPolicy) {
-	for _, p := range policies {
-		p.evaluate = p.reference
-	}
-}
-
 func (p *policy) rule(params *paramSource) *rules.Rule {
 	rule := &rules.Rule{
 		Match:    p.match,

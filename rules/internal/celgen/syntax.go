@@ -122,7 +122,8 @@ func (g *Generator) mapLiteral(want *types.Type, depth int) string {
 // entry writes a part of a literal. Kubernetes wants all parts to have exactly one type.
 func (g *Generator) entry(want *types.Type, depth int) (mark, text string) {
 	if depth > 0 && g.random.IntN(8) == 0 {
-		return "?", g.Expression(types.NewOptionalType(want), depth)
+		// cel-go's checker panics on an optional part whose type is dyn.
+		return "?", "(" + g.Expression(types.NewOptionalType(want), depth) + ").or(optional.none())"
 	}
 	if depth == 0 && len(want.Parameters()) == 0 && g.random.IntN(8) > 0 {
 		return "", g.literal(want)
