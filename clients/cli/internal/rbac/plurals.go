@@ -1,0 +1,52 @@
+package rbac
+
+import (
+	"fmt"
+	"io"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/gavel-policy/gavel/internal/factquery"
+	"github.com/gavel-policy/gavel/internal/kinds"
+	"github.com/gavel-policy/gavel/internal/manifest"
+)
+
+// Plurals gives the resource names of kinds, which is how RBAC knows them.
+type Plurals struct {
+	known map[schema.GroupKind]string
+	// Guesses has a sentence for each name that Of had to guess.
+	Guesses []string
+}
+
+// LoadPlurals knows the built-in kinds, Gavel's own, and those whose CRDs are in the files.
+func LoadPlurals(paths []string, stdin io.Reader) (*Plurals, error) {
+	known := map[schema.GroupKind]string{{Group: gavelGroup, Kind: "ClusterResourceQuota"}: "clusterresourcequotas"}
+	for _, resource := range kinds.All() {
+		known[schema.GroupKind{Group: resource.Group, Kind: resource.Kind}] = resource.Name
+	}
+	for document, err := range manifest.ReadPaths(paths, stdin) {
+		if err != nil {
+			return nil, err
+		}
+		if schema.FromAPIVersionAndKind(document.APIVersion, document.Kind) != factquery.CRDKind {
+			continue
+		}
+		versions, err := kinds.FromCRD(document.JSON)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", document.Source(), err)
+		}
+		known[schema.GroupKind{Group: versions[0].Group, Kind: versions[0].Kind}] = versions[0].Name
+	}
+	return &Plurals{known: known}, nil
+}
+
+// Of returns a kind's resource name. For an unknown kind it follows Kubernetes' convention, and notes the guess.
+func (p *Plurals) Of(kind schema.GroupKind) string {
+	if _, isKnown := p.known[kind]; !isKnown {
+		guess, _ := meta.UnsafeGuessKindToResource(kind.WithVersion(""))
+		p.known[kind] = guess.Resource
+		p.Guesses = append(p.Guesses, fmt.Sprintf("the resource name %q is a guess for the kind %q; give its CRD with --state", guess.Resource, kind))
+	}
+	return p.known[kind]
+}
