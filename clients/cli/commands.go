@@ -54,5 +54,6 @@ func Commands(backend Backend) []*cobra.Command {
 		newTestCommand(backend),
 		newLintCommand(backend),
 		newAuditCommand(backend),
+		newRBACCommand(backend),
 	}
 }

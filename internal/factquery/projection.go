@@ -62,6 +62,9 @@ func (p Projection) Item(apiVersion, kind string, object []byte) (*Item, error) 
 		paths = slices.Concat(p, identity)
 	}
 	projector := projector{in: jsontext.NewDecoder(bytes.NewBuffer(object))}
+	if projector.in.PeekKind() != '{' {
+		return nil, fmt.Errorf("reading a %s: not a JSON object", kind)
+	}
 	projector.out = fmt.Appendf(projector.out, `{"apiVersion":%q,"kind":%q`, apiVersion, kind)
 	if err := projector.members(paths, topLevel); err != nil {
 		return nil, fmt.Errorf("reading a %s: %w", kind, err)
