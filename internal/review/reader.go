@@ -16,9 +16,13 @@ import (
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
-// maxEntries bounds a user's groups and the members of any part of the envelope, since an entry of
-// three bytes takes many times that in memory.
-const maxEntries = 10_000
+const (
+	// maxEntries bounds all that lies outside the objects, such as a user's groups, since an entry
+	// of three bytes takes many times that in memory.
+	maxEntries = 10_000
+	// maxKeys bounds the search for a repeated key.
+	maxKeys = 256
+)
 
 // The server finds repeated keys inside the objects. Looking twice would double the cost of a scan.
 var decoderOptions = jsontext.AllowDuplicateNames(true)
@@ -162,7 +166,9 @@ func (r *reader) members(field string) iter.Seq[[]byte] {
 			if slices.ContainsFunc(r.names[first:], func(seen []byte) bool { return bytes.Equal(seen, name) }) {
 				r.fail(fmt.Errorf("%s: the key %.64q is repeated", field, name))
 			}
-			r.names = append(r.names, name)
+			if r.names = append(r.names, name); len(r.names)-first > maxKeys {
+				r.fail(fmt.Errorf("%s: more than %d keys", field, maxKeys))
+			}
 			if !yield(name) {
 				break
 			}

@@ -23,6 +23,9 @@ type Salvage struct {
 
 // Write scans the next part of the review. It never fails.
 func (s *Salvage) Write(part []byte) (int, error) {
+	if s.uid != "" && s.apiVersion != "" {
+		return len(part), nil
+	}
 	for _, c := range part {
 		if s.inString {
 			s.continueString(c)
