@@ -1,0 +1,110 @@
+package register
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
+)
+
+// A class is resources that can share a webhook, as they have the same selectors and policies.
+type class struct {
+	failClosed, exactVersion bool
+	namespaces, objects      selector
+	resources                []resource
+}
+
+// precision is which selectors reach the API server. The server applies them all in any case.
+type precision int
+
+const (
+	allSelectors precision = iota
+	namespaceSelectorsOnly
+	noSelectors
+)
+
+// classify sorts interests into classes. A request goes to the first class that matches it, so
+// those that fail closed come first, and among them the widest.
+func classify(interests []*gavelv1.Interest, keep precision, served *servedVersions) ([]class, error) {
+	alike := map[string]*class{}
+	for _, interest := range interests {
+		c, err := classOf(interest, keep)
+		if err != nil {
+			return nil, fmt.Errorf("rule %s: %w", interest.GetRule(), err)
+		}
+		key := fmt.Sprint(c.failClosed, c.exactVersion, c.namespaces, "/", c.objects)
+		if alike[key] == nil {
+			alike[key] = &c
+		}
+		for _, rule := range interest.GetResources() {
+			alike[key].resources = append(alike[key].resources, resourcesOf(rule)...)
+		}
+	}
+	var classes []class
+	for _, key := range slices.Sorted(maps.Keys(alike)) {
+		c := *alike[key]
+		c.resources = slices.DeleteFunc(unite(c.resources), func(r resource) bool { return r.without(alwaysExcluded).operations == 0 })
+		classes = append(classes, c)
+	}
+	slices.SortStableFunc(classes, func(a, b class) int { return cmp.Compare(a.rank(), b.rank()) })
+	classes, err := agreeOnVersions(classes, served)
+	if err != nil {
+		return nil, err
+	}
+	for i := range classes {
+		classes[i].dropCovered(classes[:i])
+	}
+	return slices.DeleteFunc(classes, func(c class) bool { return len(c.resources) == 0 }), nil
+}
+
+func classOf(interest *gavelv1.Interest, keep precision) (c class, err error) {
+	c = class{failClosed: interest.GetFailClosed(), exactVersion: interest.GetExactVersion()}
+	if keep != noSelectors {
+		if c.namespaces, err = parseSelector(interest.GetNamespaceSelector()); err != nil {
+			return c, err
+		}
+	}
+	// A webhook takes one object selector, and two cannot be joined: the old object may pass one and the new the other.
+	for _, text := range interest.GetObjectSelectors() {
+		if keep == allSelectors && len(c.objects) == 0 && err == nil {
+			c.objects, err = parseSelector(text)
+		}
+	}
+	return c, err
+}
+
+func (c *class) rank() int {
+	const failOpen = 1 << 20
+	rank := len(c.namespaces) + len(c.objects)
+	if c.exactVersion {
+		rank++
+	}
+	if !c.failClosed {
+		rank += failOpen
+	}
+	return rank
+}
+
+// dropCovered leaves out what earlier classes match wholly.
+func (c *class) dropCovered(earlier []class) {
+	for _, other := range earlier {
+		if c.namespaces.within(other.namespaces) && other.takesObjectsOf(c) && (c.exactVersion || !other.exactVersion) {
+			for i, r := range c.resources {
+				c.resources[i] = r.without(other.resources)
+			}
+		}
+	}
+	c.resources = slices.DeleteFunc(c.resources, func(r resource) bool { return r.operations == 0 })
+}
+
+// takesObjectsOf allows for requests with no labelled object, such as an exec, which only the empty selector accepts.
+func (c *class) takesObjectsOf(other *class) bool {
+	return len(c.objects) == 0 || len(other.objects) > 0 && other.objects.within(c.objects)
+}
+
+// overlapping returns those of the resources that have a request in common with the class.
+func (c *class) overlapping(resources []resource) []resource {
+	return slices.DeleteFunc(slices.Clone(resources), func(r resource) bool { return !slices.ContainsFunc(c.resources, r.overlaps) })
+}

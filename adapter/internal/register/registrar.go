@@ -1,0 +1,222 @@
+// Package register keeps the webhook configurations in step with the loaded rules.
+package register
+
+import (
+	"context"
+	"crypto/x509"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"go.uber.org/zap"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	certutil "k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/gavel-policy/gavel/internal/installation"
+)
+
+// Options configure a Registrar.
+type Options struct {
+	Configurations installation.Configurations
+	Replicas       installation.Replicas
+	Core           coreclient.CoreV1Interface
+	// Namespace is the replicas' own.
+	Namespace string
+	Logger    *zap.Logger
+	Metrics   prometheus.Registerer
+}
+
+// Registrar is one replica's part in keeping the configurations. It is for one goroutine.
+//
+// Replicas may want different webhooks for a time. Each writes a plan once, when it first has it.
+// After that it gives way to any other plan for as long as a live replica reports wanting that one.
+type Registrar struct {
+	options Options
+	// claimed is the fingerprint last written, or found in place.
+	claimed map[installation.Kind]string
+	// installed marks a configuration that an installer made. Its deletion is an uninstall.
+	installed map[installation.Kind]bool
+
+	writes    prometheus.Counter
+	suspended prometheus.Gauge
+}
+
+// New returns a registrar, and registers its metrics.
+func New(options Options) *Registrar {
+	factory := promauto.With(options.Metrics)
+	return &Registrar{
+		options: options, claimed: map[installation.Kind]string{}, installed: map[installation.Kind]bool{},
+		writes:    factory.NewCounter(prometheus.CounterOpts{Name: "gavel_adapter_registration_writes_total", Help: "Writes of a webhook configuration."}),
+		suspended: factory.NewGauge(prometheus.GaugeOpts{Name: "gavel_breakglass_active", Help: "1 while gavel breakglass has suspended enforcement."}),
+	}
+}
+
+// Want is what a replica needs of the configurations.
+type Want struct {
+	// Plan is nil while there is none; CA bundles and suspensions are then still looked after.
+	Plan  *Plan
+	Roots []*x509.Certificate
+}
+
+// Report is the want as other replicas must have seen it before Sync is called.
+func (w Want) Report() *installation.Registration {
+	report := &installation.Registration{Roots: rootsByDigest{}.add(w.Roots).digests()}
+	if w.Plan != nil {
+		report.Fingerprint = w.Plan.Fingerprint
+	}
+	return report
+}
+
+// Sync brings both configurations up to date. It returns the roots that the API server now trusts.
+func (r *Registrar) Sync(ctx context.Context, want Want) (trusted []*x509.Certificate, err error) {
+	lostRace := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
+	err = retry.OnError(retry.DefaultRetry, lostRace, func() error {
+		trusted, err = r.sync(ctx, want)
+		return err
+	})
+	return trusted, err
+}
+
+func (r *Registrar) sync(ctx context.Context, want Want) ([]*x509.Certificate, error) {
+	// gavel breakglass writes in the other order, so a mutating configuration is never newer than the record.
+	mutating, err := r.read(ctx, installation.Mutating, want)
+	if err != nil {
+		return nil, err
+	}
+	validating, err := r.read(ctx, installation.Validating, want)
+	if err != nil || mutating == nil || validating == nil {
+		return nil, err
+	}
+	suspension := installation.SuspensionOf(validating)
+	expired := suspension != nil && !suspension.ActiveAt(time.Now())
+	if expired {
+		suspension = nil
+	}
+	peers := sync.OnceValues(func() ([]installation.Replica, error) { return r.options.Replicas.List(ctx) })
+	for _, configuration := range []*installation.Configuration{mutating, validating} {
+		if err := r.update(ctx, configuration, want, suspension, peers); err != nil {
+			return nil, err
+		}
+	}
+	if suspension != nil {
+		r.suspended.Set(1)
+	} else {
+		r.suspended.Set(0)
+	}
+	if expired {
+		r.options.Logger.Warn("the break-glass time is over, and policies are enforced again")
+		if err := installation.Announce(ctx, r.options.Core, validating, installation.SuspensionEnded, "Its time is over: policies are enforced again."); err != nil {
+			r.options.Logger.Warn("could not announce the end of a suspension", zap.Error(err))
+		}
+	}
+	return want.Roots, nil
+}
+
+// read returns a blank if the configuration is to be created, and nil if it is too early for that.
+func (r *Registrar) read(ctx context.Context, kind installation.Kind, want Want) (*installation.Configuration, error) {
+	configuration, err := r.options.Configurations.Get(ctx, kind)
+	switch {
+	case err == nil:
+		if owner := configuration.Annotations[installation.NamespaceAnnotation]; owner != "" && owner != r.options.Namespace {
+			return nil, fmt.Errorf("%s %s belongs to the installation in namespace %s: delete it, or give this one another --name", kind, configuration.Name, owner)
+		}
+		r.installed[kind] = configuration.Labels[installation.Label] == ""
+		return configuration, nil
+	case !apierrors.IsNotFound(err):
+		return nil, err
+	case r.installed[kind]:
+		return nil, fmt.Errorf("%w; it came from an installer, so install again to restore it", err)
+	case want.Plan == nil:
+		return nil, nil
+	}
+	configuration = r.options.Configurations.Blank(kind)
+	metav1.SetMetaDataLabel(&configuration.ObjectMeta, installation.Label, configuration.Name)
+	return configuration, nil
+}
+
+type listPeers = func() ([]installation.Replica, error)
+
+func (r *Registrar) update(ctx context.Context, found *installation.Configuration, want Want, suspension *installation.Suspension, peers listPeers) error {
+	kind, next := installation.Kind(found.Kind), found.DeepCopy()
+	applies := want.Plan != nil && !r.givesWay(found, want.Plan, peers)
+	if applies {
+		want.Plan.applyTo(next)
+		if err := r.adopt(ctx, next); err != nil {
+			return err
+		}
+	}
+	bundle, err := certutil.EncodeCertificates(neededRoots(found, want, peers)...)
+	if err != nil {
+		return err
+	}
+	for i := range next.Webhooks {
+		next.Webhooks[i].ClientConfig.CABundle = bundle
+	}
+	installation.Suspend(next, suspension)
+
+	if !equality.Semantic.DeepEqual(found, next) {
+		if err := r.options.Configurations.Save(ctx, next); err != nil {
+			return err
+		}
+		r.writes.Inc()
+		r.options.Logger.Info("wrote a webhook configuration", zap.String("kind", found.Kind), zap.Int("webhooks", len(next.Webhooks)),
+			zap.String("fingerprint", next.Annotations[installation.FingerprintAnnotation]))
+	}
+	if applies {
+		r.claimed[kind] = want.Plan.Fingerprint
+	}
+	return nil
+}
+
+func (r *Registrar) givesWay(found *installation.Configuration, plan *Plan, peers listPeers) bool {
+	registered := found.Annotations[installation.FingerprintAnnotation]
+	if registered == "" || registered == plan.Fingerprint || r.claimed[installation.Kind(found.Kind)] != plan.Fingerprint {
+		return false
+	}
+	return mayBeWanted(peers, func(peer installation.Replica) bool {
+		return !peer.Draining && peer.Registration.Fingerprint == registered
+	})
+}
+
+// neededRoots keeps the roots found for as long as some replica depends on them.
+func neededRoots(found *installation.Configuration, want Want, peers listPeers) []*x509.Certificate {
+	ours, roots := rootsByDigest{}.add(want.Roots), rootsIn(found)
+	maps.DeleteFunc(roots, func(key string, _ *x509.Certificate) bool {
+		return ours[key] == nil && !mayBeWanted(peers, func(peer installation.Replica) bool { return slices.Contains(peer.Registration.Roots, key) })
+	})
+	return roots.add(want.Roots).sorted()
+}
+
+// mayBeWanted is also true when the replicas cannot be listed.
+func mayBeWanted(peers listPeers, wants func(installation.Replica) bool) bool {
+	replicas, err := peers()
+	return err != nil || slices.ContainsFunc(replicas, func(peer installation.Replica) bool {
+		return peer.AliveAt(time.Now()) && peer.Registration != nil && wants(peer)
+	})
+}
+
+// adopt makes Gavel's namespace the configuration's owner, so that deleting the namespace cannot
+// leave a webhook that nobody answers.
+func (r *Registrar) adopt(ctx context.Context, configuration *installation.Configuration) error {
+	if configuration.Annotations[installation.NamespaceAnnotation] == r.options.Namespace {
+		return nil
+	}
+	namespace, err := r.options.Core.Namespaces().Get(ctx, r.options.Namespace, metav1.GetOptions{})
+	if err != nil {
+		return fmt.Errorf("reading Gavel's namespace: %w", err)
+	}
+	if namespace.DeletionTimestamp != nil {
+		return fmt.Errorf("the adapter's namespace, %s, is being deleted", namespace.Name)
+	}
+	metav1.SetMetaDataAnnotation(&configuration.ObjectMeta, installation.NamespaceAnnotation, namespace.Name)
+	configuration.OwnerReferences = append(configuration.OwnerReferences, metav1.OwnerReference{APIVersion: "v1", Kind: "Namespace", Name: namespace.Name, UID: namespace.UID})
+	return nil
+}

@@ -1,0 +1,139 @@
+package register
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
+)
+
+const wildcard = "*"
+
+// operations is a set of gavelv1.Operation, one bit each.
+type operations uint8
+
+const allOperations operations = 1<<gavelv1.Operation_OPERATION_CREATE | 1<<gavelv1.Operation_OPERATION_UPDATE |
+	1<<gavelv1.Operation_OPERATION_DELETE | 1<<gavelv1.Operation_OPERATION_CONNECT
+
+func (o operations) names() (names []registrationv1.OperationType) {
+	for operation := gavelv1.Operation_OPERATION_CREATE; operation <= gavelv1.Operation_OPERATION_CONNECT; operation++ {
+		if o&(1<<operation) != 0 {
+			names = append(names, registrationv1.OperationType(strings.TrimPrefix(operation.String(), "OPERATION_")))
+		}
+	}
+	return names
+}
+
+// A resource is a webhook rule of one group and one resource name. Any string may be the wildcard.
+type resource struct {
+	group, name, subresource string
+	// versions is sorted, and joined with commas.
+	versions   string
+	scope      string
+	operations operations
+	// served says that the API server is known to serve one of the versions.
+	served bool
+}
+
+// alwaysExcluded is what Gavel, the control plane and anyone's log-in need while Gavel is down.
+var alwaysExcluded = []resource{
+	{"coordination.k8s.io", "leases", wildcard, wildcard, wildcard, allOperations, true},
+	{"authentication.k8s.io", wildcard, wildcard, wildcard, wildcard, allOperations, true},
+	{"authorization.k8s.io", wildcard, wildcard, wildcard, wildcard, allOperations, true},
+	{"gavel.dev", wildcard, wildcard, wildcard, wildcard, allOperations, true},
+}
+
+func resourcesOf(rule *gavelv1.ResourceRule) (resources []resource) {
+	var set operations
+	for _, operation := range rule.GetOperations() {
+		set |= 1 << operation
+	}
+	versions := strings.Join(slices.Compact(slices.Sorted(slices.Values(rule.GetVersions()))), ",")
+	if slices.Contains(rule.GetVersions(), wildcard) {
+		versions = wildcard
+	}
+	if set &= allOperations; set == 0 || versions == "" {
+		return nil
+	}
+	for _, group := range rule.GetGroups() {
+		for _, path := range rule.GetResources() {
+			name, subresource, _ := strings.Cut(path, "/")
+			resources = append(resources, resource{group, name, subresource, versions, cmp.Or(rule.GetScope(), wildcard), set, versions == wildcard})
+		}
+	}
+	return resources
+}
+
+func (r resource) patterns() [4]string { return [...]string{r.group, r.name, r.subresource, r.scope} }
+
+// overlaps tells whether some request is for both, in whatever version.
+func (r resource) overlaps(other resource) bool {
+	theirs := other.patterns()
+	for i, ours := range r.patterns() {
+		if ours != theirs[i] && ours != wildcard && theirs[i] != wildcard {
+			return false
+		}
+	}
+	return r.operations&other.operations != 0
+}
+
+// spans tells whether r names all that other does, versions and operations aside.
+func (r resource) spans(other resource) bool {
+	theirs := other.patterns()
+	for i, ours := range r.patterns() {
+		if ours != theirs[i] && ours != wildcard {
+			return false
+		}
+	}
+	return true
+}
+
+func (r resource) namesVersion(version string) bool {
+	return r.versions == wildcard || slices.Contains(strings.Split(r.versions, ","), version)
+}
+
+// without takes away the operations for which one of the others already brings every request.
+func (r resource) without(others []resource) resource {
+	for _, other := range others {
+		if other.spans(r) && (other.served || other.versions == r.versions) {
+			r.operations &^= other.operations
+		}
+	}
+	return r
+}
+
+func (r resource) path() string {
+	return strings.TrimSuffix(r.name+"/"+r.subresource, "/")
+}
+
+func compareResources(a, b resource) int {
+	return cmp.Or(cmp.Compare(a.group, b.group), cmp.Compare(a.versions, b.versions), cmp.Compare(a.scope, b.scope),
+		cmp.Compare(a.name, b.name), cmp.Compare(a.subresource, b.subresource), cmp.Compare(a.operations, b.operations))
+}
+
+// unite sorts resources, and makes one of those that differ only in their operations.
+func unite(resources []resource) (united []resource) {
+	slices.SortFunc(resources, compareResources)
+	for _, r := range resources {
+		if last := len(united) - 1; last >= 0 && united[last].patterns() == r.patterns() && united[last].versions == r.versions {
+			united[last].operations |= r.operations
+		} else {
+			united = append(united, r)
+		}
+	}
+	return united
+}
+
+// rule has one resource, since the API server refuses a list in which a wildcard covers another entry.
+func (r resource) rule() registrationv1.RuleWithOperations {
+	return registrationv1.RuleWithOperations{
+		Operations: r.operations.names(),
+		Rule: registrationv1.Rule{
+			APIGroups: []string{r.group}, APIVersions: strings.Split(r.versions, ","),
+			Resources: []string{r.path()}, Scope: new(registrationv1.ScopeType(r.scope)),
+		},
+	}
+}

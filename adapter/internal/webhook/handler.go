@@ -1,0 +1,148 @@
+// Package webhook answers an API server's AdmissionReviews with a Gavel server's decisions.
+package webhook
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+	"golang.org/x/sync/semaphore"
+	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/gavel-policy/gavel/clients/gavel"
+	"github.com/gavel-policy/gavel/internal/review"
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
+)
+
+// The paths that the handler serves.
+const (
+	MutatePath   = "/mutate"
+	ValidatePath = "/validate"
+)
+
+const (
+	// The default and the longest timeoutSeconds of a webhook.
+	defaultTimeout = 10 * time.Second
+	maxTimeout     = 30 * time.Second
+)
+
+// A Ledger commits an allowed decision's charges and claims. See ledger.Ledger for its errors.
+type Ledger interface {
+	Commit(context.Context, *gavelv1.Admission, *gavelv1.Decision) error
+}
+
+// A Follower keeps the source of facts in step with the server's policy set.
+type Follower interface {
+	// Revision is the one for whose reads the source is prepared.
+	Revision() string
+	// Refresh has the follower ask the server soon. It does not block.
+	Refresh()
+	// CatchUp asks the server now, unless Revision has already moved on from stale.
+	CatchUp(ctx context.Context, stale string) error
+}
+
+// Options configure a Handler. Only Ledger may be left out.
+type Options struct {
+	Client   *gavel.Client
+	Ledger   Ledger
+	Follower Follower
+	// MaxRequests bounds the reviews that are being judged.
+	MaxRequests int64
+	// MaxBytes bounds the total size of the large reviews that are being read or judged.
+	MaxBytes int64
+	Logger   *zap.Logger
+	Metrics  prometheus.Registerer
+}
+
+// Handler serves MutatePath and ValidatePath.
+type Handler struct {
+	options         Options
+	requests, bytes *semaphore.Weighted
+	inFlight        inFlightMetrics
+	phases          map[string]*phase
+}
+
+// phase is one of the two routes.
+type phase struct {
+	phase   gavelv1.Phase
+	metrics phaseMetrics
+}
+
+// New returns a handler, and registers its metrics.
+func New(options Options) *Handler {
+	metrics := newMetrics(options.Metrics)
+	return &Handler{
+		options:  options,
+		requests: semaphore.NewWeighted(options.MaxRequests),
+		bytes:    semaphore.NewWeighted(options.MaxBytes),
+		inFlight: metrics.inFlight,
+		phases: map[string]*phase{
+			MutatePath:   {gavelv1.Phase_PHASE_MUTATE, metrics.forPhase("mutate")},
+			ValidatePath: {gavelv1.Phase_PHASE_VALIDATE, metrics.forPhase("validate")},
+		},
+	}
+}
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	route := h.phases[r.URL.Path]
+	if route == nil {
+		http.Error(w, "the routes are POST /mutate and POST /validate", http.StatusNotFound)
+		return
+	}
+	if r.Method != http.MethodPost {
+		w.Header().Set("Allow", http.MethodPost)
+		http.Error(w, "POST an AdmissionReview", http.StatusMethodNotAllowed)
+		return
+	}
+	start := time.Now()
+	ctx, cancel := context.WithDeadline(r.Context(), start.Add(timeToAnswer(r)))
+	defer cancel()
+
+	request, release, err := h.receive(ctx, w, r)
+	defer release()
+	var response *admissionv1.AdmissionResponse
+	if err == nil {
+		response, err = h.judge(ctx, route, request.Admission)
+	}
+	if refused, isRefusal := errors.AsType[*refusal](err); isRefusal {
+		h.options.Logger.Warn("refused a review", zap.String("uid", request.UID), zap.Error(err))
+		response, err = refused.response(), nil
+	}
+	if err != nil {
+		// Only a failed call lets the registered failure policy decide. Of the fitting codes, 502 is
+		// the one whose body the API server shows to the user.
+		h.options.Logger.Warn("could not judge a review", zap.String("uid", request.UID), zap.Error(err))
+		http.Error(w, "Gavel could not judge the request: "+err.Error(), http.StatusBadGateway)
+	} else {
+		send(w, request, response)
+	}
+	route.metrics.observe(outcomeOf(response), time.Since(start))
+}
+
+// timeToAnswer leaves a margin, since the API server rounds the time that it has left up to a second.
+func timeToAnswer(r *http.Request) time.Duration {
+	timeout, err := time.ParseDuration(r.URL.Query().Get("timeout"))
+	if err != nil || timeout <= 0 {
+		timeout = defaultTimeout
+	}
+	timeout = min(timeout, maxTimeout)
+	return timeout - min(timeout/5, time.Second)
+}
+
+var jsonContentType = []string{"application/json"}
+
+func send(w http.ResponseWriter, request review.Review, response *admissionv1.AdmissionResponse) {
+	response.UID = types.UID(request.UID)
+	w.Header()["Content-Type"] = jsonContentType
+	// Writing fails only when the API server has stopped listening.
+	_ = json.NewEncoder(w).Encode(&admissionv1.AdmissionReview{
+		TypeMeta: metav1.TypeMeta{APIVersion: request.APIVersion, Kind: review.Kind},
+		Response: response,
+	})
+}

@@ -1,0 +1,113 @@
+package webhook
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gavel-policy/gavel/adapter/internal/ledger"
+	"github.com/gavel-policy/gavel/clients/gavel"
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
+)
+
+// stalePause lets the caches catch up with a quota that changed during a decision.
+const stalePause = 50 * time.Millisecond
+
+// judge decides, and commits the decision's effects. An error other than a refusal means no verdict.
+func (h *Handler) judge(ctx context.Context, route *phase, admission *gavelv1.Admission) (*admissionv1.AdmissionResponse, error) {
+	if err := h.requests.Acquire(ctx, 1); err != nil {
+		return nil, busy("too many reviews are in flight")
+	}
+	defer h.requests.Release(1)
+	h.inFlight.requests.Inc()
+	defer h.inFlight.requests.Dec()
+
+	for {
+		response, err := h.decide(ctx, route, admission)
+		if !errors.Is(err, ledger.ErrStale) {
+			return response, err
+		}
+		if deadline, _ := ctx.Deadline(); time.Until(deadline) < 4*stalePause || ctx.Err() != nil {
+			return nil, busy("a quota changed while the request was being judged")
+		}
+		time.Sleep(stalePause)
+	}
+}
+
+func (h *Handler) decide(ctx context.Context, route *phase, admission *gavelv1.Admission) (*admissionv1.AdmissionResponse, error) {
+	result, err := h.decideInStep(ctx, &gavelv1.DecideRequest{Admission: admission, Phase: route.phase})
+	if err != nil {
+		return nil, classify(err)
+	}
+	route.metrics.rounds.Observe(float64(result.Rounds))
+	if route.phase == gavelv1.Phase_PHASE_VALIDATE {
+		if err := h.commit(ctx, admission, result.Decision); err != nil {
+			return nil, err
+		}
+		return respond(admission, result), nil
+	}
+	response := respond(admission, result)
+	if err := attachPatch(response, admission, result.Decision); err != nil {
+		return nil, err
+	}
+	return response, nil
+}
+
+// decideInStep discards a decision on facts that were cached for another revision: caches keep only
+// the fields that rules declare, so a field that is newly read would look absent.
+func (h *Handler) decideInStep(ctx context.Context, request *gavelv1.DecideRequest) (gavel.Result, error) {
+	for {
+		prepared := h.options.Follower.Revision()
+		result, err := h.options.Client.Decide(ctx, request)
+		if err != nil || result.Revision == prepared && (len(result.Facts) == 0 || h.options.Follower.Revision() == prepared) {
+			return result, err
+		}
+		if len(result.Facts) == 0 {
+			h.options.Follower.Refresh()
+			return result, nil
+		}
+		if err := h.options.Follower.CatchUp(ctx, prepared); err != nil {
+			return gavel.Result{}, err
+		}
+	}
+}
+
+// commit turns the ledger's refusal into one more finding of the decision.
+func (h *Handler) commit(ctx context.Context, admission *gavelv1.Admission, decision *gavelv1.Decision) error {
+	if h.options.Ledger == nil || !decision.GetAllowed() || len(decision.GetCharges())+len(decision.GetClaims()) == 0 {
+		return nil
+	}
+	err := h.options.Ledger.Commit(ctx, admission, decision)
+	refused, isRefusal := errors.AsType[*ledger.Refusal](err)
+	if !isRefusal {
+		return err
+	}
+	reason := metav1.StatusReasonForbidden
+	if refused.Retry {
+		reason = metav1.StatusReasonTooManyRequests
+	}
+	decision.Allowed = false
+	decision.Findings = append(decision.Findings, &gavelv1.Finding{
+		Rule: refused.Rule, Code: refused.Code, Field: refused.Field, Message: refused.Message, Reason: string(reason),
+		Actions: []gavelv1.Action{gavelv1.Action_ACTION_DENY},
+	})
+	return nil
+}
+
+// classify separates what is wrong with the review, which no failure policy may admit, from an outage.
+func classify(err error) error {
+	switch failure := status.Convert(err); failure.Code() {
+	case codes.InvalidArgument:
+		return malformed(failure.Message())
+	case codes.ResourceExhausted:
+		return tooLarge("the review with its facts")
+	default:
+		return fmt.Errorf("calling the server: %s: %s", failure.Code(), failure.Message())
+	}
+}

@@ -1,0 +1,134 @@
+package webhook
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gavel-policy/gavel/clients/gavel"
+	"github.com/gavel-policy/gavel/internal/plaintext"
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
+)
+
+// Past these lengths the API server cuts warnings, and drops the later ones without a word.
+const (
+	maxWarningRunes    = 256
+	maxAllWarningRunes = 4096
+)
+
+// respond words a decision for the API server.
+func respond(admission *gavelv1.Admission, result gavel.Result) *admissionv1.AdmissionResponse {
+	decision := result.Decision
+	response := &admissionv1.AdmissionResponse{
+		Allowed:          decision.GetAllowed(),
+		Warnings:         warnings(decision),
+		AuditAnnotations: auditAnnotations(result),
+	}
+	if !response.Allowed {
+		response.Result = denial(admission, decision)
+	}
+	return response
+}
+
+func findingsThat(action gavelv1.Action, decision *gavelv1.Decision) (findings []*gavelv1.Finding) {
+	for _, finding := range decision.GetFindings() {
+		if slices.Contains(finding.GetActions(), action) {
+			findings = append(findings, finding)
+		}
+	}
+	return findings
+}
+
+// describe gives "rule: field: message (help)" on one line.
+func describe(finding *gavelv1.Finding, field string) string {
+	line := finding.GetRule() + ": "
+	if field != "" {
+		line += field + ": "
+	}
+	line += finding.GetMessage()
+	if help := finding.GetHelpUrl(); help != "" {
+		line += " (" + help + ")"
+	}
+	return plaintext.Line(line)
+}
+
+// denial gives each violation twice: kubectl shows only the causes of an Invalid status, and only
+// the message of any other.
+func denial(admission *gavelv1.Admission, decision *gavelv1.Decision) *metav1.Status {
+	violations := findingsThat(gavelv1.Action_ACTION_DENY, decision)
+	id := "(decision " + decision.GetId() + ")"
+	var message strings.Builder
+	message.WriteString(id)
+	causes := make([]metav1.StatusCause, len(violations))
+	for i, violation := range violations {
+		message.WriteString("\n  " + describe(violation, violation.GetField()))
+		causes[i] = metav1.StatusCause{
+			Type:    metav1.CauseType(violation.GetCode()),
+			Field:   plaintext.Line(violation.GetField()),
+			Message: describe(violation, "") + " " + id,
+		}
+	}
+	status := newStatus(reasonOf(violations), message.String())
+	status.Details.Kind, status.Details.Name = admission.GetTarget().GetKind().GetKind(), admission.GetName()
+	status.Details.Causes = causes
+	return status
+}
+
+// reasonOf invites a retry only if no violation would outlast it.
+func reasonOf(violations []*gavelv1.Finding) metav1.StatusReason {
+	reason := metav1.StatusReasonForbidden
+	for _, violation := range violations {
+		if reason = metav1.StatusReason(violation.GetReason()); reason != metav1.StatusReasonTooManyRequests {
+			break
+		}
+	}
+	return reason
+}
+
+func warnings(decision *gavelv1.Decision) (lines []string) {
+	findings := findingsThat(gavelv1.Action_ACTION_WARN, decision)
+	room := maxAllWarningRunes - maxWarningRunes
+	for i, finding := range findings {
+		line := describe(finding, finding.GetField())
+		if utf8.RuneCountInString(line) > maxWarningRunes {
+			line = fmt.Sprintf("%.*s...", maxWarningRunes-len("..."), line)
+		}
+		if room -= utf8.RuneCountInString(line); room < 0 && i < len(findings)-1 {
+			return append(lines, fmt.Sprintf("and %d more warnings (decision %s)", len(findings)-i, decision.GetId()))
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+// auditedFinding is an entry of the audit annotation "findings".
+type auditedFinding struct {
+	Rule    string `json:"rule"`
+	Binding string `json:"binding,omitempty"`
+	Code    string `json:"code,omitempty"`
+	Field   string `json:"field,omitempty"`
+	Message string `json:"message"`
+}
+
+// auditAnnotations uses fixed keys, since the API server drops a key with a slash or of 64 characters.
+func auditAnnotations(result gavel.Result) map[string]string {
+	annotations := map[string]string{"decision": result.Decision.GetId(), "revision": result.Revision}
+	var audited []auditedFinding
+	for _, f := range findingsThat(gavelv1.Action_ACTION_AUDIT, result.Decision) {
+		audited = append(audited, auditedFinding{f.GetRule(), f.GetBinding(), f.GetCode(), f.GetField(), f.GetMessage()})
+	}
+	if len(audited) > 0 {
+		text, _ := json.Marshal(audited) // Strings always encode.
+		annotations["findings"] = string(text)
+	}
+	if fromRules := result.Decision.GetAuditAnnotations(); len(fromRules) > 0 {
+		text, _ := json.Marshal(fromRules)
+		annotations["annotations"] = string(text)
+	}
+	return annotations
+}
