@@ -1,0 +1,80 @@
+package harness
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+)
+
+var adminClient = &http.Client{Timeout: Patience}
+
+func (p *Process) admin(path string) (string, error) {
+	p.t.Helper()
+	response, err := adminClient.Get("http://" + p.Address("admin") + path)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s: %s", path, response.Status, bytes.TrimSpace(body))
+	}
+	return string(body), err
+}
+
+// Ready asks /readyz once.
+func (p *Process) Ready() error {
+	p.t.Helper()
+	_, err := p.admin("/readyz")
+	return err
+}
+
+// Metric adds up the series of a metric that have all the labels, each written as `verdict="deny"`.
+// It is 0 when there are none.
+func (p *Process) Metric(name string, labels ...string) (sum float64) {
+	p.t.Helper()
+	text, err := p.admin("/metrics")
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	for line := range strings.Lines(text) {
+		matches := strings.HasPrefix(line, name+" ") || strings.HasPrefix(line, name+"{")
+		for _, label := range labels {
+			matches = matches && (strings.Contains(line, "{"+label) || strings.Contains(line, ","+label))
+		}
+		if !matches {
+			continue
+		}
+		value, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
+		if err != nil {
+			p.t.Fatal(err)
+		}
+		sum += value
+	}
+	return sum
+}
+
+// RSS is the memory that the process holds now, in bytes.
+func (p *Process) RSS() int64 {
+	p.t.Helper()
+	return int64(p.Metric("process_resident_memory_bytes"))
+}
+
+// PeakRSS is the most memory that the process has held, in bytes. Only Linux tells it; elsewhere the test is skipped.
+func (p *Process) PeakRSS() int64 {
+	p.t.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
+	if err != nil {
+		p.t.Skipf("skipped: peak memory is read from /proc: %v", err)
+	}
+	var kibibytes int64
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	if _, err := fmt.Sscan(rest, &kibibytes); err != nil {
+		p.t.Fatal(err)
+	}
+	return kibibytes << 10
+}
