@@ -64,6 +64,8 @@ type run struct {
 	tracer    trace.Tracer // nil unless the call is being traced
 	judged    []judged
 	measuring bool
+	// policyInput is, during a pass of mutation, the request as the first admission policy found it.
+	policyInput *rules.Request
 	// objectUnknown says that a mutating rule lacked a fact, so later verdicts may be about the wrong object.
 	objectUnknown bool
 }

@@ -57,6 +57,8 @@ type Exception struct {
 	Owner   string
 }
 
+func (e *Entry) isPolicy() bool { return e.Binding != "" || e.Guard }
+
 func (e *Entry) enforces() bool { return slices.Contains(e.Actions, gavelv1.Action_ACTION_DENY) }
 
 func (e *Entry) runsIn(phase gavelv1.Phase) bool {

@@ -12,6 +12,10 @@ import (
 
 // whySkipped says why the entry does not match the request, or "" if it does.
 func (r *run) whySkipped(ctx context.Context, entry *Entry, request *rules.Request) (string, error) {
+	if entry.isPolicy() && r.policyInput != nil {
+		// An API server selects all its mutating policies before it runs any of them.
+		request = r.policyInput
+	}
 	if !r.measuring {
 		return entry.mismatch(ctx, request, &entry.Filter)
 	}

@@ -19,6 +19,7 @@ const maxListedPaths = 5
 // mutateAll runs the mutating entries, each on the last one's output, and writes one patch for all.
 func (r *run) mutateAll(ctx context.Context, candidates []*Entry) error {
 	received := r.request.Object
+	defer func() { r.policyInput = nil }()
 	var again []*Entry
 	for _, entry := range candidates {
 		if entry.Rule.Mutate != nil && ctx.Err() == nil && r.mutate(ctx, entry) && entry.Rule.Reinvoke {
@@ -28,6 +29,7 @@ func (r *run) mutateAll(ctx context.Context, candidates []*Entry) error {
 	if r.request.Object == received {
 		return nil
 	}
+	r.policyInput = nil
 	for _, entry := range again {
 		if ctx.Err() == nil && !r.denied() {
 			r.judged = slices.DeleteFunc(r.judged, func(first judged) bool { return first.entry == entry })
@@ -45,6 +47,9 @@ func (r *run) mutateAll(ctx context.Context, candidates []*Entry) error {
 
 // mutate runs one entry, and reports whether it applied to the request.
 func (r *run) mutate(ctx context.Context, entry *Entry) bool {
+	if entry.isPolicy() && r.policyInput == nil {
+		r.policyInput = r.request
+	}
 	var edited *rules.Object
 	r.facts.begin(entry.reads)
 	outcome := r.attempt(ctx, entry, r.request, func(ctx context.Context, request *rules.Request) (result rules.Result, err error) {

@@ -1,0 +1,91 @@
+package cel
+
+import (
+	"context"
+	"strings"
+
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
+
+	"github.com/gavel-policy/gavel/internal/jsondoc"
+	"github.com/gavel-policy/gavel/rules"
+	"github.com/gavel-policy/gavel/rules/internal/celenv"
+	"github.com/gavel-policy/gavel/rules/internal/podspec"
+)
+
+// evaluation is one run of a program on one request. All its expressions share a cost budget.
+type evaluation struct {
+	*program
+	request *rules.Request
+	// workload is set when the program applies to the pod spec.
+	workload podspec.Workload
+	input    celenv.Input
+	scope    *celenv.Scope
+	// values has the names that are worked out once, on first use.
+	values map[string]ref.Val
+	item   item
+}
+
+func (p *program) start(ctx context.Context, request *rules.Request, access *celenv.Access) (e *evaluation, err error) {
+	e = &evaluation{program: p, request: request, values: map[string]ref.Val{}}
+	e.input = celenv.Input{Request: request, Variables: p.variables, Access: access, Extra: e.resolve}
+	if p.uses.Namespace {
+		if e.input.Namespace, err = celenv.NamespaceView(request); err != nil {
+			return nil, err
+		}
+	}
+	if p.onPodSpec {
+		e.workload, _ = podspec.Find(request.Target.Resource.GroupResource())
+	}
+	e.scope = e.input.Scope(ctx, celenv.Budget)
+	return e, nil
+}
+
+// pod is the whole object unless the program applies to the pod spec.
+func (e *evaluation) pod() jsondoc.Value { return e.workload.Pod(e.request.Object) }
+
+func (e *evaluation) resolve(name string) (ref.Val, bool) {
+	switch name {
+	case itemName:
+		return celenv.Part(e.item.value), true
+	case keyName:
+		return e.item.key, true
+	}
+	if e.values[name] == nil {
+		e.values[name] = e.compute(name)
+	}
+	return e.values[name], e.values[name] != nil
+}
+
+func (e *evaluation) compute(name string) ref.Val {
+	switch name {
+	case nowName:
+		return types.Timestamp{Time: e.request.Now.UTC()}
+	case podSpecName:
+		return celenv.Part(e.pod().Member("spec"))
+	case podMetadataName:
+		if metadata := e.pod().Member("metadata"); metadata.IsSet() {
+			return celenv.Part(metadata)
+		}
+		return types.NewStringInterfaceMap(types.DefaultTypeAdapter, map[string]any{})
+	}
+	for _, lookup := range e.lookups {
+		if lookup.name == strings.TrimPrefix(name, lookupPrefix) {
+			value, err := lookup.run(e)
+			if err != nil {
+				return types.NewErr("lookup %q failed: %v", lookup.name, err)
+			}
+			return value
+		}
+	}
+	return nil
+}
+
+// eval joins an expression's own failure and the end of the budget, for callers that treat them alike.
+func (e *evaluation) eval(expression *celenv.Expression) (ref.Val, error) {
+	outcome, err := e.scope.Eval(expression)
+	if err != nil {
+		return nil, err
+	}
+	return outcome.Value, outcome.Err
+}

@@ -1,0 +1,124 @@
+package cel
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
+	"github.com/google/cel-go/common/types/traits"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/gavel-policy/gavel/rules"
+	"github.com/gavel-policy/gavel/rules/internal/celenv"
+)
+
+// findByName gives null for a null or empty name.
+func findByName(request *rules.Request, query rules.Query, key ref.Val) (ref.Val, error) {
+	name, isText := key.(types.String)
+	if !isText && key != types.NullValue {
+		return nil, fmt.Errorf("the name must be a string, not a %s", key.Type().TypeName())
+	}
+	query.Name = string(name)
+	object, err := findOne(request, query)
+	return celenv.Value(object), err
+}
+
+func findOne(request *rules.Request, query rules.Query) (*rules.Object, error) {
+	if query.Name == "" {
+		return nil, nil
+	}
+	answer, err := request.Facts.Lookup(query)
+	if errors.Is(err, rules.ErrKindNotServed) {
+		return nil, nil
+	}
+	if err == nil && query.Namespace == "" && !answer.ClusterScoped {
+		return nil, fmt.Errorf("a %s has a namespace and this request has none: give the lookup one", query.Kind.Kind)
+	}
+	if len(answer.Objects) == 0 {
+		return nil, err
+	}
+	return answer.Objects[0], err
+}
+
+// findOwner gives null unless the object has a controller of the lookup's kind, and that very one still exists.
+func findOwner(request *rules.Request, query rules.Query, owned ref.Val) (ref.Val, error) {
+	content, isObject := owned.Value().(map[string]any)
+	if !isObject && owned != types.NullValue {
+		return nil, fmt.Errorf("ownerOf must give an object or null, not a %s", owned.Type().TypeName())
+	}
+	controller := metav1.GetControllerOfNoCopy(&unstructured.Unstructured{Object: content})
+	if controller == nil || schema.FromAPIVersionAndKind(controller.APIVersion, controller.Kind).GroupKind() != query.Kind.GroupKind() {
+		return types.NullValue, nil
+	}
+	query.Name = controller.Name
+	owner, err := findOne(request, query)
+	// Manifests on disk have no uid to compare.
+	if uid := owner.Text("metadata", "uid"); uid != "" && controller.UID != "" && uid != string(controller.UID) {
+		return types.NullValue, nil
+	}
+	return celenv.Value(owner), err
+}
+
+// findByLabels takes a map of labels, or a selector in kubectl's syntax.
+func findByLabels(request *rules.Request, query rules.Query, key ref.Val) (ref.Val, error) {
+	selector, err := selectorOf(key)
+	if err != nil {
+		return nil, fmt.Errorf("byLabels must give a map of labels or a selector: %w", err)
+	}
+	query.LabelSelector = selector.String()
+	return findAll(request, query)
+}
+
+func selectorOf(key ref.Val) (labels.Selector, error) {
+	if text, isText := key.(types.String); isText {
+		return labels.Parse(string(text))
+	}
+	if _, isMap := key.(traits.Mapper); !isMap {
+		return nil, fmt.Errorf("got a %s", key.Type().TypeName())
+	}
+	pairs, err := key.ConvertToNative(reflect.TypeFor[map[string]string]())
+	if err != nil {
+		return nil, err
+	}
+	return labels.ValidatedSelectorFromSet(pairs.(map[string]string))
+}
+
+// findByPath takes one value or a list of them.
+func findByPath(request *rules.Request, query rules.Query, key ref.Val) (ref.Val, error) {
+	list, isList := key.(traits.Lister)
+	if !isList {
+		list = types.NewRefValList(types.DefaultTypeAdapter, []ref.Val{key})
+	}
+	var values []string
+	for each := list.Iterator(); each.HasNext() == types.True; {
+		switch value := each.Next().(type) {
+		case types.String, types.Int, types.Uint, types.Bool:
+			values = append(values, fmt.Sprint(value.Value()))
+		case types.Double:
+			values = append(values, strconv.FormatFloat(float64(value), 'f', -1, 64))
+		default:
+			return nil, fmt.Errorf("values must be strings, numbers or booleans, not a %s", value.Type().TypeName())
+		}
+	}
+	if len(values) == 0 {
+		return types.NewRefValList(types.DefaultTypeAdapter, nil), nil
+	}
+	query.Having.Values = slices.Compact(slices.Sorted(slices.Values(values)))
+	return findAll(request, query)
+}
+
+func findAll(request *rules.Request, query rules.Query) (ref.Val, error) {
+	found, err := request.Find(query)
+	objects := make([]ref.Val, len(found))
+	for i, object := range found {
+		objects[i] = celenv.Value(object)
+	}
+	return types.NewRefValList(types.DefaultTypeAdapter, objects), err
+}
