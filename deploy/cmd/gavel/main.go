@@ -3,6 +3,7 @@ package main
 
 import (
 	"github.com/gavel-policy/gavel/deploy/command"
+	"github.com/gavel-policy/gavel/rules/cel"
 	"github.com/gavel-policy/gavel/rules/podsecurity"
 	"github.com/gavel-policy/gavel/rules/tidbpartition"
 	"github.com/gavel-policy/gavel/rules/volumesnapshot"
@@ -10,6 +11,7 @@ import (
 
 func main() {
 	command.Main(
+		cel.New(),
 		podsecurity.New(),
 		tidbpartition.New(),
 		volumesnapshot.New(),

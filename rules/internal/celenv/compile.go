@@ -26,6 +26,7 @@ type Expression struct {
 	AST    *cel.Ast
 	// program is planned on first use: it outweighs the AST, and a faster evaluator may never need it.
 	program func() (cel.Program, error)
+	library *cel.Env
 }
 
 // Mentions reports whether the expression itself refers to a name, such as "params".
@@ -114,7 +115,7 @@ func (c *Compiler) check(source string, declarations Declarations) (*Expression,
 	if _, err := plan(); err != nil {
 		return nil, fmt.Errorf("program instantiation failed: %w", err)
 	}
-	expression := &Expression{Source: source, AST: checked, program: sync.OnceValues(plan)}
+	expression := &Expression{Source: source, AST: checked, library: library, program: sync.OnceValues(plan)}
 	c.environment.compiled[key] = expression
 	return expression, nil
 }

@@ -72,6 +72,8 @@ type Declarations struct {
 	Patches bool
 	// Extra declares further names, whose values come from Input.Extra.
 	Extra map[string]*cel.Type
+	// Places tells TypeCheck where in an object the value of an extra name comes from.
+	Places map[string]Place
 }
 
 func (d Declarations) key() string {

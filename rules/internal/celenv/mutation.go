@@ -63,7 +63,11 @@ func (c *Compiler) Mutation(source registrationv1.Mutation, path *field.Path, de
 // Apply returns the input's object as the mutation leaves it, with defaults set: the same pointer if nothing changed.
 // An error is a *StatusError if an API server would refuse the request whatever the failure policy.
 func (m Mutation) Apply(ctx context.Context, input Input, schemas *Schemas) (*rules.Object, error) {
-	request := input.Request
+	return m.ApplyTo(ctx, input, input.Request, schemas)
+}
+
+// ApplyTo is Apply for a patch that is computed from the input, but meant for another request's object.
+func (m Mutation) ApplyTo(ctx context.Context, input Input, request *rules.Request, schemas *Schemas) (*rules.Object, error) {
 	if request.Object == nil {
 		return nil, nil
 	}

@@ -25,7 +25,7 @@ const structMark = "@"
 // TypeCheck checks all that has been compiled against the schemas of the matched kinds and of the
 // paramKind, which may be empty. A field passes if any matched kind has it; where a schema is not known, anything passes.
 func (c *Compiler) TypeCheck(schemas *Schemas, match registrationv1.MatchResources, paramKind schema.GroupVersionKind) (warnings field.ErrorList) {
-	check := &typeCheck{language: c.environment.language, structs: map[string]func() map[string]*shape{}, variables: map[string]*cel.Type{}, checkers: map[string]*cel.Env{}}
+	check := &typeCheck{schemas: schemas, language: c.environment.language, structs: map[string]func() map[string]*shape{}, variables: map[string]*cel.Type{}, checkers: map[string]*cel.Env{}}
 	if targets, complete := schemas.matched(match); complete {
 		check.object = schemas.shapeOfTargets(targets)
 	}
@@ -43,6 +43,7 @@ func (c *Compiler) TypeCheck(schemas *Schemas, match registrationv1.MatchResourc
 }
 
 type typeCheck struct {
+	schemas        *Schemas
 	language       *language
 	object, params *shape
 	structs        map[string]func() map[string]*shape
@@ -53,9 +54,9 @@ type typeCheck struct {
 }
 
 func (t *typeCheck) expression(placed placedExpression) (result *cel.Type, mistakes []string) {
-	key := placed.declarations.key()
+	key := fmt.Sprint(placed.declarations.key(), placed.declarations.Places)
 	if t.checkers[key] == nil {
-		checker, err := t.language.declare(placed.declarations, t.typeOf(structMark+"object", t.object), t.typeOf(structMark+"params", t.params), true, t.fieldType)
+		checker, err := t.language.declare(t.withPlaces(placed.declarations), t.typeOf(structMark+"object", t.object), t.typeOf(structMark+"params", t.params), true, t.fieldType)
 		if err != nil {
 			return cel.DynType, []string{err.Error()}
 		}

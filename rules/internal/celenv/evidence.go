@@ -1,0 +1,177 @@
+package celenv
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/ast"
+	"github.com/google/cel-go/common/operators"
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
+	"github.com/google/cel-go/interpreter"
+	"github.com/google/cel-go/parser"
+
+	"github.com/gavel-policy/gavel/rules"
+)
+
+const (
+	maxEvidence      = 12
+	maxEvidenceRunes = 200
+	withheld         = "(withheld: it may hold a Secret's data)"
+)
+
+// Evidence runs a false expression again, and returns the values that made it false: in a loop, those
+// of the turn that ended it. It spends none of the scope's budget. With a Secret in sight, or when
+// the caller says that one is, only booleans and null are shown.
+func (s *Scope) Evidence(expression *Expression, secretInSight bool) []rules.Evidence {
+	program, err := expression.library.Program(expression.AST, cel.EvalOptions(cel.OptTrackState))
+	if err != nil {
+		return nil
+	}
+	spare := *s
+	spare.variables = nil
+	_, details, _ := program.ContextEval(s.ctx, (*activation)(&spare))
+	if details == nil || details.State() == nil {
+		return nil
+	}
+	request, tree := s.input.Request, expression.AST.NativeRep()
+	w := witness{state: details.State(), source: tree.SourceInfo()}
+	w.conceal = secretInSight || request.Target.Kind.Kind == "Secret" || s.input.Params.Text("kind") == "Secret"
+	w.explain(tree.Expr())
+	return w.evidence
+}
+
+// witness follows only the branches that decided. The others may hold values from an earlier turn of a loop.
+type witness struct {
+	state    interpreter.EvalState
+	source   *ast.SourceInfo
+	conceal  bool
+	evidence []rules.Evidence
+}
+
+func (w *witness) valueOf(node ast.Expr) ref.Val {
+	value, _ := w.state.Value(node.ID())
+	return value
+}
+
+func (w *witness) explain(node ast.Expr) {
+	switch node.Kind() {
+	case ast.IdentKind, ast.SelectKind:
+		w.note(node)
+	case ast.CallKind:
+		w.explainCall(node)
+	case ast.ComprehensionKind:
+		loop := node.AsComprehension()
+		// all() ends at a false turn and exists() at a true one. Otherwise no one item is to blame.
+		if step := loop.LoopStep(); step.Kind() == ast.CallKind && w.valueOf(node) == decisive[step.AsCall().FunctionName()] && w.valueOf(node) != nil {
+			w.explain(step.AsCall().Args()[1])
+			return
+		}
+		w.explain(loop.IterRange())
+		w.explainOutside(loop.LoopStep(), loop.IterVar(), loop.IterVar2(), loop.AccuVar())
+	case ast.ListKind:
+		for _, element := range node.AsList().Elements() {
+			w.explain(element)
+		}
+	default:
+	}
+}
+
+// decisive has the value of an operand that settles a logical operator.
+var decisive = map[string]ref.Val{operators.LogicalAnd: types.False, operators.LogicalOr: types.True}
+
+func (w *witness) explainCall(node ast.Expr) {
+	call := node.AsCall()
+	operands := call.Args()
+	switch name := call.FunctionName(); {
+	case decisive[name] != nil:
+		if settling := slices.IndexFunc(operands, func(operand ast.Expr) bool { return w.valueOf(operand) == decisive[name] }); settling >= 0 {
+			operands = operands[settling : settling+1]
+		}
+	case name == operators.Conditional && w.valueOf(operands[0]) == types.True:
+		operands = operands[:2]
+	case name == operators.Conditional:
+		operands = []ast.Expr{operands[0], operands[2]}
+	case isAccess(node) && w.note(node):
+		return
+	case call.IsMemberFunction():
+		w.explain(call.Target())
+	}
+	for _, operand := range operands {
+		w.explain(operand)
+	}
+}
+
+// explainOutside notes what a loop's body reads from outside the loop.
+func (w *witness) explainOutside(body ast.Expr, locals ...string) {
+	switch {
+	case isAccess(body):
+		if !slices.Contains(locals, rootName(body)) {
+			w.note(body)
+		}
+	case body.Kind() == ast.CallKind:
+		if body.AsCall().IsMemberFunction() {
+			w.explainOutside(body.AsCall().Target(), locals...)
+		}
+		for _, operand := range body.AsCall().Args() {
+			w.explainOutside(operand, locals...)
+		}
+	}
+}
+
+func isAccess(node ast.Expr) bool { return rootName(node) != "" }
+
+// rootName is the name from which a chain of selections and indexes starts, or "" for anything else.
+func rootName(node ast.Expr) string {
+	switch {
+	case node.Kind() == ast.IdentKind:
+		return node.AsIdent()
+	case node.Kind() == ast.SelectKind:
+		return rootName(node.AsSelect().Operand())
+	case node.Kind() == ast.CallKind && slices.Contains([]string{operators.Index, operators.OptIndex, operators.OptSelect}, node.AsCall().FunctionName()):
+		return rootName(node.AsCall().Args()[0])
+	default:
+		return ""
+	}
+}
+
+// note reports whether the node had a value and a text to show.
+func (w *witness) note(node ast.Expr) bool {
+	value := w.valueOf(node)
+	text, err := parser.Unparse(node, w.source)
+	if value == nil || err != nil || strings.HasPrefix(text, "@") {
+		return false
+	}
+	shown := withheld
+	if kind := value.Type(); !w.conceal || kind == types.BoolType || kind == types.NullType {
+		shown = show(value)
+	}
+	if item := (rules.Evidence{Expression: text, Value: shown}); len(w.evidence) < maxEvidence && !slices.Contains(w.evidence, item) {
+		w.evidence = append(w.evidence, item)
+	}
+	return true
+}
+
+func show(value ref.Val) string {
+	if optional, isOptional := value.(*types.Optional); isOptional {
+		if !optional.HasValue() {
+			return "(not set)"
+		}
+		value = optional.GetValue()
+	}
+	text := types.Format(value)
+	// Parts of an object read best as JSON.
+	switch native := value.Value().(type) {
+	case map[string]any, []any:
+		if encoded, err := json.Marshal(native); err == nil {
+			text = string(encoded)
+		}
+	}
+	if short := fmt.Sprintf("%.*s", maxEvidenceRunes, text); short != text {
+		return short + "…"
+	}
+	return text
+}
