@@ -154,7 +154,7 @@ func TestMistakesInSettings(t *testing.T) {
 		"allContainers needs":               `{validations: [{forEach: allContainers, expression: "true"}]}`,
 		"must name one field":               `{validations: [{field: "spec.containers[*]", expression: "true"}]}`,
 		"exactly one of":                    "{lookups: [{name: x, kind: {apiVersion: v1, kind: Pod}}], " + passing + "}",
-		"lookups[0].byName: compilation":    "{lookups: [{name: x, kind: {apiVersion: v1, kind: Pod}, byName: lookups.x.kind}], " + passing + "}",
+		"lookups.x.kind":                    "{lookups: [{name: x, kind: {apiVersion: v1, kind: Pod}, byName: lookups.x.kind}], " + passing + "}",
 	} {
 		if _, err := cel.New().Compile(rules.Settings{Values: parse(t, settings), Match: pods}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

@@ -70,7 +70,7 @@ func (l *loader) refuseVersionConflicts() {
 			if conflict >= 0 {
 				other := earlier[key][conflict]
 				l.refuse(entry.source, strictjson.Mistake(specPath, fmt.Sprintf(
-					"reads %s in %v, but %q at %s reads it in %v, and Gavel cannot convert: use one version in both, or set matchPolicy to Exact",
+					"reads %s in %v, but %q at %s reads it in %v, and Gavel cannot convert: use one version in both, or set matchPolicy to Exact in both",
 					key.resource, versions, other.entry.Name, other.entry.source.Source(), other.versions)))
 			} else if !slices.ContainsFunc(earlier[key], func(use versionUse) bool { return slices.Equal(use.versions, versions) }) {
 				earlier[key] = append(earlier[key], versionUse{entry, versions})
