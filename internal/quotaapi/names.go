@@ -30,6 +30,17 @@ func IsPricedByContent(resource schema.GroupResource) bool {
 	return resource == Pods || resource == Services || resource == VolumeClaims || resource == DeviceClaims
 }
 
+// IsExempt reports whether a resource is never charged: events, and what is not stored.
+func IsExempt(resource schema.GroupResource) bool {
+	switch resource.Group {
+	case "":
+		return resource.Resource == "events" || resource.Resource == "bindings"
+	case "events.k8s.io", "authentication.k8s.io", "authorization.k8s.io":
+		return true
+	}
+	return false
+}
+
 // ResourceOf returns the resource whose objects use a name in a quota, or false if nothing does.
 func ResourceOf(name corev1.ResourceName) (schema.GroupResource, bool) {
 	text := string(name)
@@ -46,7 +57,8 @@ func ResourceOf(name corev1.ResourceName) (schema.GroupResource, bool) {
 		return schema.GroupResource{Resource: text}, true
 	}
 	if counted, isCount := strings.CutPrefix(text, CountPrefix); isCount {
-		return schema.ParseGroupResource(counted), len(validation.IsDNS1123Subdomain(counted)) == 0
+		resource := schema.ParseGroupResource(counted)
+		return resource, len(validation.IsDNS1123Subdomain(counted)) == 0 && !IsExempt(resource)
 	}
 	if _, perClass, hasClass := strings.Cut(text, StorageClassInfix); hasClass {
 		return VolumeClaims, perClass == "persistentvolumeclaims" || perClass == "requests.storage"

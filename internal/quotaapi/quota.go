@@ -79,10 +79,15 @@ type NamespaceStatus struct {
 
 // HasCounted reports whether the count is of the present spec, and includes the namespace.
 func (q *Quota) HasCounted(namespace string) bool {
-	_, found := slices.BinarySearchFunc(q.Status.Namespaces, namespace, func(entry NamespaceStatus, name string) int {
+	return q.Status.ObservedGeneration == q.Generation && q.Status.Lists(namespace)
+}
+
+// Lists reports whether the namespace was selected at the last count.
+func (s *Status) Lists(namespace string) bool {
+	_, found := slices.BinarySearchFunc(s.Namespaces, namespace, func(entry NamespaceStatus, name string) int {
 		return strings.Compare(entry.Namespace, name)
 	})
-	return found && q.Status.ObservedGeneration == q.Generation
+	return found
 }
 
 // Compile returns the test of a namespace, or why the selector selects nothing.
@@ -96,7 +101,7 @@ func (s Selector) Compile() (func(namespace *metav1.ObjectMeta) bool, error) {
 	} else if len(s.Annotations) == 0 {
 		return nil, errors.New("spec.selector: must restrict the selected projects")
 	}
-	byAnnotations := labels.ValidatedSetSelector(s.Annotations)
+	byAnnotations := labels.ValidatedSetSelector(s.Annotations) // Unlike a label's, an annotation's value may be any text.
 	return func(namespace *metav1.ObjectMeta) bool {
 		return byLabels.Matches(labels.Set(namespace.Labels)) && byAnnotations.Matches(labels.Set(namespace.Annotations))
 	}, nil

@@ -1,0 +1,178 @@
+// Package tally is the ledger of an offline run: what one checked object takes is not there for the next.
+//
+// It judges nothing itself. It puts the earlier objects' effects into a request's facts and has it
+// decided again, so that wording, modes and exceptions are the rules' own.
+package tally
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+	quotamath "k8s.io/apiserver/pkg/quota/v1"
+
+	"github.com/gavel-policy/gavel/clients/facts"
+	"github.com/gavel-policy/gavel/clients/gavel"
+	"github.com/gavel-policy/gavel/internal/quotaapi"
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
+)
+
+// Tally remembers what the objects admitted so far have taken. It is not safe for concurrent use.
+type Tally struct {
+	client   *gavel.Client
+	accounts map[string]*account
+	holders  map[claimKey]*admitted
+	unnamed  int
+}
+
+// account is what was charged to one quota. An object that is given twice is stored once.
+type account struct {
+	total    corev1.ResourceList
+	byObject map[identity]corev1.ResourceList
+}
+
+type identity struct {
+	kind            schema.GroupKind
+	namespace, name string
+}
+
+type claimKey struct{ rule, domain, value string }
+
+func keyOf(claim *gavelv1.Claim) claimKey {
+	return claimKey{claim.GetRule(), claim.GetDomain(), claim.GetValue()}
+}
+
+// admitted is an object as it would be stored.
+type admitted struct {
+	identity
+	json string
+}
+
+// New returns an empty tally that decides with the decider.
+func New(decider gavel.Decider) *Tally {
+	return &Tally{client: gavel.NewClient(decider, nil), accounts: map[string]*account{}, holders: map[claimKey]*admitted{}}
+}
+
+// Admit returns the result of a request that comes after all those given before. Call it in input order.
+func (t *Tally) Admit(ctx context.Context, request *gavelv1.DecideRequest, result gavel.Result) (gavel.Result, error) {
+	if !hasEffects(result.Decision) {
+		return result, nil
+	}
+	object, err := t.stored(request.GetAdmission(), result.Decision)
+	if err != nil {
+		return gavel.Result{}, err
+	}
+	rivals := t.rivals(object, result.Decision.GetClaims())
+	charged := slices.ContainsFunc(result.Decision.GetCharges(), func(charge *gavelv1.Charge) bool {
+		return t.accounts[charge.GetLedger().GetName()] != nil
+	})
+	if charged || len(rivals) > 0 {
+		again := &gavelv1.DecideRequest{Admission: request.GetAdmission(), Phase: request.GetPhase(), Now: result.Decision.GetNow(), Explain: request.GetExplain()}
+		for _, fact := range result.Facts {
+			fact = editQuotas(fact, func(quota *quotaapi.Quota) bool { return t.addCharges(quota, object.identity) })
+			again.Facts = append(again.Facts, withObjects(fact, rivals))
+		}
+		if result, err = t.client.Decide(ctx, again); err != nil {
+			return gavel.Result{}, err
+		}
+	}
+	if !hasEffects(result.Decision) || request.GetAdmission().GetDryRun() {
+		return result, nil
+	}
+	return result, t.record(object, result.Decision)
+}
+
+func hasEffects(decision *gavelv1.Decision) bool {
+	return decision.GetAllowed() && len(decision.GetCharges())+len(decision.GetClaims()) > 0
+}
+
+func (t *Tally) stored(admission *gavelv1.Admission, decision *gavelv1.Decision) (*admitted, error) {
+	text := []byte(admission.GetObject().GetJson())
+	if decision.GetJsonPatch() != "" {
+		patch, err := jsonpatch.DecodePatch([]byte(decision.GetJsonPatch()))
+		if err == nil {
+			text, err = patch.Apply(text)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("applying the rules' patch: %w", err)
+		}
+	}
+	var object unstructured.Unstructured
+	if err := kjson.Unmarshal(text, &object.Object); err != nil {
+		return nil, fmt.Errorf("reading the admitted object: %w", err)
+	}
+	if kind := admission.GetTarget().GetKind(); kind != nil {
+		object.SetGroupVersionKind(schema.FromAPIVersionAndKind(kind.GetApiVersion(), kind.GetKind()))
+	}
+	kind := object.GroupVersionKind().GroupKind()
+	if object.GetNamespace() == "" && kind != (schema.GroupKind{Kind: "Namespace"}) {
+		object.SetNamespace(admission.GetNamespace())
+	}
+	if object.GetName() == "" {
+		t.unnamed++
+		object.SetName(object.GetGenerateName() + "#" + strconv.Itoa(t.unnamed))
+	}
+	text, err := object.MarshalJSON()
+	return &admitted{identity{kind, object.GetNamespace(), object.GetName()}, string(text)}, err
+}
+
+// rivals are the other objects that hold any of the values.
+func (t *Tally) rivals(object *admitted, claims []*gavelv1.Claim) (rivals []*admitted) {
+	for _, claim := range claims {
+		if holder := t.holders[keyOf(claim)]; holder != nil && holder.identity != object.identity && !slices.Contains(rivals, holder) {
+			rivals = append(rivals, holder)
+		}
+	}
+	return rivals
+}
+
+// withObjects adds objects to the answer of a search by value, which is how a rule finds other holders.
+func withObjects(fact *gavelv1.Fact, objects []*admitted) *gavelv1.Fact {
+	query := fact.GetQuery().GetObjects()
+	kind := schema.FromAPIVersionAndKind(query.GetKind().GetApiVersion(), query.GetKind().GetKind()).GroupKind()
+	for _, object := range objects {
+		if query.GetHaving() != nil && object.kind == kind {
+			items := append(slices.Clip(fact.GetFound().GetItems()), gavelv1.JSONObject(object.json))
+			fact = facts.Found(fact.GetQuery(), &gavelv1.Objects{Items: items, ClusterScoped: object.namespace == ""})
+		}
+	}
+	return fact
+}
+
+func (t *Tally) addCharges(quota *quotaapi.Quota, except identity) bool {
+	earlier := t.accounts[quota.Name]
+	if earlier == nil {
+		return false
+	}
+	quota.Status.Total.Used = quotamath.Add(quota.Status.Total.Used, quotamath.Subtract(earlier.total, earlier.byObject[except]))
+	return true
+}
+
+func (t *Tally) record(object *admitted, decision *gavelv1.Decision) error {
+	for _, claim := range decision.GetClaims() {
+		if t.holders[keyOf(claim)] == nil {
+			t.holders[keyOf(claim)] = object
+		}
+	}
+	for _, charge := range decision.GetCharges() {
+		amount, err := quotaapi.ParseAmounts(charge.GetAmount())
+		if err != nil {
+			return fmt.Errorf("the charge of rule %s: %w", charge.GetRule(), err)
+		}
+		name := charge.GetLedger().GetName()
+		if t.accounts[name] == nil {
+			t.accounts[name] = &account{byObject: map[identity]corev1.ResourceList{}}
+		}
+		charged := t.accounts[name]
+		before := charged.byObject[object.identity]
+		charged.byObject[object.identity] = quotamath.Max(before, amount)
+		charged.total = quotamath.Add(charged.total, quotamath.Subtract(charged.byObject[object.identity], before))
+	}
+	return nil
+}

@@ -1,0 +1,104 @@
+// Package unique is the unique module: no two objects of a kind may have the same value at a path.
+package unique
+
+import (
+	"slices"
+	"strings"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/gavel-policy/gavel/internal/fieldpath"
+	"github.com/gavel-policy/gavel/internal/kinds"
+	"github.com/gavel-policy/gavel/rules"
+	"github.com/gavel-policy/gavel/rules/internal/choice"
+	"github.com/gavel-policy/gavel/rules/internal/scope"
+)
+
+const (
+	sharedWithinNone      = "None"
+	sharedWithinNamespace = "Namespace"
+)
+
+// New returns the module.
+func New() rules.Module { return module{} }
+
+type module struct{}
+
+type options struct {
+	Kind struct {
+		APIVersion string `json:"apiVersion"`
+		Kind       string `json:"kind"`
+	} `json:"kind"`
+	Path         string `json:"path"`
+	SharedWithin string `json:"sharedWithin"`
+}
+
+func (module) Name() string { return "unique" }
+
+func (module) Compile(settings rules.Settings) (*rules.Rule, error) {
+	chosen, err := rules.DecodeSettings(settings, options{SharedWithin: sharedWithinNone})
+	if err != nil {
+		return nil, err
+	}
+	at := settings.Path()
+	errs := choice.Check(at.Child("sharedWithin"), chosen.SharedWithin, sharedWithinNone, sharedWithinNamespace)
+	values := valueSet{
+		kind:     schema.FromAPIVersionAndKind(chosen.Kind.APIVersion, chosen.Kind.Kind),
+		pathText: chosen.Path,
+		shared:   chosen.SharedWithin == sharedWithinNamespace,
+	}
+	switch values.path, err = fieldpath.Parse(chosen.Path); {
+	case chosen.Path == "":
+		errs = append(errs, field.Required(at.Child("path"), "such as spec.rules[*].host"))
+	case err != nil:
+		errs = append(errs, field.Invalid(at.Child("path"), chosen.Path, err.Error()))
+	case values.kind.GroupKind() == schema.GroupKind{Kind: "Secret"} && values.path[0] != "metadata" && values.path[0] != "type":
+		errs = append(errs, field.Forbidden(at.Child("path"), "a Secret's data would be written into claims and denials"))
+	}
+	if values.kind.Version == "" || values.kind.Kind == "" {
+		errs = append(errs, field.Required(at.Child("kind"), "such as {apiVersion: networking.k8s.io/v1, kind: Ingress}"))
+		return nil, errs.ToAggregate()
+	}
+	match, matchErrs := matchOf(values.kind, settings.Match.ResourceRules)
+	if errs = append(errs, matchErrs...); len(errs) > 0 {
+		return nil, errs.ToAggregate()
+	}
+	return &rules.Rule{
+		Match:    match,
+		Reads:    []rules.Read{{Kind: values.kind, Indexes: []string{chosen.Path}, Fields: []string{chosen.Path}}},
+		Validate: values.validate,
+		Meter:    values.meter,
+	}, nil
+}
+
+// matchOf asks for writes in the version that the path is written for. The resource is the one that
+// the Rule names, or else that of a built-in kind.
+func matchOf(kind schema.GroupVersionKind, named []registrationv1.NamedRuleWithOperations) (registrationv1.MatchResources, field.ErrorList) {
+	builtIn, isBuiltIn := kinds.ByKind(kind)
+	var resources []string
+	for _, rule := range named {
+		if slices.Contains(rule.APIGroups, kind.Group) || slices.Contains(rule.APIGroups, "*") {
+			resources = append(resources, rule.Resources...)
+		}
+	}
+	if isBuiltIn {
+		if len(named) == 0 {
+			resources = []string{builtIn.Name}
+		}
+		for i, resource := range resources {
+			if rest, isWildcard := strings.CutPrefix(resource, "*"); isWildcard {
+				resources[i] = builtIn.Name + rest
+			}
+		}
+		resources = slices.DeleteFunc(resources, func(resource string) bool { return strings.Split(resource, "/")[0] != builtIn.Name })
+	}
+	if len(resources) == 0 {
+		return registrationv1.MatchResources{}, field.ErrorList{
+			field.Required(field.NewPath("spec", "match", "resourceRules"), "must name the resource of "+kind.GroupKind().String()),
+		}
+	}
+	slices.Sort(resources)
+	return scope.Of(scope.Writes(kind.Group, []string{kind.Version}, slices.Compact(resources)...)), nil
+}
