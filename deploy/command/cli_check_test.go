@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"net"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -58,15 +59,13 @@ func TestCheckFindsCRDsWhereverTheyAre(t *testing.T) {
 }
 
 func TestCheckTellsUnknownFromAbsent(t *testing.T) {
-	class := func(name string) string {
-		return `{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshotClass, driver: disk.example.com, deletionPolicy: Delete,
-  metadata: {name: ` + name + `, annotations: {snapshot.storage.kubernetes.io/is-default-class: "true"}}}`
-	}
-	check := []string{"check", "-o", "json", saved(t, "class.yaml", class("second")),
-		"-p", saved(t, "rule.yaml", "{apiVersion: gavel.dev/v1, kind: Rule, metadata: {name: snapshots}, spec: {module: volume-snapshot}}")}
-	runCLI(t, check...).exits(2).gives("unknown VolumeSnapshotClass /second snapshots")
-	runCLI(t, append(check, "--state", saved(t, "empty.yaml"))...).exits(0).gives("allow VolumeSnapshotClass /second")
-	runCLI(t, append(check, "--state", saved(t, "state.yaml", class("first")))...).exits(1).gives("deny VolumeSnapshotClass /second snapshots")
+	policy := validatingPolicy("", "pods", "paramKind: {apiVersion: v1, kind: ConfigMap}, "+requiring("params.data.frozen != 'true'"))
+	policy = strings.Replace(policy, "validationActions", "paramRef: {name: freeze, parameterNotFoundAction: Allow}, validationActions", 1)
+	check := []string{"check", "-o", "json", "-p", saved(t, "policy.yaml", policy), saved(t, "pod.yaml", podWith("name: web", goodContainer))}
+	frozen := saved(t, "state.yaml", `{apiVersion: v1, kind: ConfigMap, metadata: {name: freeze}, data: {frozen: "true"}}`)
+	runCLI(t, check...).exits(2).gives("unknown Pod default/web pods")
+	runCLI(t, append(check, "--state", saved(t, "empty.yaml"))...).exits(0).gives("allow Pod default/web")
+	runCLI(t, append(check, "--state", frozen)...).exits(1).gives("deny Pod default/web pods")
 }
 
 func TestCheckLetsAnOldViolationBeDeleted(t *testing.T) {

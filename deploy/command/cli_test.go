@@ -15,7 +15,6 @@ import (
 
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/podsecurity"
-	"github.com/gavel-policy/gavel/rules/volumesnapshot"
 )
 
 // cliPolicies deny privileged pods, and pods with images from outside registry.example.com.
@@ -37,7 +36,7 @@ func runCLI(t testing.TB, args ...string) cliRun { return cliOptions{}.run(t, ar
 
 func (o cliOptions) run(t testing.TB, args ...string) cliRun {
 	var stdout, stderr strings.Builder
-	root := newRoot(append(o.modules, podsecurity.New(), volumesnapshot.New()))
+	root := newRoot(append(o.modules, podsecurity.New()))
 	root.SetArgs(args)
 	root.SetIn(strings.NewReader(o.stdin))
 	root.SetOut(&stdout)
