@@ -54,6 +54,8 @@ func Commands(backend Backend) []*cobra.Command {
 		newTestCommand(backend),
 		newLintCommand(backend),
 		newAuditCommand(backend),
+		newStatusCommand(),
+		newBreakglassCommand(),
 		newRBACCommand(backend),
 	}
 }

@@ -1,0 +1,148 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/gavel-policy/gavel/internal/installation"
+	"github.com/gavel-policy/gavel/internal/plaintext"
+)
+
+const maxReasonBytes = 500
+
+// installationFlags name an installation of Gavel in a cluster.
+type installationFlags struct {
+	*kubeconfigFlags
+	name string
+}
+
+func addInstallationFlags(command *cobra.Command) *installationFlags {
+	f := &installationFlags{kubeconfigFlags: addKubeconfigFlags(command)}
+	command.Flags().StringVar(&f.name, "name", installation.DefaultName, "the installation's name, as given to gavel adapter")
+	return f
+}
+
+func (f *installationFlags) connect() (kubernetes.Interface, installation.Configurations, error) {
+	configurations := installation.Configurations{Name: f.name}
+	config, err := f.restConfig()
+	if err != nil {
+		return nil, configurations, err
+	}
+	if configurations.Client, err = dynamic.NewForConfig(config); err != nil {
+		return nil, configurations, err
+	}
+	client, err := kubernetes.NewForConfig(config)
+	return client, configurations, err
+}
+
+func newBreakglassCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "breakglass (--for DURATION --reason TEXT | --end)",
+		Short: "Suspend enforcement for a time",
+		Long: `Stop the API server from calling Gavel, for a time. It works while Gavel is down. When the time
+is over, any running adapter restores enforcement. Running it again replaces the time.`,
+		Example: `  gavel breakglass --for 30m --reason "the image rule blocks the hotfix"
+  gavel breakglass --end`,
+		Args: cobra.NoArgs,
+	}
+	target, flags := addInstallationFlags(command), command.Flags()
+	duration := flags.Duration("for", 0, "how long to suspend enforcement, such as 30m")
+	reason := flags.String("reason", "", "why, for the Event and for gavel status")
+	end := flags.Bool("end", false, "restore enforcement now")
+	command.MarkFlagsMutuallyExclusive("for", "end")
+
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		switch {
+		case !*end && (*duration <= 0 || strings.TrimSpace(*reason) == ""):
+			return errors.New("give --for with a positive duration and --reason, or --end")
+		case len(*reason) > maxReasonBytes:
+			return fmt.Errorf("--reason is longer than %d bytes", maxReasonBytes)
+		}
+		client, configurations, err := target.connect()
+		if err != nil {
+			return err
+		}
+		ctx := command.Context()
+		user := whoAmI(ctx, client)
+		var suspension *installation.Suspension
+		eventReason, message := installation.SuspensionEnded, "Policies are enforced again"
+		if !*end {
+			// Rounded up, so that it is never shorter than was asked.
+			until := time.Now().Add(*duration).Add(time.Second).Truncate(time.Second).UTC()
+			suspension = &installation.Suspension{Until: until, Reason: *reason, By: user}
+			eventReason, message = installation.SuspensionStarted, "Enforcement is suspended until "+until.Format(time.RFC3339)
+		}
+		record, wasSuspended, err := suspend(ctx, configurations, suspension)
+		if err != nil {
+			return err
+		}
+		if *end && !wasSuspended {
+			_, err := fmt.Fprintln(command.OutOrStdout(), "Enforcement was not suspended.")
+			return err
+		}
+		if err := installation.Announce(ctx, client.CoreV1(), record, eventReason, message+attribution(user, *reason)); err != nil {
+			command.PrintErrln("warning:", plaintext.Line(err.Error()))
+		}
+		_, err = fmt.Fprintln(command.OutOrStdout(), message+".")
+		return err
+	}
+	return command
+}
+
+// whoAmI gives up soon and returns nothing: in an emergency, a name is not worth a wait.
+func whoAmI(ctx context.Context, client kubernetes.Interface) string {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	review, err := client.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	if err != nil {
+		return ""
+	}
+	return review.Status.UserInfo.Username
+}
+
+func attribution(user, reason string) (text string) {
+	if user != "" {
+		text += " (" + user + ")"
+	}
+	if reason != "" {
+		text += ": " + reason
+	}
+	return plaintext.Line(text)
+}
+
+// suspend writes the record first, in the validating configuration, since adapters follow that one.
+func suspend(ctx context.Context, configurations installation.Configurations, suspension *installation.Suspension) (record *installation.Configuration, wasSuspended bool, err error) {
+	for _, kind := range []installation.Kind{installation.Validating, installation.Mutating} {
+		err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+			configuration, err := configurations.Get(ctx, kind)
+			if err != nil {
+				return err
+			}
+			if configuration.Annotations[installation.NamespaceAnnotation] == "" {
+				return fmt.Errorf("no adapter keeps %s %s, so none would end a suspension: edit it yourself", kind, configuration.Name)
+			}
+			if record == nil {
+				record = configuration
+			}
+			wasSuspended = wasSuspended || installation.SuspensionOf(configuration) != nil
+			installation.Suspend(configuration, suspension)
+			return configurations.Save(ctx, configuration)
+		})
+		// Someone may have deleted one of the two already, in the same emergency.
+		if err != nil && (!apierrors.IsNotFound(err) || kind == installation.Mutating && record == nil) {
+			return nil, false, err
+		}
+	}
+	return record, wasSuspended, nil
+}

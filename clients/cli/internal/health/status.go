@@ -1,0 +1,115 @@
+// Package health judges an installation by what its replicas report and what is registered.
+package health
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+
+	"github.com/gavel-policy/gavel/internal/installation"
+)
+
+// Status is what gavel status prints.
+type Status struct {
+	Replicas       []installation.Replica   `json:"replicas"`
+	Configurations []Configuration          `json:"configurations"`
+	Breakglass     *installation.Suspension `json:"breakglass,omitempty"`
+	// Problems is empty when all is well.
+	Problems []string `json:"problems"`
+}
+
+// Configuration outlines a webhook configuration that exists.
+type Configuration struct {
+	Kind        installation.Kind `json:"kind"`
+	Name        string            `json:"name"`
+	Webhooks    int               `json:"webhooks"`
+	Fingerprint string            `json:"fingerprint"`
+}
+
+var kinds = []installation.Kind{installation.Validating, installation.Mutating}
+
+// Read looks for replicas in the given namespace, else in the one that is registered, else in all.
+func Read(ctx context.Context, leases coordinationclient.LeasesGetter, configurations installation.Configurations, namespace string) (*Status, error) {
+	status := &Status{Configurations: []Configuration{}, Problems: []string{}}
+	for _, kind := range kinds {
+		found, err := configurations.Get(ctx, kind)
+		if apierrors.IsNotFound(err) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		namespace = cmp.Or(namespace, found.Annotations[installation.NamespaceAnnotation])
+		status.Breakglass = cmp.Or(status.Breakglass, installation.SuspensionOf(found))
+		status.Configurations = append(status.Configurations, Configuration{kind, found.Name, len(found.Webhooks), found.Annotations[installation.FingerprintAnnotation]})
+	}
+	var err error
+	status.Replicas, err = installation.Replicas{Leases: leases.Leases(namespace), Name: configurations.Name}.List(ctx)
+	return status, err
+}
+
+// Diagnose fills in Problems.
+func (s *Status) Diagnose(now time.Time) {
+	var revisions []string
+	for _, replica := range s.Replicas {
+		switch {
+		case !replica.AliveAt(now):
+			s.complain("%s has not reported since %s", replica.Name, stamp(replica.Reported))
+		case !replica.Draining:
+			revisions = append(revisions, cmp.Or(replica.Revision, "none"))
+			s.diagnoseReplica(replica)
+		}
+	}
+	slices.Sort(revisions)
+	if revisions = slices.Compact(revisions); len(revisions) == 0 {
+		s.complain("no replica is running")
+	} else if len(revisions) > 1 {
+		s.complain("the replicas hold different revisions: %s", strings.Join(revisions, ", "))
+	}
+	if suspension := s.Breakglass; suspension.ActiveAt(now) {
+		s.complain("breakglass: enforcement is suspended until %s, by %s: %s", stamp(suspension.Until), cmp.Or(suspension.By, "an unknown user"), suspension.Reason)
+	} else if suspension != nil {
+		s.complain("breakglass: enforcement is still suspended, as no adapter has restored it since %s", stamp(suspension.Until))
+	}
+}
+
+func (s *Status) diagnoseReplica(replica installation.Replica) {
+	complainOf := func(what, problem string) {
+		if problem != "" {
+			s.complain("%s: %s: %s", replica.Name, what, problem)
+		}
+	}
+	complainOf("not ready", replica.ReadyError)
+	complainOf("the newest policies did not load", replica.LoadError)
+	for _, cache := range replica.Caches {
+		complainOf("cache of "+cache.Name, cache.Error)
+	}
+	complainOf("certificate", replica.Certificate.Error)
+	complainOf("registration", s.registrationProblem(replica))
+}
+
+func (s *Status) registrationProblem(replica installation.Replica) string {
+	switch wanted := replica.Registration; {
+	case wanted == nil:
+		return ""
+	case wanted.Error != "":
+		return wanted.Error
+	case len(s.Configurations) < len(kinds):
+		return "a webhook configuration is missing"
+	case slices.ContainsFunc(s.Configurations, func(c Configuration) bool { return c.Fingerprint != wanted.Fingerprint }):
+		return "the registered webhooks are not those that its revision needs"
+	default:
+		return ""
+	}
+}
+
+func (s *Status) complain(format string, args ...any) {
+	s.Problems = append(s.Problems, fmt.Sprintf(format, args...))
+}
+
+func stamp(moment time.Time) string { return moment.UTC().Format(time.RFC3339) }
