@@ -4,16 +4,24 @@ package main
 import (
 	"github.com/gavel-policy/gavel/deploy/command"
 	"github.com/gavel-policy/gavel/rules/cel"
+	"github.com/gavel-policy/gavel/rules/clusterquota"
 	"github.com/gavel-policy/gavel/rules/podsecurity"
+	"github.com/gavel-policy/gavel/rules/service"
+	"github.com/gavel-policy/gavel/rules/statefulset"
 	"github.com/gavel-policy/gavel/rules/tidbpartition"
+	"github.com/gavel-policy/gavel/rules/unique"
 	"github.com/gavel-policy/gavel/rules/volumesnapshot"
 )
 
 func main() {
 	command.Main(
 		cel.New(),
+		clusterquota.New(),
 		podsecurity.New(),
+		service.New(),
+		statefulset.New(),
 		tidbpartition.New(),
+		unique.New(),
 		volumesnapshot.New(),
 	)
 }
