@@ -1,7 +1,6 @@
 package volumesnapshot
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -34,7 +33,11 @@ func (k kind) checkDefaultClass(request *rules.Request) (rules.Result, error) {
 	if !k.isDefault(class) || k.isDefault(request.OldObject) && request.OldObject.Text("driver") == driver {
 		return rules.Result{}, nil
 	}
-	defaults, err := k.findDefaults(request)
+	// The request's own version is the one that is sure to be served.
+	defaults, err := request.Find(rules.Query{
+		Kind:   k.Kind.WithVersion(request.Target.Resource.Version),
+		Having: rules.PathMatch{Path: k.defaultField(), Values: []string{"true"}},
+	})
 	if err != nil {
 		return rules.Result{}, err
 	}
@@ -50,17 +53,4 @@ func (k kind) checkDefaultClass(request *rules.Request) (rules.Result, error) {
 		result.Findings = []rules.Finding{{Code: "Forbidden", Field: k.defaultField(), Message: message}}
 	}
 	return result, nil
-}
-
-// findDefaults asks in every version, since state files hold each class only in the version it was
-// written in. It goes on after an error, so that all the queries are asked for in one round.
-func (k kind) findDefaults(request *rules.Request) (defaults []*rules.Object, firstErr error) {
-	for _, version := range k.versions() {
-		found, err := request.Find(rules.Query{
-			Kind:   k.Kind.WithVersion(version),
-			Having: rules.PathMatch{Path: k.defaultField(), Values: []string{"true"}},
-		})
-		defaults, firstErr = append(defaults, found...), cmp.Or(firstErr, err)
-	}
-	return defaults, firstErr
 }
