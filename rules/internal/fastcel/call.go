@@ -30,25 +30,23 @@ func isCall(e ast.Expr, function string) bool {
 }
 
 func (t *translation) call(e ast.Expr) *node {
-	t.weight += callCost
 	name, args := e.AsCall().FunctionName(), e.AsCall().Args()
 	if e.AsCall().IsMemberFunction() {
 		args = append([]ast.Expr{e.AsCall().Target()}, args...)
 	}
 	switch name {
+	case operators.LogicalAnd, operators.LogicalOr, operators.LogicalNot:
+		return t.logic(e)
 	case operators.Conditional:
 		return t.conditional(args)
 	case operators.Index, operators.OptIndex, operators.OptSelect:
 		return t.index(args[0], args[1], name != operators.Index)
 	}
+	t.weight += callCost
 	operands := t.compileAll(args)
 	switch name {
 	case overloads.TypeConvertDyn:
 		return operands[0]
-	case operators.LogicalAnd, operators.LogicalOr:
-		return t.junction(truthOf(name == operators.LogicalOr), operands)
-	case operators.LogicalNot:
-		return t.add(name, negation(operands[0]), operands...)
 	case operators.Equals, operators.NotEquals:
 		return t.add(name, equality(operands[0], operands[1], truthOf(name == operators.Equals)), operands...)
 	case operators.In:
@@ -61,13 +59,15 @@ func (t *translation) call(e ast.Expr) *node {
 		return t.unsupported()
 	}
 	f.freshReceiver = len(args) > 0 && makesQuantity(args[0])
-	return t.add(fmt.Sprint("call ", name, " ", f.overload, f.freshReceiver), f.node(operands), operands...)
+	n := f.node(operands)
+	n.costly = true
+	return t.add(fmt.Sprint("call ", name, " ", f.overload, f.freshReceiver), n, operands...)
 }
 
 func (f *function) node(operands []*node) *node {
 	if shortcut := unaryShortcuts[f.name]; shortcut != nil && len(operands) == 1 {
 		operand := operands[0]
-		return &node{eval: func(r *Run) Value {
+		return &node{compute: func(r *Run) Value {
 			a := operand.eval(r)
 			if result, done := shortcut(r, a); done {
 				return result
@@ -80,7 +80,7 @@ func (f *function) node(operands []*node) *node {
 			return n
 		}
 	}
-	return &node{eval: func(r *Run) Value {
+	return &node{compute: func(r *Run) Value {
 		args := make([]Value, len(operands))
 		for i, operand := range operands {
 			args[i] = operand.eval(r)
@@ -108,7 +108,7 @@ func (f *function) binaryNode(left, right *node) *node {
 	default:
 		return nil
 	}
-	n := &node{eval: func(r *Run) Value {
+	n := &node{compute: func(r *Run) Value {
 		a, b := left.eval(r), right.eval(r)
 		if result, done := shortcut(r, a, b); done {
 			return result

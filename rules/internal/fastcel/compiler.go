@@ -124,7 +124,7 @@ func (t *translation) compileAll(expressions []ast.Expr) []*node {
 }
 
 func (t *translation) unsupported() *node {
-	return t.add("unsupported", &node{needs: requestLevel.bit(), eval: (*Run).giveUp})
+	return t.add("unsupported", &node{needs: requestLevel.bit(), compute: (*Run).giveUp})
 }
 
 // add returns the one node that applies an operation to these operands: n, or an earlier twin.

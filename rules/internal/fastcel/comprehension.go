@@ -48,19 +48,19 @@ func (t *translation) comprehension(e ast.ComprehensionExpr) *node {
 
 // quantifier is all() when no decides, and exists() when yes does.
 func (t *translation) quantifier(e ast.ComprehensionExpr, over *node, predicate ast.Expr, decides truth) *node {
-	if count, known := over.constant.count(); known && !e.HasIterVar2() && count*t.copies <= maxCopies {
-		return t.junction(decides, t.unroll(e.IterVar(), over, predicate))
+	if count, known := over.value.count(); known && !e.HasIterVar2() && count*t.copies <= maxCopies {
+		return t.junction(decides, t.unroll(e.IterVar(), over, predicate, decides))
 	}
 	l, body := t.loop(e, predicate)
 	holds := body[0]
-	return t.add(fmt.Sprint("quantifier ", decides, l), &node{binds: l.binds(), test: func(r *Run) truth {
+	return t.add(fmt.Sprint("quantifier ", decides, l), &node{binds: l.binds(), decide: func(r *Run) truth {
 		result := decides.not()
 		iterable := l.each(r, over.eval(r), func() bool {
 			if result == decides {
 				// Only a map goes on after the verdict, for its cost.
 				holds.test(r)
-			} else if term := holds.test(r); term != decides.not() {
-				result = term
+			} else if outcome := holds.test(r); outcome != decides.not() {
+				result = outcome
 			}
 			return result != decides
 		})
@@ -72,15 +72,14 @@ func (t *translation) quantifier(e ast.ComprehensionExpr, over *node, predicate 
 }
 
 // unroll compiles the body once for each item of a constant list, so that more of it is constant.
-func (t *translation) unroll(name string, over *node, body ast.Expr) []*node {
-	count, _ := over.constant.count()
+func (t *translation) unroll(name string, over *node, body ast.Expr, decides truth) (terms []term) {
+	count, _ := over.value.count()
 	outer := t.copies
 	t.copies *= count
-	terms := make([]*node, count)
-	for i := range terms {
+	for i := range count {
 		t.weight += stepCost
-		t.locals = append(t.locals, local{name, t.add(fmt.Sprint("item ", i), constantNode(over.constant.item(i)), over)})
-		terms[i] = t.compile(body)
+		t.locals = append(t.locals, local{name, t.add(fmt.Sprint("item ", i), constantNode(over.value.item(i)), over)})
+		terms = append(terms, t.terms(body, decides)...)
 		t.locals = t.locals[:len(t.locals)-1]
 	}
 	t.copies = outer
@@ -92,7 +91,7 @@ func (t *translation) collection(e ast.ComprehensionExpr, over *node, filter, tr
 	l, body := t.loop(e, filter, transform)
 	l.weight += appendCost
 	keeps, item := body[0], body[1]
-	return t.add(fmt.Sprint("collection ", l), &node{binds: l.binds(), eval: func(r *Run) Value {
+	return t.add(fmt.Sprint("collection ", l), &node{binds: l.binds(), compute: func(r *Run) Value {
 		var items []Value
 		failed := false
 		iterable := l.each(r, over.eval(r), func() bool {
@@ -116,7 +115,7 @@ func (t *translation) collection(e ast.ComprehensionExpr, over *node, filter, tr
 func (t *translation) existsOne(e ast.ComprehensionExpr, over *node, predicate ast.Expr) *node {
 	l, body := t.loop(e, predicate)
 	holds := body[0]
-	return t.add(fmt.Sprint("one ", l), &node{binds: l.binds(), test: func(r *Run) truth {
+	return t.add(fmt.Sprint("one ", l), &node{binds: l.binds(), decide: func(r *Run) truth {
 		var tally [yes + 1]int
 		iterable := l.each(r, over.eval(r), func() bool {
 			tally[holds.test(r)]++
@@ -142,7 +141,7 @@ func (t *translation) fold(e ast.ComprehensionExpr, over *node) *node {
 	step, result := body[0], t.compile(e.Result())
 	t.forget(outer)
 	named := e.AccuVar() != parser.HiddenAccumulatorName
-	n := &node{binds: accumulator.bit() | l.binds(), eval: func(r *Run) Value {
+	n := &node{binds: accumulator.bit() | l.binds(), compute: func(r *Run) Value {
 		items, start := over.eval(r), initial.eval(r)
 		// The reference makes an empty accumulator mutable, which shows if an expression can name it.
 		if named && isEmptyContainer(start) {

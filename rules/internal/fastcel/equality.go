@@ -24,13 +24,13 @@ func equality(left, right *node, ifEqual truth) *node {
 			return ifNot
 		}
 	}
-	if want, ok := right.constant.text(); ok {
+	if want, ok := right.value.text(); ok {
 		cost := uint64(len(want)) / bytesPerUnit
-		return &node{test: func(r *Run) truth {
+		return &node{decide: func(r *Run) truth {
 			v := left.eval(r)
 			text, ok := v.text()
 			if !ok {
-				return compare(r, v, right.constant)
+				return compare(r, v, right.value)
 			}
 			if r.cost += cost; text == want {
 				return ifEqual
@@ -38,11 +38,11 @@ func equality(left, right *node, ifEqual truth) *node {
 			return ifNot
 		}}
 	}
-	if want := right.constant.truth(); want != neither {
-		return &node{test: func(r *Run) truth {
+	if want := right.value.truth(); want != neither {
+		return &node{decide: func(r *Run) truth {
 			switch v := left.eval(r); v.truth() {
 			case neither:
-				return compare(r, v, right.constant)
+				return compare(r, v, right.value)
 			case want:
 				return ifEqual
 			default:
@@ -50,7 +50,7 @@ func equality(left, right *node, ifEqual truth) *node {
 			}
 		}}
 	}
-	return &node{test: func(r *Run) truth { return compare(r, left.eval(r), right.eval(r)) }}
+	return &node{decide: func(r *Run) truth { return compare(r, left.eval(r), right.eval(r)) }}
 }
 
 // equal compares values that have not failed.

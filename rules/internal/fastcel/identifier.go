@@ -19,29 +19,24 @@ func (s *Scope) Constant(name string, document *jsondoc.Document) {
 
 // PerRequest declares an input that the Request supplies, on first use.
 func (s *Scope) PerRequest(name string) {
-	n := &node{needs: requestLevel.bit(), eval: func(r *Run) Value { return r.request.Input(name) }}
+	n := &node{needs: requestLevel.bit(), compute: func(r *Run) Value { return r.request.Input(name) }}
 	s.inputs[name] = s.compiler.intern("request "+name, n, nil)
 	s.compiler.use(s.inputs[name], true)
 }
 
 // Input is a name whose value may differ from one run to the next.
-type Input struct{ slot int }
+type Input struct{ node *node }
 
 // PerRun declares an input that each run sets. Reading it when it is not set gives up.
 func (s *Scope) PerRun(name string) Input {
-	slot := s.compiler.machine.newSlot()
-	n := &node{needs: runLevel.bit(), direct: true, eval: func(r *Run) Value {
-		if m := &r.memos[slot]; m.stamp == r.bound[runLevel].stamp {
-			return m.value
-		}
-		return r.giveUp()
-	}}
-	s.inputs[name] = s.compiler.intern(fmt.Sprint("run ", slot), n, nil)
-	return Input{slot}
+	n := s.compiler.intern("run "+name, &node{needs: runLevel.bit(), compute: (*Run).giveUp}, nil)
+	s.compiler.use(n, true)
+	s.inputs[name] = n
+	return Input{n}
 }
 
 // Set gives an input its value. It must come before the run's first expression.
-func (r *Run) Set(input Input, v Value) { r.store(input.slot, runLevel, v, 0) }
+func (r *Run) Set(input Input, v Value) { r.store(input.node, v, 0) }
 
 // local is a loop variable in sight.
 type local struct {
@@ -61,10 +56,9 @@ func (t *translation) local(name string) *node {
 // declare brings a loop variable into sight, at the next level.
 func (t *translation) declare(name string) level {
 	t.level++
-	at := t.level
-	n := &node{needs: at.bit(), direct: true, eval: func(r *Run) Value { return r.bound[at].value }}
-	t.locals = append(t.locals, local{name, t.add(fmt.Sprint("local ", at), n)})
-	return at
+	n := &node{access: bound, needs: t.level.bit()}
+	t.locals = append(t.locals, local{name, t.add(fmt.Sprint("local ", t.level), n)})
+	return t.level
 }
 
 // forget undoes declare, back to the given level.

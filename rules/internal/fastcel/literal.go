@@ -27,7 +27,7 @@ func (n *node) entry(r *Run, optional bool) (Value, truth) {
 func (t *translation) list(e ast.ListExpr) *node {
 	t.weight += common.ListCreateBaseCost
 	elements, optional := t.compileAll(e.Elements()), e.OptionalIndices()
-	return t.add(fmt.Sprint("list ", optional), &node{eval: func(r *Run) Value {
+	return t.add(fmt.Sprint("list ", optional), &node{compute: func(r *Run) Value {
 		items := make([]Value, 0, len(elements))
 		for i, element := range elements {
 			switch item, state := element.entry(r, slices.Contains(optional, int32(i))); state {
@@ -51,7 +51,7 @@ func (t *translation) mapping(e ast.MapExpr) *node {
 		keys, values = append(keys, t.compile(entry.Key())), append(values, t.compile(entry.Value()))
 		optional = append(optional, entry.IsOptional())
 	}
-	return t.add(fmt.Sprint("map ", optional), &node{eval: func(r *Run) Value {
+	return t.add(fmt.Sprint("map ", optional), &node{compute: func(r *Run) Value {
 		entries := make(map[ref.Val]ref.Val, len(keys))
 		for i := range keys {
 			key := r.export(keys[i].eval(r))

@@ -4,27 +4,66 @@ import (
 	"fmt"
 
 	"github.com/google/cel-go/common/ast"
+	"github.com/google/cel-go/common/operators"
 )
 
+// term is an operand of && or ||, with the value by which it decides the whole.
+type term struct {
+	*node
+	decides truth
+}
+
+// logic compiles a tree of &&, || and ! to as few junctions as it can.
+func (t *translation) logic(e ast.Expr) *node {
+	decides := no
+	inner := e
+	for ; isCall(inner, operators.LogicalNot); inner = inner.AsCall().Args()[0] {
+		decides = decides.not()
+	}
+	if isCall(inner, operators.LogicalOr) {
+		decides = decides.not()
+	}
+	return t.junction(decides, t.terms(e, decides))
+}
+
+// terms lists, in order, the conditions any of which can give e the deciding value.
+func (t *translation) terms(e ast.Expr, decides truth) []term {
+	switch {
+	case isCall(e, operators.LogicalNot):
+		t.weight += callCost
+		return t.terms(e.AsCall().Args()[0], decides.not())
+	case decides == no && isCall(e, operators.LogicalAnd), decides == yes && isCall(e, operators.LogicalOr):
+		var terms []term
+		for _, operand := range e.AsCall().Args() {
+			terms = append(terms, t.terms(operand, decides)...)
+		}
+		return terms
+	default:
+		return []term{{t.compile(e), decides}}
+	}
+}
+
 // junction is && when no decides, and || when yes does. A deciding term outweighs a failed one.
-func (t *translation) junction(decides truth, terms []*node) *node {
-	var open []*node
+func (t *translation) junction(decides truth, terms []term) *node {
+	var open []term
+	var operands []*node
+	operation := fmt.Sprint("junction ", decides)
 	for _, term := range terms {
-		known := term.constant.truth()
-		if known != decides.not() {
-			open = append(open, term)
+		known := term.value.truth()
+		if known != term.decides.not() {
+			open, operands, operation = append(open, term), append(operands, term.node), fmt.Sprint(operation, term.decides)
 		}
 		// Terms before a deciding constant stay, since the reference pays for them.
-		if known == decides {
+		if known == term.decides {
 			break
 		}
 	}
 	otherwise := decides.not()
-	return t.add(fmt.Sprint("junction ", decides), &node{test: func(r *Run) truth {
+	return t.add(operation, &node{decide: func(r *Run) truth {
 		result := otherwise
 		for _, term := range open {
 			switch term.test(r) {
-			case decides:
+			case term.decides:
 				return decides
 			case neither:
 				result = neither
@@ -32,16 +71,12 @@ func (t *translation) junction(decides truth, terms []*node) *node {
 			}
 		}
 		return result
-	}}, open...)
-}
-
-func negation(operand *node) *node {
-	return &node{test: func(r *Run) truth { return operand.test(r).not() }}
+	}}, operands...)
 }
 
 func (t *translation) conditional(args []ast.Expr) *node {
 	condition := t.compile(args[0])
-	switch condition.constant.truth() {
+	switch condition.value.truth() {
 	case yes:
 		return t.attribute(args[1])
 	case no:
@@ -49,7 +84,7 @@ func (t *translation) conditional(args []ast.Expr) *node {
 	default:
 	}
 	then, otherwise := t.attribute(args[1]), t.attribute(args[2])
-	return t.add("conditional", &node{eval: func(r *Run) Value {
+	return t.add("conditional", &node{compute: func(r *Run) Value {
 		switch condition.test(r) {
 		case yes:
 			return then.eval(r)

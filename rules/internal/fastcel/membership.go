@@ -11,9 +11,9 @@ import (
 
 // membership is the operator "in".
 func membership(element, container *node) *node {
-	return &node{test: func(r *Run) truth {
+	return &node{decide: func(r *Run) truth {
 		needle, haystack := element.eval(r), container.eval(r)
-		if container.isConstant() && !hashesAsItCompares(needle, haystack) {
+		if container.access == constant && !hashesAsItCompares(needle, haystack) {
 			return r.giveUp().truth()
 		}
 		if !r.afford(haystack.size()) || needle.failed() || haystack.failed() {

@@ -5,6 +5,8 @@ import (
 	"math/bits"
 
 	"github.com/google/cel-go/common/types/traits"
+
+	"github.com/gavel-policy/gavel/internal/jsondoc"
 )
 
 // A level says how long a value lasts. Past runLevel comes one level for each loop variable in sight.
@@ -22,44 +24,77 @@ type levels uint32
 
 func (l level) bit() levels { return 1 << l >> 1 }
 
+// access is how a node's value is had. Most of what runs is one of the cheap ways, which need no closure.
+type access uint8
+
+const (
+	// computed calls the node's closure each time.
+	computed access = iota
+	// shared calls it once for each binding of the node's level.
+	shared
+	constant
+	// bound reads a loop variable, and then the fields of its path.
+	bound
+)
+
 // node is a subexpression. Equal subexpressions are one node, whichever policies they come from.
 type node struct {
-	// A node is made with one of eval and test, and gets the other from it. Callers must look them
-	// up at each call, since sharing replaces them.
-	eval func(*Run) Value
-	test func(*Run) truth
+	access access
+	// level is the last of needs.
+	level level
+	slot  int
+	// A node is made with one of its two closures, and gets the other from it.
+	compute func(*Run) Value
+	decide  func(*Run) truth
+	path    []field
+	// value is that of a constant, and otherwise the zero Value.
+	value Value
+	// halves are the operands of a string concatenation.
+	halves []*node
 
 	id int
 	// needs are the levels of the names that it reads, and binds those that it sets for its operands.
 	needs, binds levels
-	// constant is the value when needs is empty, and foldedCost what it took to find it.
-	constant   Value
+	// foldedCost is what it took to find a constant.
 	foldedCost uint64
-	// direct says that evaluating it is as quick as remembering it.
-	direct bool
-	used   bool
-	// slot is where the reader of a variable keeps its value.
-	slot int
-	// halves are the operands of a string concatenation.
-	halves []*node
+	// costly says that it calls a function or loops, and so is worth remembering for one turn of a loop.
+	costly, used bool
 }
 
-func (n *node) level() level { return level(bits.Len32(uint32(n.needs))) }
-
-func (n *node) isConstant() bool { return n.needs == 0 }
-
-func constantNode(v Value) *node {
-	n := &node{}
-	n.becomeConstant(v)
-	return n
+func (n *node) eval(r *Run) Value {
+	switch n.access {
+	case bound:
+		v := r.bound[n.level].value
+		for i := range n.path {
+			if v.is(jsondoc.Object) {
+				v.json = v.json.Member(n.path[i].name)
+			} else {
+				v = n.path[i].apply(r, v)
+			}
+		}
+		return v
+	case shared:
+		// The reference shares nothing, so each reader pays the cost again.
+		if m := r.recall(n); m != nil {
+			r.cost += m.cost
+			return m.value
+		}
+		return r.remember(n)
+	case constant:
+		return n.value
+	default:
+		return n.compute(r)
+	}
 }
 
-func (n *node) becomeConstant(v Value) {
-	asTruth := v.truth()
-	n.constant, n.direct, n.halves = v, true, nil
-	n.eval = func(*Run) Value { return v }
-	n.test = func(*Run) truth { return asTruth }
+func (n *node) test(r *Run) truth {
+	if n.access == computed {
+		return n.decide(r)
+	}
+	return n.eval(r).truth()
 }
+
+func constantNode(v Value) *node { return &node{access: constant, value: v} }
 
 func (c *Compiler) intern(key string, n *node, operands []*node) *node {
 	if twin, found := c.nodes[key]; found {
@@ -67,20 +102,22 @@ func (c *Compiler) intern(key string, n *node, operands []*node) *node {
 	}
 	n.id = len(c.nodes)
 	c.nodes[key] = n
-	if test := n.test; n.eval == nil {
-		n.eval = func(r *Run) Value { return test(r).value() }
-	}
-	if eval := n.eval; n.test == nil {
-		n.test = func(r *Run) truth { return eval(r).truth() }
+	switch compute, decide := n.compute, n.decide; {
+	case decide != nil:
+		n.compute = func(r *Run) Value { return decide(r).value() }
+	case compute != nil:
+		n.decide = func(r *Run) truth { return compute(r).truth() }
 	}
 	for _, operand := range operands {
 		n.needs |= operand.needs &^ n.binds
+		n.costly = n.costly || operand.costly && operand.level > runLevel || n.binds != 0
 	}
-	if n.isConstant() && !n.direct {
+	if n.needs == 0 && n.access == computed {
 		c.fold(n)
 	}
+	n.level = level(bits.Len32(uint32(n.needs)))
 	for _, operand := range operands {
-		c.use(operand, n.level() > max(runLevel, operand.level()))
+		c.use(operand, n.level > max(runLevel, operand.level))
 	}
 	return n
 }
@@ -89,41 +126,20 @@ func (c *Compiler) intern(key string, n *node, operands []*node) *node {
 func (c *Compiler) fold(n *node) {
 	r := c.folding
 	r.begin(context.Background(), 0)
-	v := r.protect(n.eval)
+	v := r.protect(n.compute)
 	// Some of cel-go's lists fill a cache when read, so goroutines cannot share them.
 	if _, foreign := v.boxed.(traits.Lister); foreign || r.exhausted() {
 		n.needs = requestLevel.bit()
 		return
 	}
-	n.becomeConstant(v)
-	n.foldedCost = r.cost
+	*n = node{access: constant, value: v, id: n.id, foldedCost: r.cost}
 }
 
 // use notes one more reader of a node. With a second reader, or one in a loop that the node does
 // not depend on, the node starts to remember its value.
 func (c *Compiler) use(n *node, repeatedly bool) {
-	if (n.used || repeatedly) && !n.direct {
-		c.share(n)
+	if n.access == computed && (repeatedly || n.used && (n.level <= runLevel || n.costly)) {
+		n.access, n.slot, n.halves = shared, c.machine.newSlot(), nil
 	}
 	n.used = true
-}
-
-func (c *Compiler) share(n *node) {
-	slot, lasts, compute := c.machine.newSlot(), n.level(), n.eval
-	n.direct, n.halves = true, nil
-	// The reference shares nothing, so each reader pays the cost again.
-	n.eval = func(r *Run) Value {
-		if m := &r.memos[slot]; m.stamp == r.bound[lasts].stamp {
-			r.cost += m.cost
-			return m.value
-		}
-		return r.remember(slot, lasts, compute)
-	}
-	n.test = func(r *Run) truth {
-		if m := &r.memos[slot]; m.stamp == r.bound[lasts].stamp {
-			r.cost += m.cost
-			return m.value.truth()
-		}
-		return r.remember(slot, lasts, compute).truth()
-	}
 }

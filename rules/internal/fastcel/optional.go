@@ -28,7 +28,7 @@ func (r *Run) some(v Value) Value {
 
 // alternative is or() and orValue(), which evaluate their argument only for an empty optional.
 func alternative(optional, otherwise *node, opens bool) *node {
-	return &node{eval: func(r *Run) Value {
+	return &node{compute: func(r *Run) Value {
 		v := optional.eval(r)
 		switch inner, held := v.unwrap(); {
 		case held == no:

@@ -14,7 +14,7 @@ const (
 
 // patternOf returns what compiles the node's value, giving nil for a bad pattern.
 func patternOf(source *node) func(r *Run, pattern string) *regexp.Regexp {
-	if pattern, ok := source.constant.text(); ok {
+	if pattern, ok := source.value.text(); ok {
 		compiled, _ := regexp.Compile(pattern)
 		return func(*Run, string) *regexp.Regexp { return compiled }
 	}

@@ -2,6 +2,7 @@ package fastcel
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/operators"
@@ -34,7 +35,7 @@ func (t *translation) selection(e ast.SelectExpr) *node {
 }
 
 func (t *translation) index(operand, key ast.Expr, optional bool) *node {
-	t.weight += qualifierCost
+	t.weight += qualifierCost + readCost
 	return t.qualify(t.compile(operand), qualifier{t.attribute(key), optional, unwraps(operand)})
 }
 
@@ -68,10 +69,21 @@ func unwraps(operand ast.Expr) bool {
 	return optional || start.ID() == operand.ID() && !isCall(start, operators.Conditional)
 }
 
+// field is a qualifier with a constant name and no question mark.
+type field struct {
+	name string
+	qualifier
+}
+
 func (t *translation) qualify(operand *node, q qualifier) *node {
-	n := &node{eval: func(r *Run) Value { return q.apply(r, operand.eval(r)) }}
-	if name, fixed := q.key.constant.text(); fixed && !q.optional {
-		n.eval = func(r *Run) Value {
+	n := &node{}
+	switch name, fixed := q.key.value.text(); {
+	case !fixed || q.optional:
+		n.compute = func(r *Run) Value { return q.apply(r, operand.eval(r)) }
+	case operand.access == bound:
+		n.access, n.path = bound, append(slices.Clip(operand.path), field{name, q})
+	default:
+		n.compute = func(r *Run) Value {
 			v := operand.eval(r)
 			if v.is(jsondoc.Object) {
 				return Value{json: v.json.Member(name)}
@@ -89,7 +101,7 @@ func (t *translation) presence(e ast.SelectExpr, unwraps bool) *node {
 	}
 	name, operand := e.FieldName(), t.compile(e.Operand())
 	q := qualifier{key: t.compiler.literal(types.String(name)), unwraps: unwraps}
-	return t.add(fmt.Sprint("has ", unwraps), &node{test: func(r *Run) truth {
+	return t.add(fmt.Sprint("has ", unwraps), &node{decide: func(r *Run) truth {
 		v := operand.eval(r)
 		if v.is(jsondoc.Object) {
 			return truthOf(v.json.Member(name).Kind() != jsondoc.Absent)

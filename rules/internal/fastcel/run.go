@@ -174,23 +174,31 @@ func (r *Run) bind(l level, v Value) {
 	r.bound[l] = binding{v, r.clock}
 }
 
-func (r *Run) remember(slot int, lasts level, compute func(*Run) Value) Value {
+// recall returns the node's memo, or nil if that is stale.
+func (r *Run) recall(n *node) *memo {
+	if m := &r.memos[n.slot]; m.stamp == r.bound[n.level].stamp {
+		return m
+	}
+	return nil
+}
+
+func (r *Run) remember(n *node) Value {
 	if r.exhausted() {
 		return Value{}
 	}
 	before := r.cost
-	v := compute(r)
+	v := n.compute(r)
 	// What was cut short must not reach another policy.
 	if !r.exhausted() {
-		r.store(slot, lasts, v, r.cost-before)
+		r.store(n, v, r.cost-before)
 	}
 	return v
 }
 
-func (r *Run) store(slot int, lasts level, v Value, cost uint64) {
-	m := &r.memos[slot]
+func (r *Run) store(n *node, v Value, cost uint64) {
+	m := &r.memos[n.slot]
 	if m.stamp == 0 {
-		r.filled = append(r.filled, slot)
+		r.filled = append(r.filled, n.slot)
 	}
-	m.value, m.stamp, m.cost = v, r.bound[lasts].stamp, cost
+	m.value, m.stamp, m.cost = v, r.bound[n.level].stamp, cost
 }

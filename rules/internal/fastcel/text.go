@@ -28,7 +28,7 @@ func (f *function) textTest(left, right *node) *node {
 			return truthOf(r.afford(scanCost(uint64(len(part)))) && strings.HasSuffix(text, part))
 		}
 	}
-	return &node{test: func(r *Run) truth {
+	return &node{decide: func(r *Run) truth {
 		a, b := left.eval(r), right.eval(r)
 		text, isText := a.text()
 		part, partIsText := b.text()

@@ -19,7 +19,7 @@ type variable struct {
 func (s *Scope) Define(name string, checked *cel.Ast) {
 	v := &variable{Expression: s.translate(checked)}
 	v.reader = v.root
-	if !v.root.isConstant() {
+	if v.root.access != constant {
 		v.reader = s.compiler.reader(v.root)
 	}
 	// The reference takes a double underscore for an escape.
@@ -28,32 +28,27 @@ func (s *Scope) Define(name string, checked *cel.Ast) {
 	}
 }
 
+// reader returns a shared node that costs nothing, so that no memo includes the cost of a variable.
 func (c *Compiler) reader(definition *node) *node {
-	n := &node{direct: true}
-	n.eval = func(r *Run) Value {
-		if m := &r.memos[n.slot]; m.stamp == r.bound[n.level()].stamp {
-			return m.value
-		}
+	c.use(definition, true)
+	n := c.intern(fmt.Sprint("variable ", definition.id), &node{compute: func(r *Run) Value {
 		before := r.cost
-		v := r.remember(n.slot, n.level(), definition.eval)
+		v := definition.eval(r)
 		if !r.exhausted() {
 			r.cost = before
 		}
 		return v
-	}
-	reader := c.intern(fmt.Sprint("variable ", definition.id), n, []*node{definition})
-	if reader == n {
-		n.slot = c.machine.newSlot()
-	}
-	return reader
+	}}, []*node{definition})
+	c.use(n, true)
+	return n
 }
 
 // cost is that of evaluating the variable, if anything has had to.
 func (v *variable) cost(r *Run) uint64 {
-	if v.reader.isConstant() {
+	if v.root.access == constant {
 		return v.weight
 	}
-	if m := &r.memos[v.reader.slot]; m.stamp == r.bound[v.reader.level()].stamp {
+	if m := r.recall(v.root); m != nil {
 		return v.weight + m.cost
 	}
 	return 0
@@ -74,7 +69,7 @@ func (t *translation) variable(e ast.SelectExpr) *node {
 	if !e.IsTestOnly() {
 		return v.reader
 	}
-	return t.add("defined", &node{test: func(r *Run) truth {
+	return t.add("defined", &node{decide: func(r *Run) truth {
 		if v.reader.eval(r).failed() {
 			return neither
 		}
