@@ -9,7 +9,7 @@ import (
 // Document is an immutable parsed JSON text.
 type Document struct {
 	text string
-	// unescaped holds the strings that had escapes. Offsets past the text point into it.
+	// unescaped holds the strings that are not plain ASCII. Offsets past the text point into it.
 	unescaped string
 	// nodes has no pointers, so the collector never scans it. The root comes last.
 	nodes []node

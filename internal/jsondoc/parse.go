@@ -1,13 +1,9 @@
 package jsondoc
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -21,139 +17,73 @@ const (
 	maxBytes = 1 << 30
 	// Members of a larger object are sorted by key and found by bisection.
 	linearSearchLimit = 16
-	// Parsers that grew past this are left to the collector.
+	// Scanners that grew past this are left to the collector.
 	maxPooledBytes = 1 << 20
 )
 
-// ErrTooDeep reports nesting past MaxDepth.
-var ErrTooDeep = fmt.Errorf("nested more than %d levels deep", MaxDepth)
+var (
+	// ErrTooDeep reports nesting past MaxDepth.
+	ErrTooDeep = fmt.Errorf("nested more than %d levels deep", MaxDepth)
 
-type parser struct {
-	input     bytes.Buffer
-	decoder   jsontext.Decoder
-	open      []node // the children of the containers that are still open
-	nodes     []node
-	unescaped []byte
-	wide      []span // the members of objects that need sorting
-	length    uint32
-}
+	errOutOfRange = errors.New("a number is out of range")
+	errTrailing   = errors.New("text follows the JSON value")
+)
 
-var parsers = sync.Pool{New: func() any { return new(parser) }}
+var scanners = sync.Pool{New: func() any { return new(scanner) }}
 
 // Parse reads one JSON value. A repeated key is an error, because readers differ on which one counts.
 func Parse(text string) (*Document, error) {
 	if len(text) > maxBytes {
 		return nil, errors.New("larger than 1 GiB")
 	}
-	p := parsers.Get().(*parser)
+	s := scanners.Get().(*scanner)
 	if len(text) <= maxPooledBytes {
-		defer parsers.Put(p)
+		defer s.release()
 	}
-	p.input.Reset()
-	p.input.WriteString(text)
-	p.decoder.Reset(&p.input)
-	p.open, p.nodes, p.unescaped, p.wide, p.length = p.open[:0], p.nodes[:0], p.unescaped[:0], p.wide[:0], uint32(len(text))
-
-	root, err := p.value()
-	if err != nil {
-		return nil, err
+	s.text = text
+	end := s.value(0, span{}, 0)
+	if end == refused || s.skipSpace(end) < len(text) {
+		return nil, explain(text, s.limit)
 	}
-	if _, err := p.decoder.ReadToken(); !errors.Is(err, io.EOF) {
-		return nil, errors.New("text follows the JSON value")
-	}
-	p.nodes = append(p.nodes, root)
-	document := &Document{text: text, unescaped: string(p.unescaped), nodes: slices.Clone(p.nodes)}
-	for _, members := range p.wide {
-		slices.SortFunc(document.nodes[members.start:members.end], func(a, b node) int {
-			return strings.Compare(document.slice(a.key), document.slice(b.key))
-		})
+	document := &Document{text: text, unescaped: string(s.unescaped), nodes: slices.Concat(s.nodes, s.open)}
+	for _, members := range s.unchecked {
+		if !document.index(document.nodes[members.start:members.end]) {
+			return nil, explain(text, nil)
+		}
 	}
 	return document, nil
 }
 
-func (p *parser) value() (node, error) {
-	switch p.decoder.PeekKind() {
-	case '{':
-		return p.container(Object, '}')
-	case '[':
-		return p.container(Array, ']')
-	}
-	raw, err := p.decoder.ReadValue()
-	if err != nil {
-		return node{}, err
-	}
-	switch raw[0] {
-	case '"':
-		body, err := p.unquote(raw)
-		return node{kind: String, body: body}, err
-	case 'n':
-		return node{kind: Null}, nil
-	case 't':
-		return node{kind: Bool, body: spanOfBits(1)}, nil
-	case 'f':
-		return node{kind: Bool}, nil
-	}
-	return number(raw)
+func (s *scanner) release() {
+	*s = scanner{open: s.open[:0], nodes: s.nodes[:0], unescaped: s.unescaped[:0], unchecked: s.unchecked[:0]}
+	scanners.Put(s)
 }
 
-func (p *parser) container(kind Kind, closer jsontext.Kind) (node, error) {
-	if p.decoder.StackDepth() >= MaxDepth {
-		return node{}, ErrTooDeep
+// index sorts the members of a large object, and reports whether an object's keys all differ.
+func (d *Document) index(members []node) bool {
+	window := len(members)
+	if len(members) > linearSearchLimit {
+		slices.SortFunc(members, func(a, b node) int { return strings.Compare(d.slice(a.key), d.slice(b.key)) })
+		window = 1
 	}
-	if _, err := p.decoder.ReadToken(); err != nil {
-		return node{}, err
-	}
-	first := len(p.open)
-	for p.decoder.PeekKind() != closer {
-		var key span
-		if kind == Object {
-			raw, err := p.decoder.ReadValue()
-			if err != nil {
-				return node{}, err
-			}
-			if key, err = p.unquote(raw); err != nil {
-				return node{}, err
+	for i := range members {
+		key := d.slice(members[i].key)
+		for _, earlier := range members[max(0, i-window):i] {
+			if d.slice(earlier.key) == key {
+				return false
 			}
 		}
-		child, err := p.value()
-		if err != nil {
-			return node{}, err
-		}
-		child.key = key
-		p.open = append(p.open, child)
 	}
-	if _, err := p.decoder.ReadToken(); err != nil {
-		return node{}, err
-	}
-	children := span{uint32(len(p.nodes)), uint32(len(p.nodes) + len(p.open) - first)}
-	p.nodes = append(p.nodes, p.open[first:]...)
-	p.open = p.open[:first]
-	if kind == Object && children.end-children.start > linearSearchLimit {
-		p.wide = append(p.wide, children)
-	}
-	return node{kind: kind, body: children}, nil
+	return true
 }
 
-// unquote locates the string that was just read, and copies it only if it has escapes.
-func (p *parser) unquote(raw jsontext.Value) (span, error) {
-	if bytes.IndexByte(raw, '\\') < 0 {
-		end := uint32(p.decoder.InputOffset())
-		return span{end - uint32(len(raw)) + 1, end - 1}, nil
+// explain has the library say what is wrong with a text that the scanner refused.
+func explain(text string, limit error) error {
+	if limit != nil {
+		return limit
 	}
-	start := p.length + uint32(len(p.unescaped))
-	var err error
-	p.unescaped, err = jsontext.AppendUnquote(p.unescaped, raw)
-	return span{start, p.length + uint32(len(p.unescaped))}, err
-}
-
-// number reads as Kubernetes does: an int64 where the text is one, else a float64.
-func number(raw jsontext.Value) (node, error) {
-	if integer, err := strconv.ParseInt(string(raw), 10, 64); err == nil {
-		return node{kind: Int, body: spanOfBits(uint64(integer))}, nil
+	if _, err := jsontext.NewDecoder(strings.NewReader(text)).ReadValue(); err != nil {
+		return err
 	}
-	float, err := strconv.ParseFloat(string(raw), 64)
-	if err != nil {
-		return node{}, errors.New("a number is out of range")
-	}
-	return node{kind: Float, body: spanOfBits(math.Float64bits(float))}, nil
+	return errTrailing
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-json-experiment/json/jsontext"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/gavel-policy/gavel/internal/jsondoc"
@@ -20,16 +21,24 @@ func wideObject(members int) string {
 	return "{" + text.String() + `"":""}`
 }
 
-// FuzzParse holds the parser to Kubernetes' decoder, which may accept more but never reads otherwise.
+// FuzzParse holds the parser to Kubernetes' decoder, which may accept more but never reads otherwise,
+// and to jsontext, which accepts just the same.
 func FuzzParse(f *testing.F) {
 	for _, seed := range []string{
 		`{"a":[1,2.5,-0,1e3,9007199254740993,9223372036854775808,null,true,false,{},[]],"b\n":"\ud83d\ude00\"","":""}`,
 		` "text" `, `""`, `{"a":1,"a":2}`, `[1,]`, `{} {}`, `1e999`, "\"\xff\"", wideObject(40),
+		`{"a":1,"\u0061":2}`, `{"é":1,"\u00e9":2}`, `{"":1,"":2}`, `{"a":1,}`, `{"a" 1}`, `[1 2]`, `[,]`, `[01]`, `-`, `+1`, `-01`, `1.`, `.5`, `1e`, `-0.0e+1`, `tru`,
+		" {\t\"a\" :\r\n[ 1 , { } ] } ", `"a long plain string \\"`, `"a long plain string \"`, "\"a long plain\x1f string\"", "\"a long plain\x7f stré\"",
+		`"\ud83d"`, `"\x"`, "[1]\x00", strings.Replace(wideObject(40), "939", "940", 1),
 	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		document, err := jsondoc.Parse(text)
+		pastLimit := errors.Is(err, jsondoc.ErrTooDeep) || err != nil && strings.Contains(err.Error(), "out of range")
+		if valid := jsontext.Value(text).IsValid(); valid != (err == nil) && !pastLimit {
+			t.Fatalf("valid is %v, but the error is %v", valid, err)
+		}
 		if err != nil {
 			return
 		}

@@ -44,7 +44,7 @@ const (
 
 // Resource matches the request's operation, resource, scope and name.
 func (m *Matcher) Resource(request *rules.Request) Fit {
-	if m.fit(m.excluded, request) != Unmatched {
+	if len(m.excluded) > 0 && m.fit(m.excluded, request) != Unmatched {
 		return Excluded
 	}
 	if len(m.Rules) == 0 {
@@ -63,6 +63,9 @@ func (m *Matcher) fit(list []registrationv1.NamedRuleWithOperations, request *ru
 		}
 		asWritten = asWritten || namesVersion(rule, target)
 		asRequested = asRequested || namesVersion(rule, requested)
+		if asWritten && asRequested {
+			return Matched
+		}
 		equivalent = equivalent || !asWritten && NamesServedVersion(&rule.Rule, target.GroupResource())
 	}
 	switch {
