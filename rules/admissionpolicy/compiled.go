@@ -34,22 +34,24 @@ type compiledPolicy struct {
 	evaluated func(handedOver bool)
 	general   *program
 	// specialised has the params of the policy files folded in.
-	specialised map[*rules.Object]*program
+	specialised []*program
 }
 
 func compilePolicy(compiler *fastcel.Compiler, library *cel.Env, p *validatingPolicy, evaluated func(bool)) *compiledPolicy {
-	c := &compiledPolicy{p.reference, evaluated, compileProgram(compiler, library, p, nil), map[*rules.Object]*program{}}
+	c := &compiledPolicy{reference: p.reference, evaluated: evaluated, general: compileProgram(compiler, library, p, nil)}
 	for _, params := range p.fileParams {
-		if c.specialised[params] == nil && len(c.specialised) < maxSpecialised {
-			c.specialised[params] = compileProgram(compiler, library, p, params)
+		if c.programFor(params) == c.general && len(c.specialised) < maxSpecialised {
+			c.specialised = append(c.specialised, compileProgram(compiler, library, p, params))
 		}
 	}
 	return c
 }
 
 func (c *compiledPolicy) programFor(params *rules.Object) *program {
-	if specialised := c.specialised[params]; specialised != nil {
-		return specialised
+	for _, specialised := range c.specialised {
+		if specialised.constantParams == params {
+			return specialised
+		}
 	}
 	return c.general
 }
@@ -67,6 +69,7 @@ func (c *compiledPolicy) evaluate(ctx context.Context, input celenv.Input) (out 
 
 // program is a policy's expressions, compiled. Its lists follow the policy's own.
 type program struct {
+	constantParams                                 *rules.Object
 	machine                                        *fastcel.Machine
 	params, namespace                              fastcel.Input
 	conditionNames                                 []string
@@ -79,7 +82,7 @@ func compileProgram(compiler *fastcel.Compiler, library *cel.Env, source *valida
 	scope.PerRequest(plugincel.ObjectVarName)
 	scope.PerRequest(plugincel.OldObjectVarName)
 	scope.PerRequest(plugincel.RequestVarName)
-	p := &program{machine: compiler.Machine(), params: scope.PerRun(plugincel.ParamsVarName), namespace: scope.PerRun(plugincel.NamespaceVarName)}
+	p := &program{constantParams: params, machine: compiler.Machine(), params: scope.PerRun(plugincel.ParamsVarName), namespace: scope.PerRun(plugincel.NamespaceVarName)}
 	if params != nil {
 		scope.Constant(plugincel.ParamsVarName, (*jsondoc.Document)(params))
 	}

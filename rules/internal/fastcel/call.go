@@ -100,7 +100,7 @@ func (f *function) binaryNode(left, right *node) *node {
 	case operators.Less, operators.LessEquals, operators.Greater, operators.GreaterEquals:
 		shortcut = orderInts(f.name)
 	case "compareTo", "isLessThan", "isGreaterThan":
-		shortcut = orderQuantities(f.name, f.freshReceiver)
+		shortcut = orderQuantities(f.name, f.freshReceiver, left, right)
 	case "split":
 		shortcut = split
 	case "findAll":

@@ -37,10 +37,14 @@ func orderInts(function string) binaryShortcut {
 
 // orderQuantities must stand in for the library, whose comparison may change how its receiver is
 // stored. That would race on a constant, and it shows in a later isInteger() of the same quantity.
-func orderQuantities(function string, freshReceiver bool) binaryShortcut {
+func orderQuantities(function string, freshReceiver bool, leftNode, rightNode *node) binaryShortcut {
 	results := outcomes(function)
+	var knownLeft, knownRight *resource.Quantity
+	if freshReceiver {
+		knownLeft, knownRight = compact(leftNode.value.quantity()), compact(rightNode.value.quantity())
+	}
 	return func(r *Run, a, b Value) (Value, bool) {
-		left, right := a.quantity(), b.quantity()
+		left, right := cmp.Or(knownLeft, a.quantity()), cmp.Or(knownRight, b.quantity())
 		if left == nil || right == nil {
 			return Value{}, false
 		}
@@ -51,6 +55,19 @@ func orderQuantities(function string, freshReceiver bool) binaryShortcut {
 		}
 		return results[1+order], true
 	}
+}
+
+// compact returns an equal quantity that compares without big numbers, as 256Mi for 0.25Gi, or nil.
+func compact(quantity *resource.Quantity) *resource.Quantity {
+	if quantity == nil {
+		return nil
+	}
+	original := *quantity
+	canonical, err := resource.ParseQuantity(original.String())
+	if err != nil || !canonical.Equal(original) {
+		return nil
+	}
+	return &canonical
 }
 
 func makesQuantity(e ast.Expr) bool {
