@@ -54,6 +54,7 @@ func Commands(backend Backend) []*cobra.Command {
 		newTestCommand(backend),
 		newLintCommand(backend),
 		newAuditCommand(backend),
+		newQuotaCommand(),
 		newStatusCommand(),
 		newBreakglassCommand(),
 		newRBACCommand(backend),

@@ -65,6 +65,17 @@ func testAudit(t *testing.T, cluster *testcluster.Cluster) {
 		policy := saved(t, "policy.yaml", validatingPolicy("example.com", "widgets", requiring("object.spec.size < 5")))
 		auditAs(t, cluster.Kubeconfig, policy, "-n", "lab").exits(1).gives("deny Widget lab/big widgets")
 	})
+	t.Run("finds duplicates of unique values", func(t *testing.T) {
+		create(t, ingressWith("namespace: shop, name: first", "shop.example.com"), ingressWith("namespace: lab, name: second", "shop.example.com"),
+			ingressWith("namespace: lab, name: alone", "lab.example.com"))
+		policy := saved(t, "rule.yaml", hostsRule)
+		auditAs(t, cluster.Kubeconfig, policy, "-n", "shop").exits(1).gives("deny Ingress shop/first hosts")
+		auditAs(t, cluster.Kubeconfig, policy, "-n", "lab").exits(1).gives("allow Ingress lab/alone", "deny Ingress lab/second hosts")
+	})
+	t.Run("does not charge stored objects to their quota again", func(t *testing.T) {
+		create(t, podQuota("lab", 1))
+		auditAs(t, cluster.Kubeconfig, saved(t, "rule.yaml", quotaRule), "-n", "lab").exits(0).omits("quota\"")
+	})
 	t.Run("needs only to read, and goes on past what it may not list", func(t *testing.T) {
 		kubeconfig, err := cluster.ServiceAccountKubeconfig("shop", "auditor")
 		if err != nil {

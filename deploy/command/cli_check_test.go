@@ -68,6 +68,17 @@ func TestCheckTellsUnknownFromAbsent(t *testing.T) {
 	runCLI(t, append(check, "--state", frozen)...).exits(1).gives("deny Pod default/web pods")
 }
 
+func TestCheckAddsUpQuotasAndClaimsAcrossFiles(t *testing.T) {
+	kept, generated := podWith("name: kept", goodContainer), podWith("generateName: job-", goodContainer)
+	runCLI(t, "check", "-o", "json", "-p", saved(t, "rules.yaml", quotaRule, hostsRule),
+		"--state", saved(t, "state.yaml", podQuota("default", 2)), "--old", saved(t, "old.yaml", kept),
+		saved(t, "a.yaml", generated, ingressWith("name: first", "shop.example.com"), generated),
+		saved(t, "b.yaml", kept, generated, ingressWith("name: second", "shop.example.com")),
+	).exits(1).gives(
+		"allow Pod default/job-", "allow Ingress default/first", "allow Pod default/job-",
+		"allow Pod default/kept", "deny Pod default/job- quota", "deny Ingress default/second hosts")
+}
+
 func TestCheckLetsAnOldViolationBeDeleted(t *testing.T) {
 	const deleted = `name: web, uid: abc, resourceVersion: "7", deletionTimestamp: "2026-01-01T00:00:00Z", finalizers: [example.com/hold]`
 	check := []string{"check", "-o", "json", "-p", cliPolicies, "-p", saved(t, "rule.yaml", probeRule),

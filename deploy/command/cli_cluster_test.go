@@ -15,7 +15,7 @@ import (
 // TestCLIWithACluster shares one API server among the tests that need one.
 func TestCLIWithACluster(t *testing.T) {
 	t.Parallel()
-	cluster := testcluster.New(t, testcluster.Options{CRDPaths: []string{saved(t, "crd.yaml", widgetCRD)}})
+	cluster := testcluster.New(t, testcluster.Options{CRDPaths: []string{saved(t, "crd.yaml", widgetCRD), "../chart/crds"}})
 	t.Run("check validates what the API server would store", func(t *testing.T) { testCheckAgrees(t, cluster) })
 	t.Run("audit", func(t *testing.T) { testAudit(t, cluster) })
 }

@@ -14,7 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/gavel-policy/gavel/rules"
+	"github.com/gavel-policy/gavel/rules/clusterquota"
 	"github.com/gavel-policy/gavel/rules/podsecurity"
+	"github.com/gavel-policy/gavel/rules/unique"
 )
 
 // cliPolicies deny privileged pods, and pods with images from outside registry.example.com.
@@ -36,7 +38,7 @@ func runCLI(t testing.TB, args ...string) cliRun { return cliOptions{}.run(t, ar
 
 func (o cliOptions) run(t testing.TB, args ...string) cliRun {
 	var stdout, stderr strings.Builder
-	root := newRoot(append(o.modules, podsecurity.New()))
+	root := newRoot(append(o.modules, podsecurity.New(), unique.New(), clusterquota.New()))
 	root.SetArgs(args)
 	root.SetIn(strings.NewReader(o.stdin))
 	root.SetOut(&stdout)
@@ -203,4 +205,20 @@ func findingOf(field, message string) func(*rules.Request) []rules.Finding {
 	return func(*rules.Request) []rules.Finding {
 		return []rules.Finding{{Code: "Probe", Field: field, Message: message}}
 	}
+}
+
+const (
+	quotaRule = "{apiVersion: gavel.dev/v1, kind: Rule, metadata: {name: quota}, spec: {module: cluster-quota}}"
+	hostsRule = `{apiVersion: gavel.dev/v1, kind: Rule, metadata: {name: hosts}, spec: {module: unique,
+  match: {resourceRules: [{apiGroups: [networking.k8s.io], apiVersions: [v1], resources: [ingresses], operations: [CREATE, UPDATE]}]},
+  settings: {kind: {apiVersion: networking.k8s.io/v1, kind: Ingress}, path: "spec.rules[*].host"}}}`
+)
+
+func podQuota(namespace string, pods int) string {
+	return fmt.Sprintf(`{apiVersion: gavel.dev/v1, kind: ClusterResourceQuota, metadata: {name: team}, spec: {
+  selector: {labels: {matchLabels: {kubernetes.io/metadata.name: %s}}}, quota: {hard: {pods: "%d"}}}}`, namespace, pods)
+}
+
+func ingressWith(metadata, host string) string {
+	return fmt.Sprintf("{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {%s}, spec: {rules: [{host: %s}]}}", metadata, host)
 }

@@ -52,7 +52,7 @@ func (s subjects) add(result, controller *report.Result) {
 	into := s[key]
 	if into == nil {
 		into = &subject{Result: *cmp.Or(controller, result)}
-		into.Findings = []report.Finding{}
+		into.Findings = nil
 		s[key] = into
 	}
 	counted := map[findingKey]bool{}

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
+	"github.com/gavel-policy/gavel/clients/cli/internal/tally"
 	"github.com/gavel-policy/gavel/clients/gavel"
 	"github.com/gavel-policy/gavel/internal/jsondoc"
 	"github.com/gavel-policy/gavel/internal/manifest"
@@ -40,6 +41,7 @@ type Judge struct {
 	options     Options
 	cluster     *Cluster
 	client      *gavel.Client
+	tally       *tally.Tally
 	description *gavelv1.DescribeResponse
 	// serial numbers the names and UIDs that are made up.
 	serial int
@@ -47,7 +49,7 @@ type Judge struct {
 
 // NewJudge asks the decider for its policy set, and so fails if there is no reaching it.
 func NewJudge(ctx context.Context, decider gavel.Decider, cluster *Cluster, options Options) (*Judge, error) {
-	judge := &Judge{options: options, cluster: cluster, client: gavel.NewClient(decider, cluster)}
+	judge := &Judge{options: options, cluster: cluster, client: gavel.NewClient(decider, tally.Counted(cluster)), tally: tally.New(decider)}
 	ctx, cancel := context.WithTimeout(ctx, gavel.DefaultTimeout)
 	defer cancel()
 	var err error
@@ -120,7 +122,6 @@ type run struct {
 
 func (j *Judge) begin(document *manifest.Document, result report.Result) *run {
 	result.Source, result.File, result.Line = document.Source(), document.File, document.Line
-	result.Findings = []report.Finding{}
 	return &run{judge: j, document: document, result: result}
 }
 
@@ -128,6 +129,9 @@ func (r *run) decide(ctx context.Context, admission *gavelv1.Admission, phase ga
 	j := r.judge
 	request := &gavelv1.DecideRequest{Admission: admission, Phase: phase, Now: timestamppb.New(j.options.Now), Explain: j.options.Explain}
 	decided, err := j.client.Decide(ctx, request)
+	if err == nil {
+		decided, err = j.tally.Admit(ctx, request, decided)
+	}
 	switch code := status.Code(err); {
 	case err == nil:
 	case code == codes.Unavailable || ctx.Err() != nil:

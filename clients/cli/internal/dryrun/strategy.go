@@ -43,7 +43,7 @@ const generatedSuffixLength = 5
 
 // finishCreate does what the API server does to a new object between mutation and validation.
 // What is random there comes from serial here, so that runs repeat.
-func (t *objectType) finishCreate(object *unstructured.Unstructured, now time.Time, serial int) error {
+func (t *objectType) finishCreate(object *unstructured.Unstructured, now time.Time, serial int) {
 	if prefix := object.GetGenerateName(); prefix != "" && object.GetName() == "" {
 		prefix = prefix[:min(len(prefix), validation.DNS1123LabelMaxLength-generatedSuffixLength)]
 		object.SetName(fmt.Sprintf("%s%0*x", prefix, generatedSuffixLength, serial))
@@ -51,17 +51,23 @@ func (t *objectType) finishCreate(object *unstructured.Unstructured, now time.Ti
 	inherit(object, nil)
 	// A kubelet registers its Node together with the status.
 	if t.hasStatus() && !t.is("", "Node") {
-		delete(object.Object, "status")
+		copyField(object, t.blank(object), "status")
 	}
 	if t.countsGenerations() {
 		object.SetGeneration(1)
 	}
-	if err := t.defaults(object.Object); err != nil {
-		return err
-	}
 	t.fillStored(object, now, serial)
 	object.SetResourceVersion("")
-	return nil
+}
+
+// blank returns what a built-in type holds when nothing is set. For a custom type it returns nil.
+func (t *objectType) blank(like *unstructured.Unstructured) *unstructured.Unstructured {
+	blank := &unstructured.Unstructured{}
+	blank.SetGroupVersionKind(like.GroupVersionKind())
+	if t.custom || t.defaults(blank.Object) != nil {
+		return nil
+	}
+	return blank
 }
 
 // fillStored adds what every stored object of the type has, where a manifest stands in for one.
@@ -83,6 +89,7 @@ func (t *objectType) fillStored(object *unstructured.Unstructured, now time.Time
 		setIfAbsent(object, string(corev1.PodPending), "status", "phase")
 	case t.is("", "Namespace"):
 		setIfAbsent(object, []any{string(corev1.FinalizerKubernetes)}, "spec", "finalizers")
+		setIfAbsent(object, object.GetName(), "metadata", "labels", corev1.LabelMetadataName)
 	}
 }
 

@@ -147,7 +147,8 @@ func (w *write) mutate(received []byte, decision *gavelv1.Decision) ([]byte, err
 
 func (w *write) finish(options Options, serial int) error {
 	if w.stored == nil {
-		return w.of.finishCreate(w.object, options.Now, serial)
+		w.of.finishCreate(w.object, options.Now, serial)
+		return nil
 	}
 	w.of.fillStored(w.stored, options.Now, serial)
 	if w.object == nil {

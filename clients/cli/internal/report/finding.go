@@ -26,15 +26,15 @@ type Finding struct {
 	Message string   `json:"message"`
 	Actions []Action `json:"actions"`
 	// Failed says that the rule could not run, and Unknown that this was for want of a fact.
-	Failed    bool       `json:"failed,omitempty"`
-	Unknown   bool       `json:"unknown,omitempty"`
+	Failed    bool       `json:"failed,omitzero"`
+	Unknown   bool       `json:"unknown,omitzero"`
 	Excuse    string     `json:"excuse,omitempty"`
 	Exception string     `json:"exception,omitempty"`
 	Binding   string     `json:"binding,omitempty"`
 	HelpURL   string     `json:"helpURL,omitempty"`
 	Evidence  []Evidence `json:"evidence,omitempty"`
 	// Line is where the file has the field, or else the nearest thing that holds it.
-	Line int `json:"line,omitempty"`
+	Line int `json:"line,omitzero"`
 	// Via is set when the finding is about objects that the result's object controls.
 	Via *Dependents `json:"via,omitempty"`
 }
@@ -64,7 +64,7 @@ func VerdictOf(decision *gavelv1.Decision) Verdict {
 	}
 }
 
-// FindingsOf returns a decision's findings. The list is never nil.
+// FindingsOf returns a decision's findings.
 func FindingsOf(decision *gavelv1.Decision) []Finding {
 	findings := make([]Finding, len(decision.GetFindings()))
 	for i, found := range decision.GetFindings() {

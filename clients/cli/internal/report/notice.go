@@ -11,7 +11,7 @@ import (
 type Notice struct {
 	// File and Line are unset for a notice about a cluster, or about the run as a whole.
 	File    string `json:"file,omitempty"`
-	Line    int    `json:"line,omitempty"`
+	Line    int    `json:"line,omitzero"`
 	Message string `json:"message"`
 }
 

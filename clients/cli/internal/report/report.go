@@ -2,10 +2,12 @@
 package report
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Report is the outcome of one run. Its JSON form is the stable output of -o json.
@@ -16,7 +18,7 @@ type Report struct {
 	Errors   []Notice `json:"errors,omitempty"`
 	Warnings []Notice `json:"warnings,omitempty"`
 	// InBaseline counts the findings that were left out because a baseline has them.
-	InBaseline int `json:"inBaseline,omitempty"`
+	InBaseline int `json:"inBaseline,omitzero"`
 
 	// Command, such as "gavel check", names the run.
 	Command string `json:"-"`
@@ -47,14 +49,14 @@ type Result struct {
 	Verdict    Verdict   `json:"verdict"`
 	Findings   []Finding `json:"findings"`
 	// Object is there only when a rule changed it.
-	Object json.RawMessage `json:"object,omitempty"`
-	Steps  []Step          `json:"steps,omitempty"`
+	Object jsontext.Value `json:"object,omitzero"`
+	Steps  []Step         `json:"steps,omitempty"`
 
 	File string `json:"-"`
 	Line int    `json:"-"`
 	UID  string `json:"-"`
 	// Original is what Object was before the rules changed it.
-	Original json.RawMessage `json:"-"`
+	Original jsontext.Value `json:"-"`
 }
 
 // Title names the object, as in "Pod shop/web".
@@ -98,9 +100,7 @@ func (r *Report) Write(output, diagnostics io.Writer, format string) error {
 	}
 	switch format {
 	case FormatJSON:
-		complete := *r
-		complete.Results = orEmpty(r.Results)
-		return writeJSON(output, complete)
+		return writeJSON(output, r)
 	case FormatSARIF:
 		return writeJSON(output, r.sarif())
 	case FormatJUnit:
@@ -114,17 +114,8 @@ func (r *Report) Write(output, diagnostics io.Writer, format string) error {
 	}
 }
 
+// writeJSON streams, as the whole text is several times the size of the report.
 func writeJSON[T any](output io.Writer, document T) error {
-	encoder := json.NewEncoder(output)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(document)
-}
-
-// orEmpty makes a list encode as [] and never as null.
-func orEmpty[T any](list []T) []T {
-	if list == nil {
-		return []T{}
-	}
-	return list
+	encoder := jsontext.NewEncoder(output, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
+	return json.MarshalEncode(encoder, document, json.Deterministic(true))
 }

@@ -80,7 +80,7 @@ var sarifLevels = map[Severity]string{
 }
 
 func (r *Report) sarif() sarifLog {
-	run := sarifRun{Results: []sarifResult{}, Properties: map[string]string{"revision": r.Revision}}
+	run := sarifRun{Properties: map[string]string{"revision": r.Revision}}
 	run.Tool.Driver.Name = "gavel"
 	rules, ruleIndexes := []sarifRule{}, map[string]int{}
 	for i := range r.Results {
