@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common"
 	"github.com/google/cel-go/common/types"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -47,6 +48,7 @@ type Named struct {
 
 type expressionKey struct {
 	source, declarations string
+	hasVariables         bool
 	variables            [sha256.Size]byte
 }
 
@@ -56,7 +58,8 @@ type Compiler struct {
 	Errs field.ErrorList
 
 	environment *Environment
-	variables   map[string]*cel.Type
+	// variables is nil unless the policy has some.
+	variables map[string]*cel.Type
 	// signature is a digest of the variables' names and types.
 	signature [sha256.Size]byte
 	placed    []placedExpression
@@ -71,7 +74,7 @@ type placedExpression struct {
 
 // Compiler starts on a policy.
 func (e *Environment) Compiler() *Compiler {
-	return &Compiler{environment: e, variables: map[string]*cel.Type{}}
+	return &Compiler{environment: e}
 }
 
 // Compile checks an expression, which must have one of the result types if any is given.
@@ -94,16 +97,16 @@ func (c *Compiler) Compile(source string, path *field.Path, declarations Declara
 }
 
 func (c *Compiler) check(source string, declarations Declarations) (*Expression, error) {
-	key := expressionKey{source, declarations.key(), c.signature}
+	key := expressionKey{source, declarations.key(), c.variables != nil, c.signature}
 	if known := c.environment.compiled[key]; known != nil {
 		return known, nil
 	}
-	checker, err := c.environment.checker(declarations, len(c.variables) > 0)
+	checker, err := c.environment.checker(declarations, c.variables != nil)
 	if err != nil {
 		return nil, err
 	}
 	c.environment.variables = c.variables
-	checked, issues := checker.Compile(source)
+	checked, issues := compileIn(checker, source)
 	if issues.Err() != nil {
 		return nil, errors.New("compilation failed: " + issues.String())
 	}
@@ -118,6 +121,18 @@ func (c *Compiler) check(source string, declarations Declarations) (*Expression,
 	expression := &Expression{Source: source, AST: checked, library: library, program: sync.OnceValues(plan)}
 	c.environment.compiled[key] = expression
 	return expression, nil
+}
+
+// compileIn reports a panic as an issue: cel-go's check of list literals panics on one such as [?object.x].
+func compileIn(checker *cel.Env, source string) (checked *cel.Ast, issues *cel.Issues) {
+	defer func() {
+		if panicked := recover(); panicked != nil {
+			errs := common.NewErrors(common.NewTextSource(source))
+			errs.ReportError(common.NewLocation(1, 0), "the type checker cannot handle this expression: %v", panicked)
+			checked, issues = nil, cel.NewIssues(errs)
+		}
+	}()
+	return checker.Compile(source)
 }
 
 func checkResult(got *cel.Type, wanted []*cel.Type) error {
@@ -138,6 +153,9 @@ var (
 
 // Variables compiles variables in order. Each is visible to all that is compiled after it.
 func (c *Compiler) Variables(sources []registrationv1.Variable, path *field.Path, declarations Declarations) []Named {
+	if c.variables == nil && len(sources) > 0 {
+		c.variables = map[string]*cel.Type{}
+	}
 	variables := make([]Named, len(sources))
 	for i, source := range sources {
 		namePath := path.Index(i).Child("name")

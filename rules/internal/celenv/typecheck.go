@@ -64,7 +64,7 @@ func (t *typeCheck) expression(placed placedExpression) (result *cel.Type, mista
 	}
 	t.hints = map[string]string{}
 	mistakes = t.initializers(placed.Expression)
-	checked, issues := t.checkers[key].Compile(placed.Source)
+	checked, issues := compileIn(t.checkers[key], placed.Source)
 	if issues.Err() == nil {
 		return checked.OutputType(), mistakes
 	}
