@@ -23,6 +23,18 @@ func TestEveryFailureIsReported(t *testing.T) {
 	}
 }
 
+func TestEvidenceComesOnlyWhenAskedFor(t *testing.T) {
+	rule := compile(t, bound(onConfigMaps+validations("true", "object.data.a == 'b'"), ""))[0].Rule
+	for explain, want := range map[bool][]rules.Evidence{false: nil, true: {{Expression: "object.data.a", Value: `"x"`}}} {
+		request := createConfigMap(t, "shop", "a: x", noFacts(t))
+		request.Explain = explain
+		result, err := rule.Validate(t.Context(), request)
+		if err != nil || len(result.Findings) != 1 || !slices.Equal(result.Findings[0].Evidence, want) {
+			t.Errorf("explain=%v: got %+v, %v", explain, result.Findings, err)
+		}
+	}
+}
+
 func TestMapsIterateInKeyOrder(t *testing.T) {
 	rule := compile(t, bound(onConfigMaps+`validations: [{expression: "false", messageExpression: "object.data.map(k, string(k)).join()"}]`, ""))[0].Rule
 	if got := messages(rule.Validate(t.Context(), createConfigMap(t, "shop", "f: x, b: x, e: x, a: x, d: x, c: x, h: x, g: x", noFacts(t)))); got != "abcdefgh" {

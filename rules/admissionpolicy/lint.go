@@ -54,11 +54,6 @@ func (s *policySet) lintPolicy(p *policy) (warnings []Problem) {
 	if len(bindings) == 0 {
 		warnings = append(warnings, warning(p.document, field.NewPath("metadata", "name"), "no binding names this policy, so it does nothing"))
 	}
-	for _, b := range bindings {
-		if b.paramRef != nil && !p.hasParams() {
-			warnings = append(warnings, warning(b.document, specPath.Child("paramRef"), "the policy has no paramKind, so this is ignored"))
-		}
-	}
 	if p.validating != nil {
 		warnings = append(warnings, s.lintEscapes(p, bindings)...)
 	}

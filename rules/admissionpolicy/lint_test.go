@@ -48,7 +48,6 @@ func TestLint(t *testing.T) {
 		"a binding of the other kind": {append(valid, document("MutatingAdmissionPolicyBinding", "c", "policyName: p")), `there is no MutatingAdmissionPolicy "p"`},
 		"an unbound policy":           {valid[:1], "no binding names this policy"},
 		"a policy that does not load": {bound(onPods+validations("1 +"), ""), ""},
-		"a paramRef with no use":      {bound(onPods+validations("true"), paramRef("name: l")), "1 spec.paramRef: the policy has no paramKind"},
 
 		"scale escapes":                   {bound(onDeployments+fewReplicas, ""), "`kubectl scale` escapes the check: also match UPDATE of deployments/scale"},
 		"scale escapes a custom resource": {bound(onLimits+fewReplicas, ""), "limits/scale"},

@@ -52,7 +52,11 @@ func (r *report) add(p *validatingPolicy, out *outcomes) {
 			if i < len(out.messages) {
 				message = out.messages[i]
 			}
-			r.findings = append(r.findings, violation(&p.spec.Validations[i], message))
+			finding := violation(&p.spec.Validations[i], message)
+			if out.evidence != nil {
+				finding.Evidence = out.evidence[i]
+			}
+			r.findings = append(r.findings, finding)
 		}
 	}
 	if out.messagesErr != nil {

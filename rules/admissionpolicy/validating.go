@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/types"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -44,6 +45,8 @@ type outcomes struct {
 	validations, messages, annotations []celenv.Outcome
 	// messagesErr says that the budget ran out during the messages, which fails even validations that hold.
 	messagesErr error
+	// evidence follows the validations when the request asks for an explanation.
+	evidence [][]rules.Evidence
 }
 
 func (s *policySet) addValidatingPolicy(document int, source *registrationv1.ValidatingAdmissionPolicy) field.ErrorList {
@@ -143,6 +146,9 @@ func (p *validatingPolicy) validate(ctx context.Context, request *rules.Request,
 		if err != nil {
 			return rules.Result{}, err
 		}
+		if request.Explain {
+			out.evidence = p.explain(ctx, input, out.validations)
+		}
 		found.add(p, &out)
 	}
 	return found.result()
@@ -154,4 +160,20 @@ func (p *validatingPolicy) evaluateWithAccess(ctx context.Context, input celenv.
 		out = p.evaluate(ctx, input)
 	})
 	return out, err
+}
+
+// explain runs the false validations again for the values behind them.
+func (p *validatingPolicy) explain(ctx context.Context, input celenv.Input, validations []celenv.Outcome) [][]rules.Evidence {
+	evidence := make([][]rules.Evidence, len(validations))
+	// The evaluation has already had every access review that this asks for.
+	_ = celenv.WithAccess(input.Request, func(access *celenv.Access) {
+		input.Access = access
+		scope := input.Scope(ctx, celenv.Budget)
+		for i, outcome := range validations {
+			if outcome.Value == types.False {
+				evidence[i] = scope.Evidence(p.validations[i], p.paramKind.Kind == "Secret")
+			}
+		}
+	})
+	return evidence
 }

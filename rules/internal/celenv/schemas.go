@@ -198,12 +198,15 @@ type definitionKey struct {
 func (s *Schemas) converter(request *rules.Request) (managedfields.TypeConverter, *definition, error) {
 	kind := request.Target.Kind
 	found := s.inFiles[kind]
+	_, builtIn := kinds.ByKind(kind)
 	switch {
 	case found != nil:
 	case kind == crdKind:
 		return crdConverter(), nil, nil
 	case scheme.Scheme.Recognizes(kind):
 		return builtInConverter(), nil, nil
+	case builtIn:
+		return nil, nil, fmt.Errorf("an ApplyConfiguration needs the schema of %s %s, which Gavel lacks: use a JSONPatch", kind.GroupVersion(), kind.Kind)
 	default:
 		answer, err := request.Facts.Lookup(rules.Query{Kind: kind, Schema: true})
 		if err != nil && !errors.Is(err, rules.ErrKindNotServed) {
