@@ -2,7 +2,7 @@ TOOLS ?= $(CURDIR)/.tools
 KUBERNETES_VERSION := 1.34.3
 BUF_VERSION := 1.66.0
 GOLANGCI_LINT_VERSION := 2.12.2
-HELM_VERSION := 3.19.0
+HELM_VERSION := 4.2.0
 SETUP_ENVTEST_VERSION := 0.25.3
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
@@ -44,8 +44,8 @@ generate: $(BUF) ## Regenerate the protobuf code, and tidy go.mod
 	$(BUF) generate --template proto/buf.gen.yaml
 	go mod tidy
 
-check-generated: generate ## Fail if generated code or go.mod is out of date
-	git diff --exit-code -- proto go.mod go.sum
+check-generated: generate manifest ## Fail if generated code, the manifest or go.mod is out of date
+	git diff --exit-code -- proto deploy/install.yaml go.mod go.sum
 	test -z "$$(git ls-files --others --exclude-standard proto)"
 
 ifneq ($(MICROMAMBA),)
@@ -55,7 +55,7 @@ $(TOOLS)/cluster/bin/kube-apiserver:
 	$(CONDA_CREATE) $(TOOLS)/cluster kubernetes-server=$(KUBERNETES_VERSION) kubernetes-client=$(KUBERNETES_VERSION) etcd
 
 $(TOOLS)/helm/bin/helm:
-	$(CONDA_CREATE) $(TOOLS)/helm kubernetes-helm
+	$(CONDA_CREATE) $(TOOLS)/helm kubernetes-helm=$(HELM_VERSION)
 
 $(BUF):
 	$(CONDA_CREATE) $(TOOLS)/lint buf=$(BUF_VERSION) golangci-lint=$(GOLANGCI_LINT_VERSION)
@@ -70,7 +70,7 @@ $(TOOLS)/cluster/bin/kube-apiserver:
 		use $(basename $(KUBERNETES_VERSION)).x --bin-dir $(TOOLS)/envtest -p path) && cp "$$assets"/* $(@D)
 
 $(TOOLS)/helm/bin/helm:
-	GOBIN=$(@D) go install helm.sh/helm/v3/cmd/helm@v$(HELM_VERSION)
+	GOBIN=$(@D) go install helm.sh/helm/v4/cmd/helm@v$(HELM_VERSION)
 
 $(BUF):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)

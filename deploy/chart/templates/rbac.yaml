@@ -1,0 +1,54 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ .Release.Name }}
+  {{- include "gavel.metadata" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ .Release.Name }}
+  {{- include "gavel.metadata" . | nindent 2 }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, create, update, delete]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  {{- if not .Values.webhook.certificateSecret }}
+  - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [{{ .Release.Name }}-tls], verbs: [get, update]}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ .Release.Name }}
+  labels:
+    {{- include "gavel.labels" . | nindent 4 }}
+rules:
+  # Some clusters ask for delete of whoever sets an owner, as the adapter does.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    resourceNames: [{{ .Release.Name }}]
+    verbs: [get, update, delete]
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  {{- with .Values.policyRole }}
+  {{- $role := fromYaml . }}
+  {{- if ne $role.kind "ClusterRole" }}{{ fail "policyRole must be the output of gavel rbac" }}{{ end }}
+  {{- range $role.rules }}
+  - {{ toJson . }}
+  {{- end }}
+  {{- end }}
+{{- range list "Role" "ClusterRole" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ . }}Binding
+metadata:
+  name: {{ $.Release.Name }}
+  {{- if eq . "Role" }}
+  namespace: {{ $.Release.Namespace | quote }}
+  {{- end }}
+  labels:
+    {{- include "gavel.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ . }}, name: {{ $.Release.Name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $.Release.Name }}, namespace: {{ $.Release.Namespace | quote }}}
+{{- end }}

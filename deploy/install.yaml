@@ -1,0 +1,559 @@
+# Rendered from deploy/chart by make manifest.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: gavel-system
+  labels: {pod-security.kubernetes.io/enforce: restricted}
+---
+# Source: gavel/crds/clusterresourcequotas.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clusterresourcequotas.gavel.dev
+spec:
+  group: gavel.dev
+  scope: Cluster
+  names:
+    kind: ClusterResourceQuota
+    listKind: ClusterResourceQuotaList
+    plural: clusterresourcequotas
+    singular: clusterresourcequota
+    shortNames: [crq]
+    categories: [gavel]
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Hard, type: string, jsonPath: .spec.quota.hard}
+        - {name: Used, type: string, jsonPath: .status.total.used}
+        - {name: Counted, type: string, jsonPath: '.status.conditions[?(@.type=="Counted")].status'}
+        - {name: Enforced, type: string, jsonPath: '.status.conditions[?(@.type=="Enforced")].status'}
+        - {name: Exceeded, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Exceeded")].status'}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: One quota shared by every namespace that a selector picks.
+          type: object
+          required: [spec]
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              type: object
+              required: [selector, quota]
+              properties:
+                selector:
+                  description: The namespaces that share the quota. If both parts are given, both must match.
+                  type: object
+                  x-kubernetes-validations:
+                    - rule: has(self.labels) || has(self.annotations) && size(self.annotations) > 0
+                      message: must restrict the selected projects
+                  properties:
+                    labels:
+                      description: Matches a namespace's labels.
+                      type: object
+                      nullable: true
+                      x-kubernetes-map-type: atomic
+                      x-kubernetes-validations:
+                        - rule: >-
+                            has(self.matchLabels) && size(self.matchLabels) > 0 ||
+                            has(self.matchExpressions) && size(self.matchExpressions) > 0
+                          message: must restrict the selected projects
+                      properties:
+                        matchLabels:
+                          type: object
+                          additionalProperties: {type: string}
+                        matchExpressions:
+                          type: array
+                          items:
+                            type: object
+                            required: [key, operator]
+                            properties:
+                              key: {type: string}
+                              operator:
+                                description: In, NotIn, Exists or DoesNotExist.
+                                type: string
+                              values:
+                                type: array
+                                items: {type: string}
+                    annotations:
+                      description: Every pair must be among a namespace's annotations.
+                      type: object
+                      nullable: true
+                      additionalProperties: {type: string}
+                quota:
+                  description: The same as a ResourceQuota's spec.
+                  type: object
+                  properties:
+                    hard:
+                      description: The limit of each resource name, over all selected namespaces. None may be negative.
+                      type: object
+                      additionalProperties:
+                        x-kubernetes-int-or-string: true
+                        anyOf: [{type: integer}, {type: string}]
+                        minimum: 0
+                        maxLength: 64
+                        pattern: '^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$'
+                    scopes:
+                      description: Only objects that match every scope are counted.
+                      type: array
+                      items:
+                        type: string
+                        enum: [Terminating, NotTerminating, BestEffort, NotBestEffort, PriorityClass, CrossNamespacePodAffinity, VolumeAttributesClass]
+                    scopeSelector:
+                      description: Only objects that match every expression are counted.
+                      type: object
+                      x-kubernetes-map-type: atomic
+                      properties:
+                        matchExpressions:
+                          type: array
+                          items:
+                            type: object
+                            required: [scopeName, operator]
+                            x-kubernetes-validations:
+                              - rule: (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) && size(self.values) > 0)
+                                message: In and NotIn need values, and Exists and DoesNotExist take none
+                            properties:
+                              scopeName:
+                                type: string
+                                enum: [Terminating, NotTerminating, BestEffort, NotBestEffort, PriorityClass, CrossNamespacePodAffinity, VolumeAttributesClass]
+                              operator:
+                                type: string
+                                enum: [In, NotIn, Exists, DoesNotExist]
+                              values:
+                                type: array
+                                items: {type: string}
+            status:
+              description: Written by Gavel. Stored objects use no more than total.used plus what the reservations hold.
+              type: object
+              properties:
+                observedGeneration:
+                  description: The generation of the spec that was counted.
+                  type: integer
+                  format: int64
+                epoch:
+                  description: Rises with each stored count.
+                  type: integer
+                  format: int64
+                total:
+                  description: The limits, and the usage in all selected namespaces.
+                  type: object
+                  properties:
+                    hard: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}}
+                    used: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}}
+                namespaces:
+                  description: The same for each selected namespace, sorted by name.
+                  type: array
+                  nullable: true
+                  items:
+                    type: object
+                    required: [namespace, status]
+                    properties:
+                      namespace: {type: string}
+                      status:
+                        type: object
+                        properties:
+                          hard: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}}
+                          used: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}}
+                reservations:
+                  description: >-
+                    Usage held for admitted writes that no recount has settled. The key is
+                    RESOURCE[.GROUP]/NAMESPACE/NAME for creates, followed by /RESOURCEVERSION for updates.
+                  type: object
+                  x-kubernetes-map-type: atomic
+                  additionalProperties:
+                    type: object
+                    required: [amount, nonce]
+                    properties:
+                      amount:
+                        description: The most that any write under this key adds.
+                        type: object
+                        additionalProperties: {x-kubernetes-int-or-string: true}
+                      counted:
+                        description: What an existing object of the same name uses. Only the rest of the amount is held.
+                        type: object
+                        additionalProperties: {x-kubernetes-int-or-string: true}
+                      uid:
+                        description: The object being created, unless several creates share the key.
+                        type: string
+                      nonce:
+                        description: Changes with each admitted write, which restarts the wait for expiry.
+                        type: string
+                      provisional:
+                        description: The write had yet to pass another quota.
+                        type: boolean
+                conditions:
+                  description: Counted, Enforced and Exceeded.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status, reason, lastTransitionTime]
+                    properties:
+                      type: {type: string}
+                      status: {type: string, enum: ["True", "False", Unknown]}
+                      reason: {type: string}
+                      message: {type: string}
+                      observedGeneration: {type: integer, format: int64}
+                      lastTransitionTime: {type: string, format: date-time}
+---
+# Source: gavel/crds/valueclaims.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: valueclaims.gavel.dev
+spec:
+  group: gavel.dev
+  scope: Cluster
+  names:
+    kind: ValueClaim
+    listKind: ValueClaimList
+    plural: valueclaims
+    singular: valueclaim
+    categories: [gavel]
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - {name: Rule, type: string, jsonPath: .spec.rule}
+        - {name: Value, type: string, jsonPath: .spec.value}
+        - {name: Kind, type: string, jsonPath: .spec.holder.kind}
+        - {name: Namespace, type: string, jsonPath: .spec.holder.namespace}
+        - {name: Holder, type: string, jsonPath: .spec.holder.name}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: >-
+            Keeps a value for its one holder. Gavel creates and deletes it. The name is the first 20 bytes, in hex,
+            of the SHA-256 of the rule, the domain and the value, each preceded by its length in bytes and a colon.
+          type: object
+          required: [spec]
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              type: object
+              required: [rule, value, holder, nonce]
+              properties:
+                rule: {type: string}
+                domain:
+                  description: Separates sets of values within the rule.
+                  type: string
+                value:
+                  description: The value, cut short if it is long.
+                  type: string
+                holder:
+                  type: object
+                  required: [version, resource, kind, name]
+                  properties:
+                    group: {type: string}
+                    version: {type: string}
+                    resource: {type: string}
+                    kind: {type: string}
+                    namespace: {type: string}
+                    name: {type: string}
+                    sharedInNamespace:
+                      description: Any object of the resource in the namespace may have the value too.
+                      type: boolean
+                pending:
+                  description: Admitted writes that may give the holder the value, and were not yet seen to end.
+                  type: array
+                  items:
+                    type: object
+                    required: [name]
+                    properties:
+                      name: {type: string}
+                      uid:
+                        description: The object written. Without it, the entry stands for writes that can only expire.
+                        type: string
+                      resourceVersion:
+                        description: The version that an update replaces. A create has none.
+                        type: string
+                nonce:
+                  description: Changes with each admitted write, which restarts the wait for expiry.
+                  type: string
+---
+# Source: gavel/templates/availability.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: gavel
+  namespace: "gavel-system"
+  labels:
+    app.kubernetes.io/name: gavel
+    app.kubernetes.io/instance: "gavel"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: gavel
+      app.kubernetes.io/instance: "gavel"
+      app.kubernetes.io/component: webhook
+---
+# Source: gavel/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: gavel
+  namespace: "gavel-system"
+  labels:
+    app.kubernetes.io/name: gavel
+    app.kubernetes.io/instance: "gavel"
+---
+# Source: gavel/templates/policies.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: gavel-policies
+  namespace: "gavel-system"
+  labels:
+    app.kubernetes.io/name: gavel
+    app.kubernetes.io/instance: "gavel"
+data:
+  default.yaml: |
+    apiVersion: gavel.dev/v1
+    kind: Rule
+    metadata:
+      name: baseline-pods
+    spec:
+      module: pod-security
+      mode: warn
+      settings: {level: baseline}
+---
+# Source: gavel/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gavel
+  labels:
+    app.kubernetes.io/name: gavel
+    app.kubernetes.io/instance: "gavel"
+rules:
+  # Some clusters ask for delete of whoever sets an owner, as the adapter does.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    resourceNames: [gavel]
+    verbs: [get, update, delete]
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+---
+# Source: gavel/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gavel
+  labels:
+    app.kubernetes.io/name: gavel
+    app.kubernetes.io/instance: "gavel"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gavel}
+subjects:
+  - {kind: ServiceAccount, name: gavel, namespace: "gavel-system"}
+---
+# Source: gavel/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: gavel
+  namespace: "gavel-system"
+  labels:
+    app.kubernetes.io/name: gavel
+    app.kubernetes.io/instance: "gavel"
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, create, update, delete]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [gavel-tls], verbs: [get, update]}
+---
+# Source: gavel/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: gavel
+  namespace: "gavel-system"
+  labels:
+    app.kubernetes.io/name: gavel
+    app.kubernetes.io/instance: "gavel"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: gavel}
+subjects:
+  - {kind: ServiceAccount, name: gavel, namespace: "gavel-system"}
+---
+# Source: gavel/templates/webhook.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: gavel
+  namespace: "gavel-system"
+  labels:
+    app.kubernetes.io/name: gavel
+    app.kubernetes.io/instance: "gavel"
+spec:
+  selector:
+    app.kubernetes.io/name: gavel
+    app.kubernetes.io/instance: "gavel"
+    app.kubernetes.io/component: webhook
+  ports:
+    - {name: webhook, port: 443, targetPort: webhook}
+---
+# Source: gavel/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: gavel
+  namespace: "gavel-system"
+  labels:
+    app.kubernetes.io/name: gavel
+    app.kubernetes.io/instance: "gavel"
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: gavel
+      app.kubernetes.io/instance: "gavel"
+      app.kubernetes.io/component: webhook
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: gavel
+        app.kubernetes.io/instance: "gavel"
+        app.kubernetes.io/component: webhook
+    spec:
+      serviceAccountName: gavel
+      automountServiceAccountToken: false
+      terminationGracePeriodSeconds: 30
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: gavel
+              app.kubernetes.io/instance: "gavel"
+              app.kubernetes.io/component: webhook
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: gavel
+              app.kubernetes.io/instance: "gavel"
+              app.kubernetes.io/component: webhook
+      containers:
+        -
+          name: server
+          image: "ghcr.io/gavel-policy/gavel:v0.1.0"
+          imagePullPolicy: IfNotPresent
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          resources: {"limits":{"memory":"1Gi"},"requests":{"cpu":"100m","memory":"128Mi"}}
+          startupProbe:
+            httpGet: {path: /healthz, port: server-admin}
+            periodSeconds: 1
+            failureThreshold: 120
+          readinessProbe:
+            httpGet: {path: /readyz, port: server-admin}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: server-admin}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          args:
+            - serve
+            - --admin-listen=:8082
+            - --log-level=info
+            - --policies=/etc/gavel/policies
+            - --kubernetes-version=1.34
+            - --listen=unix:///run/gavel/grpc.sock
+            # Outlasts the adapter's drain and its open calls.
+            - --drain=15s
+          ports:
+            - {name: server-admin, containerPort: 8082}
+          volumeMounts:
+            - {name: socket, mountPath: /run/gavel}
+            - {name: policies, mountPath: /etc/gavel/policies, readOnly: true}
+        -
+          name: adapter
+          image: "ghcr.io/gavel-policy/gavel:v0.1.0"
+          imagePullPolicy: IfNotPresent
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          resources: {"limits":{"memory":"1Gi"},"requests":{"cpu":"100m","memory":"128Mi"}}
+          startupProbe:
+            httpGet: {path: /healthz, port: adapter-admin}
+            periodSeconds: 1
+            failureThreshold: 120
+          readinessProbe:
+            httpGet: {path: /readyz, port: adapter-admin}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: adapter-admin}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          args:
+            - adapter
+            - --admin-listen=:8081
+            - --log-level=info
+            - --server=unix:///run/gavel/grpc.sock
+            - --listen=:8443
+            - --name=gavel
+            - --register-service=gavel-system/gavel
+            - --register-port=443
+            - --register-timeout=10s
+            - --exclude-namespaces=kube-system
+          ports:
+            - {name: webhook, containerPort: 8443}
+            - {name: adapter-admin, containerPort: 8081}
+          volumeMounts:
+            - {name: socket, mountPath: /run/gavel}
+            - {name: account, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+      volumes:
+        - name: socket
+          emptyDir: {}
+        -
+          name: policies
+          configMap:
+            name: gavel-policies
+        # Mounted by hand so that the server, which runs users' expressions, has no credentials.
+        - name: account
+          projected:
+            sources:
+              - serviceAccountToken: {path: token}
+              - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
+              - downwardAPI: {items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]}
+---
+# Source: gavel/templates/webhook.yaml
+# The adapter fills this in. It is part of the release so that uninstalling removes it.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: gavel
+  labels:
+    app.kubernetes.io/name: gavel
+    app.kubernetes.io/instance: "gavel"
+---
+# Source: gavel/templates/webhook.yaml
+# The adapter fills this in. It is part of the release so that uninstalling removes it.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: gavel
+  labels:
+    app.kubernetes.io/name: gavel
+    app.kubernetes.io/instance: "gavel"
