@@ -5,9 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -17,7 +15,6 @@ import (
 	"github.com/gavel-policy/gavel/internal/defaults"
 	"github.com/gavel-policy/gavel/internal/kinds"
 	"github.com/gavel-policy/gavel/internal/manifest"
-	"github.com/gavel-policy/gavel/internal/suggest"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -98,7 +95,7 @@ func (c *Cluster) findType(kind schema.GroupVersionKind) (*objectType, error) {
 		definition = []byte(items[0].GetJson())
 	}
 	if definition == nil {
-		return &objectType{custom: true, defaults: func(map[string]any) error { return nil }}, misspelt(kind)
+		return &objectType{custom: true, defaults: func(map[string]any) error { return nil }}, kinds.Misspelt(kind)
 	}
 	versions, err := kinds.FromCRD(definition)
 	if err != nil {
@@ -113,24 +110,6 @@ func (c *Cluster) findType(kind schema.GroupVersionKind) (*objectType, error) {
 		return nil, err
 	}
 	return &objectType{resource: versions[version], custom: true, defaults: crd.Apply}, nil
-}
-
-// misspelt refuses an unknown kind that cannot be a custom one. No rule would match it, so it would pass.
-func misspelt(kind schema.GroupVersionKind) error {
-	// The group of a CRD always has a dot.
-	if strings.Contains(kind.Group, ".") {
-		return nil
-	}
-	var siblings []string
-	for _, resource := range kinds.All() {
-		if resource.Kind == kind.Kind {
-			return fmt.Errorf("%s has no such kind; did you mean apiVersion %q?", kind.GroupVersion(), path.Join(resource.Group, resource.Version))
-		}
-		if resource.Group == kind.Group {
-			siblings = append(siblings, resource.Kind)
-		}
-	}
-	return fmt.Errorf("%s has no such kind%s", kind.GroupVersion(), suggest.Hint(kind.Kind, siblings))
 }
 
 // decode reads a manifest as the API server would, defaults included.

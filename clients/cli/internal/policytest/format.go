@@ -123,7 +123,7 @@ type Time struct{ time.Time }
 
 // UnmarshalJSON takes a date for its first instant in UTC.
 func (t *Time) UnmarshalJSON(text []byte) (err error) {
-	for _, layout := range []string{time.RFC3339, time.DateOnly} {
+	for _, layout := range []string{time.RFC3339, time.DateTime + "Z07:00", time.DateOnly} {
 		if t.Time, err = time.Parse(`"`+layout+`"`, string(text)); err == nil {
 			return nil
 		}

@@ -33,6 +33,8 @@ type sarifRun struct {
 type sarifRule struct {
 	ID               string       `json:"id"`
 	ShortDescription sarifMessage `json:"shortDescription"`
+	FullDescription  sarifMessage `json:"fullDescription"`
+	Help             sarifMessage `json:"help"`
 	HelpURI          string       `json:"helpUri,omitempty"`
 }
 
@@ -89,7 +91,7 @@ func (r *Report) sarif() sarifLog {
 			index, known := ruleIndexes[finding.Rule]
 			if !known {
 				index, ruleIndexes[finding.Rule] = len(rules), len(rules)
-				rules = append(rules, sarifRule{finding.Rule, sarifText(finding.Rule), webLink(finding.HelpURL)})
+				rules = append(rules, sarifRuleOf(&finding))
 			}
 			run.Results = append(run.Results, sarifFinding(result, &finding, index))
 		}
@@ -98,6 +100,17 @@ func (r *Report) sarif() sarifLog {
 	notifications := append(sarifNotices("error", r.Errors), sarifNotices("warning", r.Warnings)...)
 	run.Invocations = []sarifInvocation{{!r.Incomplete(), notifications}}
 	return sarifLog{sarifSchema, "2.1.0", []sarifRun{run}}
+}
+
+// sarifRuleOf fills in the descriptions that GitHub's code scanning requires.
+func sarifRuleOf(finding *Finding) sarifRule {
+	link := webLink(finding.HelpURL)
+	return sarifRule{
+		ID: finding.Rule, HelpURI: link,
+		ShortDescription: sarifText(finding.Rule),
+		FullDescription:  sarifText("The admission rule " + finding.Rule + "."),
+		Help:             sarifText("See " + cmp.Or(link, "the output of gavel check --explain")),
+	}
 }
 
 func sarifFinding(result *Result, finding *Finding, ruleIndex int) sarifResult {
