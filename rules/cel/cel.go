@@ -101,6 +101,9 @@ func (module) Compile(source rules.Settings) (*rules.Rule, error) {
 	}
 	if len(p.validations) > 0 {
 		rule.Validate = p.validate
+		if options := source.Environment.CEL; !options.ReferenceOnly {
+			rule.Validate = p.compiled(environment.Library(), options.Evaluated).validate
+		}
 	}
 	if len(p.mutations) > 0 {
 		rule.Mutate = p.mutate

@@ -21,6 +21,8 @@ type evaluation struct {
 	workload podspec.Workload
 	input    celenv.Input
 	scope    *celenv.Scope
+	// evaluate is the scope's, or else the compiled evaluator's.
+	evaluate func(*celenv.Expression) (celenv.Outcome, error)
 	// values has the names that are worked out once, on first use.
 	values map[string]ref.Val
 	item   item
@@ -38,6 +40,7 @@ func (p *program) start(ctx context.Context, request *rules.Request, access *cel
 		e.workload, _ = podspec.Find(request.Target.Resource.GroupResource())
 	}
 	e.scope = e.input.Scope(ctx, celenv.Budget)
+	e.evaluate = e.scope.Eval
 	return e, nil
 }
 
@@ -83,7 +86,7 @@ func (e *evaluation) compute(name string) ref.Val {
 
 // eval joins an expression's own failure and the end of the budget, for callers that treat them alike.
 func (e *evaluation) eval(expression *celenv.Expression) (ref.Val, error) {
-	outcome, err := e.scope.Eval(expression)
+	outcome, err := e.evaluate(expression)
 	if err != nil {
 		return nil, err
 	}

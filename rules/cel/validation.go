@@ -90,7 +90,7 @@ func (e *evaluation) validate() (result rules.Result, err error) {
 			}
 		}
 		for _, e.item = range items {
-			outcome, err := e.scope.Eval(v.expression)
+			outcome, err := e.evaluate(v.expression)
 			if err != nil {
 				return result, err
 			}

@@ -9,7 +9,25 @@ import (
 // equality is == when ifEqual is yes, and != when it is no.
 func equality(left, right *node, ifEqual truth) *node {
 	ifNot := ifEqual.not()
+	outcome := func(equal bool) truth {
+		if equal {
+			return ifEqual
+		}
+		return ifNot
+	}
 	compare := func(r *Run, a, b Value) truth {
+		// Two integers or two strings are the usual case.
+		if n, ok := a.int(); ok {
+			if other, ok := b.int(); ok {
+				return outcome(n == other)
+			}
+		}
+		if text, ok := a.text(); ok {
+			if other, ok := b.text(); ok {
+				r.cost += uint64(min(len(text), len(other))) / bytesPerUnit
+				return outcome(text == other)
+			}
+		}
 		r.cost += min(a.size(), b.size()) / bytesPerUnit
 		if a.failed() || b.failed() {
 			return neither
@@ -32,22 +50,17 @@ func equality(left, right *node, ifEqual truth) *node {
 			if !ok {
 				return compare(r, v, right.value)
 			}
-			if r.cost += cost; text == want {
-				return ifEqual
-			}
-			return ifNot
+			r.cost += cost
+			return outcome(text == want)
 		}}
 	}
 	if want := right.value.truth(); want != neither {
 		return &node{decide: func(r *Run) truth {
-			switch v := left.eval(r); v.truth() {
-			case neither:
-				return compare(r, v, right.value)
-			case want:
-				return ifEqual
-			default:
-				return ifNot
+			v := left.eval(r)
+			if got := v.truth(); got != neither {
+				return outcome(got == want)
 			}
+			return compare(r, v, right.value)
 		}}
 	}
 	return &node{decide: func(r *Run) truth { return compare(r, left.eval(r), right.eval(r)) }}

@@ -35,7 +35,7 @@ func (s *Scope) PerRun(name string) Input {
 	return Input{n}
 }
 
-// Set gives an input its value. It must come before the run's first expression.
+// Set gives an input its value. It must come before any expression since Start or Renew.
 func (r *Run) Set(input Input, v Value) { r.store(input.node, v, 0) }
 
 // local is a loop variable in sight.

@@ -126,7 +126,10 @@ func (c *Compiler) intern(key string, n *node, operands []*node) *node {
 func (c *Compiler) fold(n *node) {
 	r := c.folding
 	r.begin(context.Background(), 0)
-	v := r.protect(n.compute)
+	v := func() Value {
+		defer r.giveUpOnPanic()
+		return n.compute(r)
+	}()
 	// Some of cel-go's lists fill a cache when read, so goroutines cannot share them.
 	if _, foreign := v.boxed.(traits.Lister); foreign || r.exhausted() {
 		n.needs = requestLevel.bit()

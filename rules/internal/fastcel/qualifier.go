@@ -99,8 +99,9 @@ func (t *translation) presence(e ast.SelectExpr, unwraps bool) *node {
 	if start, _ := chain(e.Operand()); isCall(start, operators.Conditional) {
 		return t.unsupported()
 	}
-	name, operand := e.FieldName(), t.compile(e.Operand())
-	q := qualifier{key: t.compiler.literal(types.String(name)), unwraps: unwraps}
+	operand := t.compile(e.Operand())
+	q := qualifier{key: t.compiler.literal(types.String(e.FieldName())), unwraps: unwraps}
+	name, _ := q.key.value.text()
 	return t.add(fmt.Sprint("has ", unwraps), &node{decide: func(r *Run) truth {
 		v := operand.eval(r)
 		if v.is(jsondoc.Object) {

@@ -203,16 +203,17 @@ func (p *policy) source(e *expression) string {
 // compare fails the test if any way of evaluating e is sure of what the reference contradicts.
 func (p *policy) compare(t testing.TB, e *expression, r *request, facts *jsondoc.Document) (result string, sure bool) {
 	t.Helper()
-	want := p.reference(e, r, facts)
+	reference := sync.OnceValue(func() outcome { return p.reference(e, r, facts) })
 	check := func(method string, evaluate func(*fastcel.Run) (string, bool)) (string, bool) {
 		t.Helper()
 		run := p.start(t.Context(), r, facts)
 		defer run.Finish()
 		got, sure := evaluate(run)
 		agrees := func(o outcome) bool { return (got == o.result || got == "") && run.Spent() >= o.cost }
-		if !sure || agrees(want) {
+		if !sure || agrees(reference()) {
 			return got, sure
 		}
+		want := reference()
 		// The reference takes maps in random order, so it may have several answers.
 		if celgen.Loops(p.source(e)) && agrees(p.referenceInOrder(e, r, facts)) {
 			return got, sure

@@ -91,6 +91,9 @@ func (r *Run) begin(ctx context.Context, budget uint64) {
 	r.bind(runLevel, Value{})
 }
 
+// Renew forgets the inputs that were Set, and keeps what has been spent.
+func (r *Run) Renew() { r.bind(runLevel, Value{}) }
+
 // Finish ends the run. Results stay valid.
 func (r *Run) Finish() {
 	r.ctx = nil
@@ -102,40 +105,34 @@ func (r *Run) Spent() uint64 { return r.spent }
 
 // Eval returns the reference's result, if sure. Where that is an error, so is this, with another text.
 func (r *Run) Eval(e *Expression) (result ref.Val, sure bool) {
+	defer r.giveUpOnPanic()
 	r.cost = e.weight
-	r.protect(func(r *Run) Value {
-		result = r.export(e.root.eval(r))
-		return Value{}
-	})
+	result = r.export(e.root.eval(r))
 	return result, r.settle(e)
 }
 
 // Test is Eval for a condition. It is not sure of an error, nor of a result that is not a boolean.
 func (r *Run) Test(e *Expression) (holds, sure bool) {
+	defer r.giveUpOnPanic()
 	r.cost = e.weight
-	result := r.protect(func(r *Run) Value { return e.root.test(r).value() }).truth()
+	result := e.root.test(r)
 	return result == yes, r.settle(e) && result != neither
 }
 
 // Charge accounts for an expression that the reference evaluates though nobody reads the result,
 // such as the message of a validation that holds.
 func (r *Run) Charge(e *Expression) (sure bool) {
+	defer r.giveUpOnPanic()
 	r.cost = e.weight
-	r.protect(func(r *Run) Value {
-		e.root.measure(r)
-		return Value{}
-	})
+	e.root.measure(r)
 	return r.settle(e)
 }
 
-// protect gives up on a panic in a library function, which the reference reports in its own way.
-func (r *Run) protect(eval func(*Run) Value) Value {
-	defer func() {
-		if recover() != nil {
-			r.giveUp()
-		}
-	}()
-	return eval(r)
+// giveUpOnPanic is for library functions, whose panics the reference reports in its own way.
+func (r *Run) giveUpOnPanic() {
+	if recover() != nil {
+		r.giveUp()
+	}
 }
 
 // settle adds the cost of the expression's variables, and reports whether all is within the limits.

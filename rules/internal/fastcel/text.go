@@ -28,9 +28,14 @@ func (f *function) textTest(left, right *node) *node {
 			return truthOf(r.afford(scanCost(uint64(len(part)))) && strings.HasSuffix(text, part))
 		}
 	}
+	knownPart, known := right.value.text()
 	return &node{decide: func(r *Run) truth {
-		a, b := left.eval(r), right.eval(r)
+		a := left.eval(r)
 		text, isText := a.text()
+		if isText && known {
+			return test(r, text, knownPart)
+		}
+		b := right.eval(r)
 		part, partIsText := b.text()
 		switch {
 		case isText && partIsText:
