@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/pod-security-admission/api"
 
+	"github.com/gavel-policy/gavel/internal/jsondoc"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/podspec"
 )
@@ -66,6 +67,7 @@ func (c checker) validate(_ context.Context, request *rules.Request) (rules.Resu
 	if pod == nil {
 		return result, err
 	}
+	pod = withDefaultVolumes(pod, workload.Pod(request.Object))
 
 	field := workload.Field("spec")
 	for _, broken := range c.controls.brokenBy(pod, policy.Enforce) {
@@ -84,6 +86,31 @@ func (c checker) validate(_ context.Context, request *rules.Request) (rules.Resu
 		result.AuditAnnotations[api.AuditViolationsAnnotationKey] = wouldViolate(policy.Audit, broken...)
 	}
 	return result, nil
+}
+
+// withDefaultVolumes makes a volume that is only a name an emptyDir, as the API server would.
+// One with a source that the Go types lack stays unknown, and so is not taken for a safe one.
+func withDefaultVolumes(shared *corev1.PodTemplateSpec, written jsondoc.Value) *corev1.PodTemplateSpec {
+	pod := shared
+	for i, volume := range written.Get("spec", "volumes").Children() {
+		if namesSource(volume) || i >= len(pod.Spec.Volumes) {
+			continue
+		}
+		if pod == shared {
+			pod = shared.DeepCopy()
+		}
+		pod.Spec.Volumes[i].EmptyDir = &corev1.EmptyDirVolumeSource{}
+	}
+	return pod
+}
+
+func namesSource(volume jsondoc.Value) bool {
+	for _, member := range volume.Children() {
+		if member.Key() != "name" && member.IsSet() {
+			return true
+		}
+	}
+	return false
 }
 
 func wouldViolate(level api.LevelVersion, broken ...violation) string {

@@ -16,7 +16,7 @@ func carryOver(spec, old *corev1.ServiceSpec) {
 			spec.ClusterIPs = old.ClusterIPs
 		}
 	}
-	if usesNodePorts(spec) && usesNodePorts(old) {
+	if allocatesNodePorts(spec) && allocatesNodePorts(old) {
 		requested, allocated := nodePorts(spec), map[string]int32{}
 		for _, port := range old.Ports {
 			allocated[port.Name] = port.NodePort

@@ -38,6 +38,11 @@ func usesNodePorts(spec *corev1.ServiceSpec) bool {
 	return spec.Type == corev1.ServiceTypeNodePort || isLoadBalancer(spec)
 }
 
+// allocatesNodePorts is false for a load balancer that gets only the node ports that it names.
+func allocatesNodePorts(spec *corev1.ServiceSpec) bool {
+	return spec.Type == corev1.ServiceTypeNodePort || isLoadBalancer(spec) && ptr.Deref(spec.AllocateLoadBalancerNodePorts, true)
+}
+
 func isExternal(spec *corev1.ServiceSpec) bool {
 	return usesNodePorts(spec) || spec.Type == corev1.ServiceTypeClusterIP && len(spec.ExternalIPs) > 0
 }
