@@ -101,6 +101,7 @@ func TestLoadNamesThePlaceOfAMistake(t *testing.T) {
 	for object, want := range map[string]string{
 		"{apiVersion: v1, kind: Pod, metadata: {generateName: a-}}":                                      "needs a metadata.name",
 		"{apiVersion: v1, kind: Namespace, metadata: {name: a, labels: {live: true}}}":                   `"live" must be a string`,
+		"{apiVersion: v1, kind: namespace, metadata: {name: a}}":                                         "Namespace",
 		"{apiVersion: a/b/c, kind: Pod, metadata: {name: a}}":                                            "apiVersion",
 		"{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: a.b.c}}": "needs spec.group",
 	} {

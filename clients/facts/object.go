@@ -30,6 +30,9 @@ func readObject(text []byte) (object, error) {
 	if kind.Version == "" || kind.Kind == "" {
 		return object{}, errors.New("not a Kubernetes object: it needs a kind and an apiVersion such as apps/v1")
 	}
+	if err := kinds.Misspelt(kind); err != nil {
+		return object{}, err
+	}
 	name := root.Get("metadata", "name").Text()
 	if name == "" {
 		return object{}, fmt.Errorf("the %s needs a metadata.name to be part of a cluster's state", kind.Kind)
