@@ -64,7 +64,7 @@ func (r *reserver) submit(ctx context.Context, quota string, change edit) outcom
 	if q == nil {
 		q = &queue{wake: make(chan struct{}, 1)}
 		r.queues[quota] = q
-		go r.drain(quota, q) //nolint:gosec,contextcheck // The writer serves many requests, so none of their contexts is its own.
+		go r.drain(quota, q)
 	}
 	q.waiting = append(q.waiting, t)
 	r.mu.Unlock()
@@ -183,5 +183,5 @@ func applyAll(quota *quotaapi.Quota, batch []ticket) (*quotaapi.Quota, []outcome
 
 // backoff is a random delay that grows with the failures in a row, so that replicas fall out of step.
 func backoff(failures int) time.Duration {
-	return rand.N(min(minBackoff<<min(failures, 10), maxBackoff)) //nolint:gosec // Jitter needs no secrecy.
+	return rand.N(min(minBackoff<<min(failures, 10), maxBackoff))
 }
