@@ -20,7 +20,7 @@ const (
 	// After a recount the scheduler rests this many times as long as it took, within these bounds.
 	restFactor = 4
 	minRest    = 200 * time.Millisecond
-	maxRest    = 15 * time.Second
+	maxRest    = 5 * time.Second
 	// lazyDelay defers a recount that most likely changes nothing, such as for a pod's new status.
 	lazyDelay = 2 * time.Second
 

@@ -71,7 +71,8 @@ type fleet struct {
 func startFleet(t testing.TB, policies string, size int, flags ...string) *fleet {
 	t.Helper()
 	useCluster(t)
-	f := &fleet{Installation: harness.Install(t, cluster, policies), flags: flags}
+	// On a busy machine, 200 calls at once can take longer than the usual 10 s.
+	f := &fleet{Installation: harness.Install(t, cluster, policies), flags: append(flags, "--register-timeout", "30s")}
 	for range size {
 		f.grow()
 	}

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -83,6 +82,7 @@ func (r race) runWhole(t *testing.T) {
 	for _, err := range r.start(&m) {
 		if err != nil && (!apierrors.IsForbidden(err) || wantDenial(err, "exceeded quota: "+m.name) != nil) {
 			t.Errorf("a write failed for another reason than the quota: %v", err)
+			break
 		}
 	}
 	if stored := r.stored(t, &m); stored != room {
@@ -156,7 +156,7 @@ func TestThreeReplicas(t *testing.T) {
 			t.Errorf("%d pods are stored", stored)
 		}
 	})
-	t.Run("creates far under the limit all pass during constant recounts", func(t *testing.T) { testConstantRecounts(t, f) })
+	t.Run("creates far under the limit all pass during constant recounts", testConstantRecounts)
 
 	for i, each := range races {
 		for run := range runs(t) {
@@ -177,19 +177,18 @@ func TestThreeReplicas(t *testing.T) {
 	})
 }
 
-func testConstantRecounts(t *testing.T, f *fleet) {
+// testConstantRecounts sends 40 creates at a time until several recounts have written in between.
+func testConstantRecounts(t *testing.T) {
 	m := newTeam(t, 2)
-	m.limit(t, "pods: 1000")
-	recounts := f.sum("gavel_ledger_writes_total", `purpose="recount"`)
-	// Spread over two seconds, the creates meet the recounts that the earlier ones set off.
-	for wave := range 2 {
-		must(t, errors.Join(atOnce(40, func(i int) error {
-			time.Sleep(time.Duration(wave*i) * 50 * time.Millisecond)
-			return m.createPod(40*wave + i)
-		})...))
-	}
-	if f.sum("gavel_ledger_writes_total", `purpose="recount"`) == recounts {
-		t.Error("no recount wrote during the creates")
-	}
-	awaitLedger(t, m.name, "pods", 80, 0)
+	m.limit(t, "pods: 100k")
+	created, counted := 0, getQuota(t, m.name).Status.Epoch
+	eventually(t, func() error {
+		must(t, errors.Join(atOnce(40, func(i int) error { return m.createPod(created + i) })...))
+		created += 40
+		if getQuota(t, m.name).Status.Epoch < counted+3 {
+			return errors.New("too few recounts were stored during the creates")
+		}
+		return nil
+	})
+	awaitLedger(t, m.name, "pods", created, 0)
 }

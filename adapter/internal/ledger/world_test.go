@@ -1,0 +1,349 @@
+package ledger
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	quantity "k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/gavel-policy/gavel/clients/gavel"
+	"github.com/gavel-policy/gavel/internal/quotaapi"
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
+)
+
+var (
+	pods      = resource{schema.GroupVersionResource{Version: "v1", Resource: "pods"}, "Pod", true}
+	quotaKind = &gavelv1.Kind{ApiVersion: "gavel.dev/v1", Kind: "ClusterResourceQuota"}
+	// Two quotas overlap in the namespace "both".
+	quotasOf = map[string][]string{"left": {"a"}, "both": {"a", "b"}, "right": {"b"}}
+	limits   = map[string]int64{"a": 14, "b": 12}
+
+	description = &gavelv1.DescribeResponse{
+		Revision:  "r1",
+		Interests: []*gavelv1.Interest{{Rule: "rule", SideEffects: true, Resources: []*gavelv1.ResourceRule{{Groups: []string{""}, Resources: []string{"pods"}}}}},
+		Reads:     []*gavelv1.Read{{Kind: quotaKind, Ledger: true}},
+		Prefetches: []*gavelv1.Prefetch{{
+			Query: &gavelv1.Query{Subject: &gavelv1.Query_Objects{Objects: &gavelv1.ObjectQuery{Kind: quotaKind}}}, Resources: []string{"pods"},
+		}},
+	}
+	errLost = errors.New("the connection was lost")
+)
+
+// pod uses CPU of its namespace's quotas, and may hold a host.
+type pod struct {
+	metav1.ObjectMeta `json:"metadata"`
+	CPU               int64
+	Host              string
+}
+
+func (p pod) object() object {
+	text, _ := json.Marshal(p)
+	return object{p.ObjectMeta, string(text)}
+}
+
+// effects is what a rule would return for a write that turns old into p.
+func (p pod) effects(old pod) *gavelv1.Decision {
+	decision := &gavelv1.Decision{Allowed: true}
+	for _, name := range quotasOf[p.Namespace] {
+		if p.CPU > old.CPU {
+			decision.Charges = append(decision.Charges, &gavelv1.Charge{
+				Rule: "rule", Ledger: &gavelv1.Ledger{Kind: quotaKind, Name: name, Uid: name, Generation: 1},
+				Amount: map[string]string{"cpu": fmt.Sprint(p.CPU - old.CPU)}, Limit: map[string]string{"cpu": fmt.Sprint(limits[name])},
+			})
+		}
+	}
+	if p.Host != "" && p.Host != old.Host {
+		decision.Claims = []*gavelv1.Claim{{Rule: "rule", Value: p.Host, SharedInNamespace: isShared(p.Host)}}
+	}
+	return decision
+}
+
+func isShared(host string) bool { return host == "shared" }
+
+// pricer is a server that only measures pods.
+type pricer struct{ gavel.Decider }
+
+func (pricer) Decide(_ context.Context, request *gavelv1.DecideRequest) (*gavelv1.DecideResponse, error) {
+	var measured pod
+	err := json.Unmarshal([]byte(request.GetAdmission().GetObject().GetJson()), &measured)
+	return &gavelv1.DecideResponse{Revision: "r1", Outcome: &gavelv1.DecideResponse_Decision{Decision: measured.effects(pod{})}}, err
+}
+
+// world is an API server's storage. It checks the ledger's promises after every change.
+type world struct {
+	mu      sync.Mutex
+	version int
+	pods    map[types.NamespacedName]pod
+	// These keep every version, the latest last, for stale reads.
+	quotas     map[string][]*quotaapi.Quota
+	claims     map[string][]*valueClaim
+	violations []string
+}
+
+func newWorld() *world {
+	w := &world{pods: map[types.NamespacedName]pod{}, quotas: map[string][]*quotaapi.Quota{}, claims: map[string][]*valueClaim{}}
+	for name, limit := range limits {
+		w.quotas[name] = []*quotaapi.Quota{{
+			ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), Generation: 1, ResourceVersion: w.nextVersion()},
+			Spec: quotaapi.Spec{
+				Selector: quotaapi.Selector{Labels: &metav1.LabelSelector{MatchLabels: map[string]string{name: "yes"}}},
+				Quota:    corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{"cpu": *quantity.NewQuantity(limit, quantity.DecimalSI)}},
+			},
+		}}
+	}
+	return w
+}
+
+func (w *world) nextVersion() string {
+	w.version++
+	return strconv.Itoa(w.version)
+}
+
+func (w *world) do(change func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	change()
+	for name, limit := range limits {
+		if stored, used, reserved := w.balance(name); stored > used+reserved || stored > limit {
+			w.violations = append(w.violations, fmt.Sprintf("quota %s: %d stored, %d used, %d reserved, limit %d", name, stored, used, reserved, limit))
+		}
+	}
+	holders := map[string]pod{}
+	for _, p := range w.pods {
+		if other, taken := holders[p.Host]; taken && p.Host != "" && (!isShared(p.Host) || other.Namespace != p.Namespace) {
+			w.violations = append(w.violations, fmt.Sprintf("host %s is held by %s and %s", p.Host, p.UID, other.UID))
+		}
+		holders[p.Host] = p
+	}
+}
+
+func (w *world) balance(quota string) (stored, used, reserved int64) {
+	for _, p := range w.pods {
+		if slices.Contains(quotasOf[p.Namespace], quota) {
+			stored += p.CPU
+		}
+	}
+	status := latest(w.quotas[quota]).Status
+	held := status.Reserved(nil)
+	return stored, status.Total.Used.Cpu().Value(), held.Cpu().Value()
+}
+
+// latest is the zero value for an object that does not exist.
+func latest[T any](versions []T) (last T) {
+	if len(versions) > 0 {
+		last = versions[len(versions)-1]
+	}
+	return last
+}
+
+// dice is a seeded source that goroutines can share.
+type dice struct {
+	mu     sync.Mutex
+	random *rand.Rand
+}
+
+func newDice(seed, stream uint64) *dice { return &dice{random: rand.New(rand.NewPCG(seed, stream))} }
+
+func (d *dice) below(n int) int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.random.IntN(n)
+}
+
+func (d *dice) percent(chance int) bool { return d.below(100) < chance }
+
+func (d *dice) upTo(most time.Duration) time.Duration {
+	return most / 1e6 * time.Duration(d.below(1e6))
+}
+
+// link is one process's connection to the world. A faulty one is slow, and loses requests and answers.
+type link struct {
+	world *world
+	dice  *dice
+	// stall is how long the process may stand still around a call.
+	stall        time.Duration
+	faulty, dead *atomic.Bool
+}
+
+func (l link) call(ctx context.Context, act func() error) (err error) {
+	travel := func() error {
+		if !l.faulty.Load() {
+			return nil
+		}
+		delay := l.dice.upTo(40 * time.Millisecond)
+		if l.dice.percent(4) {
+			delay += l.dice.upTo(l.stall)
+		}
+		if time.Sleep(delay); l.dice.percent(2) {
+			return errLost
+		}
+		return nil
+	}
+	// Like a real request, one that has been sent may take effect after its caller has given up.
+	if l.dead.Load() || ctx.Err() != nil || travel() != nil {
+		return errLost
+	}
+	l.world.do(func() { err = act() })
+	if travel() != nil {
+		return errLost
+	}
+	return err
+}
+
+func (l link) locate(context.Context, schema.GroupResource) (resource, bool, error) {
+	return pods, true, nil
+}
+
+func (l link) get(ctx context.Context, _ resource, namespace, name string) (stored object, err error) {
+	err = l.call(ctx, func() error {
+		p, exists := l.world.pods[types.NamespacedName{Namespace: namespace, Name: name}]
+		if !exists {
+			return apierrors.NewNotFound(pods.GroupResource(), name)
+		}
+		stored = p.object()
+		return nil
+	})
+	return stored, err
+}
+
+func (l link) list(ctx context.Context, from resource, namespace string, _ bool, visit func([]object) error) error {
+	var page []object
+	err := l.call(ctx, func() error {
+		for name, quotas := range quotasOf {
+			if from == namespaces {
+				selected := object{ObjectMeta: metav1.ObjectMeta{Name: name, ResourceVersion: "1", Labels: map[string]string{}}}
+				for _, quota := range quotas {
+					selected.Labels[quota] = "yes"
+				}
+				page = append(page, selected)
+			}
+		}
+		for p := range maps.Values(l.world.pods) {
+			if from != namespaces && p.Namespace == namespace {
+				page = append(page, p.object())
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return visit(page)
+}
+
+// table is a store in the world.
+type table[T any, P pointerToObject[T]] struct {
+	link
+	versions map[string][]P
+}
+
+func (t table[T, P]) get(ctx context.Context, name string) (value P, err error) {
+	err = t.call(ctx, func() error {
+		if value = latest(t.versions[name]); value == nil {
+			return apierrors.NewNotFound(schema.GroupResource{}, name)
+		}
+		return nil
+	})
+	return value, err
+}
+
+// put stores a copy of next, or for nil deletes, if the object is still as it was read.
+func (t table[T, P]) put(ctx context.Context, read, next P) (stored P, err error) {
+	err = t.call(ctx, func() error {
+		name := read.GetName()
+		switch current := latest(t.versions[name]); {
+		case current != nil && read.GetResourceVersion() == "":
+			return apierrors.NewAlreadyExists(schema.GroupResource{}, name)
+		case current == nil && read.GetResourceVersion() != "":
+			return apierrors.NewNotFound(schema.GroupResource{}, name)
+		case current != nil && current.GetResourceVersion() != read.GetResourceVersion():
+			return apierrors.NewConflict(schema.GroupResource{}, name, errors.New("it has changed"))
+		}
+		if next != nil {
+			stored = new(*next)
+			stored.SetResourceVersion(t.world.nextVersion())
+		}
+		t.versions[name] = append(t.versions[name], stored)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return stored, nil
+}
+
+func (t table[T, P]) create(ctx context.Context, value P) (P, error) { return t.put(ctx, value, value) }
+func (t table[T, P]) update(ctx context.Context, value P) (P, error) { return t.put(ctx, value, value) }
+
+func (t table[T, P]) remove(ctx context.Context, value P) error {
+	_, err := t.put(ctx, value, nil)
+	return err
+}
+
+// cached returns every object, while the link is faulty as it may have been some versions ago.
+func (t table[T, P]) cached() (values []P) {
+	t.world.do(func() {
+		for _, name := range slices.Sorted(maps.Keys(t.versions)) {
+			versions := t.versions[name]
+			if t.faulty.Load() && t.dice.percent(25) {
+				versions = versions[:max(1, len(versions)-t.dice.below(8))]
+			}
+			if value := latest(versions); value != nil {
+				values = append(values, value)
+			}
+		}
+	})
+	return values
+}
+
+// replica is the ledger's real parts on a link.
+type replica struct {
+	*Ledger
+	link      link
+	recounter *recounter
+	quotas    table[quotaapi.Quota, *quotaapi.Quota]
+	claims    table[valueClaim, *valueClaim]
+}
+
+func newReplica(w *world, dice *dice, faulty *atomic.Bool, expiry time.Duration) *replica {
+	admitting := link{world: w, dice: dice, stall: 3 * time.Second, faulty: faulty, dead: new(atomic.Bool)}
+	background := admitting
+	background.stall = 90 * time.Second
+	l := &Ledger{options: Options{Expiry: expiry}, meter: meter{gavel.NewClient(pricer{}, nil)}, metrics: newMetrics(nil)}
+	l.reserver = newReserver(table[quotaapi.Quota, *quotaapi.Quota]{admitting, w.quotas}, l.metrics)
+	claims := table[valueClaim, *valueClaim]{admitting, w.claims}
+	l.claimer = &claimer{store: claims, objects: admitting, meter: l.meter, sightings: newSightings(expiry), metrics: l.metrics}
+	quotas := table[quotaapi.Quota, *quotaapi.Quota]{background, w.quotas}
+	return &replica{l, admitting, newRecounter(quotas, background, l.meter, l.metrics, expiry), quotas, claims}
+}
+
+func (r *replica) recount(ctx context.Context) {
+	r.recounter.recount(ctx, newPlan(description), r.quotas.cached())
+}
+
+// admit commits the effects of a write that turns old, which is empty for a create, into next.
+func (r *replica) admit(ctx context.Context, old, next pod) error {
+	admission := &gavelv1.Admission{
+		Target: &gavelv1.Target{Version: "v1", Resource: "pods", Kind: pods.wireKind()}, Object: gavelv1.JSONObject(next.object().json),
+	}
+	if old.UID != "" {
+		admission.OldObject = gavelv1.JSONObject(old.object().json)
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	return r.Commit(ctx, admission, next.effects(old))
+}
