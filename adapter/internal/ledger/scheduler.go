@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/zap"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
@@ -37,6 +38,8 @@ type scheduler struct {
 
 	mu  sync.Mutex
 	due map[string]time.Time
+	// selectors has each valid selector compiled, as each is tried on every change of a namespace.
+	selectors map[string]func(*metav1.ObjectMeta) bool
 	// urgent ends a rest, for a quota that refuses writes until it is counted.
 	urgent chan struct{}
 }
@@ -47,6 +50,7 @@ func newScheduler(l *Ledger, failed reportFailure) *scheduler {
 		recounter: newRecounter(quotasIn(l.api), l.api, l.meter, l.metrics, l.options.Expiry),
 		quotas:    informerOf[quotaapi.Quota](l.api, quotaapi.Resource, l.options.Logger, cache.Indexers{byMember: membersOf}),
 		due:       map[string]time.Time{},
+		selectors: map[string]func(*metav1.ObjectMeta) bool{},
 		urgent:    make(chan struct{}, 1),
 	}
 	s.watches = newWatches(l.api, s.objectChanged)
@@ -85,6 +89,13 @@ func (s *scheduler) schedule(quota string, delay time.Duration) {
 func (s *scheduler) quotaChanged(e event[quotaapi.Quota]) {
 	switch quota := e.after; {
 	case e.before == nil || e.before.UID != quota.UID || e.before.Generation != quota.Generation:
+		s.mu.Lock()
+		if selects, err := quota.Spec.Selector.Compile(); err == nil && e.kind != watch.Deleted {
+			s.selectors[quota.Name] = selects
+		} else {
+			delete(s.selectors, quota.Name)
+		}
+		s.mu.Unlock()
 		s.schedule(quota.Name, 0)
 		signal(s.urgent)
 	case e.before.Status.Epoch == quota.Status.Epoch && len(quota.Status.Reservations) > 0:
@@ -119,8 +130,10 @@ func (s *scheduler) objectChanged(of schema.GroupResource, e metadataEvent) {
 
 func (s *scheduler) namespaceChanged(e metadataEvent) {
 	for _, quota := range s.all() {
-		selects, err := quota.Spec.Selector.Compile()
-		if member := err == nil && e.kind != watch.Deleted && selects(&e.after.ObjectMeta); member != quota.HasCounted(e.after.Name) {
+		s.mu.Lock()
+		selects := s.selectors[quota.Name]
+		s.mu.Unlock()
+		if member := selects != nil && e.kind != watch.Deleted && selects(&e.after.ObjectMeta); member != quota.HasCounted(e.after.Name) {
 			s.schedule(quota.Name, 0)
 			signal(s.urgent)
 		}
@@ -187,7 +200,8 @@ func (s *scheduler) recount(ctx context.Context, plan *plan, quotas []*quotaapi.
 		case err != nil && !apierrors.IsNotFound(err):
 			s.failed("a recount", zap.String("quota", quota.Name), err)
 			delay = min(delay, 5*lazyDelay)
-		case len(quota.Status.Reservations) > 0:
+		// Changes during a spec's first count went unnoticed, as nothing was watched for it yet.
+		case len(quota.Status.Reservations) > 0 || quota.Status.ObservedGeneration != quota.Generation:
 			delay = min(delay, lazyDelay)
 		}
 		s.schedule(quota.Name, delay)

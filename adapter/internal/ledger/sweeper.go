@@ -33,6 +33,8 @@ func (l *Ledger) watchHolders(ctx context.Context) {
 	holders := newWatches(l.api, func(of schema.GroupResource, e metadataEvent) {
 		if e.kind == watch.Deleted {
 			l.claimer.sightings.deleted(e.after.UID)
+		} else if e.before != nil && e.before.UID != e.after.UID {
+			l.claimer.sightings.deleted(e.before.UID)
 		}
 		if leading := l.sweeper.Load(); leading != nil {
 			leading.objectChanged(of, e)
