@@ -33,28 +33,41 @@ func FuzzParse(f *testing.F) {
 	} {
 		f.Add(seed)
 	}
-	f.Fuzz(func(t *testing.T, text string) {
-		document, err := jsondoc.Parse(text)
-		pastLimit := errors.Is(err, jsondoc.ErrTooDeep) || err != nil && strings.Contains(err.Error(), "out of range")
-		if valid := jsontext.Value(text).IsValid(); valid != (err == nil) && !pastLimit {
-			t.Fatalf("valid is %v, but the error is %v", valid, err)
+	f.Fuzz(checkParse)
+}
+
+func TestEverySmallEditIsReadAsTheLibrariesReadIt(t *testing.T) {
+	const text = `{"a":[10,-2.5e1,true,null,{},[]],"b":"a long plain string","c":"é\n\u00e9\ud83d\ude00","aa":{"":0,"x":false}}`
+	for i := range len(text) + 1 {
+		checkParse(t, text[:i])
+		for _, edit := range append(strings.Split("\"\\{}[],:01-+.eEau \t\x00\x1f\x7f\x80\xff", ""), "") {
+			checkParse(t, text[:i]+edit+text[i:])
+			checkParse(t, text[:i]+edit+text[min(i+1, len(text)):])
 		}
-		if err != nil {
-			return
-		}
-		var want any
-		if err := kjson.Unmarshal([]byte(text), &want); err != nil {
-			t.Fatalf("accepted what Kubernetes refuses: %v", err)
-		}
-		root := document.Root()
-		if got := root.Untyped(); !reflect.DeepEqual(got, want) {
-			t.Fatalf("got %#v, want %#v", got, want)
-		}
-		// Equal finds each member by its key.
-		if !root.Equal(root) { //nolint:gocritic // The comparison with itself is the point.
-			t.Fatal("a member cannot be found by its key")
-		}
-	})
+	}
+}
+
+func checkParse(t *testing.T, text string) {
+	document, err := jsondoc.Parse(text)
+	pastLimit := errors.Is(err, jsondoc.ErrTooDeep) || err != nil && strings.Contains(err.Error(), "out of range")
+	if valid := jsontext.Value(text).IsValid(); valid != (err == nil) && !pastLimit {
+		t.Fatalf("%q: valid is %v, but the error is %v", text, valid, err)
+	}
+	if err != nil {
+		return
+	}
+	var want any
+	if err := kjson.Unmarshal([]byte(text), &want); err != nil {
+		t.Fatalf("accepted what Kubernetes refuses: %v", err)
+	}
+	root := document.Root()
+	if got := root.Untyped(); !reflect.DeepEqual(got, want) {
+		t.Fatalf("got %#v, want %#v", got, want)
+	}
+	// Equal finds each member by its key.
+	if !root.Equal(root) { //nolint:gocritic // The comparison with itself is the point.
+		t.Fatal("a member cannot be found by its key")
+	}
 }
 
 func TestRefusals(t *testing.T) {
