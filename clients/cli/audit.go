@@ -2,8 +2,10 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/audit"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
@@ -36,6 +38,9 @@ The exit code is 0 if nothing would be denied, 1 if something would, and 2 if an
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
 		if options.PageSize <= 0 {
 			return errors.New("--chunk-size must be positive")
+		}
+		if _, err := labels.Parse(options.LabelSelector); err != nil {
+			return fmt.Errorf("--selector: %w", err)
 		}
 		if *baselineFile != "" {
 			if options.Baseline, err = audit.ReadBaseline(*baselineFile); err != nil {

@@ -57,6 +57,7 @@ func testAudit(t *testing.T, cluster *testcluster.Cluster) {
 		audit(t).exits(1).says("/api/v1/namespaces/lab/pods/trial", "/apis/apps/v1/namespaces/shop/deployments/web")
 		audit(t, "-n", "lab").exits(0).gives("allow Pod lab/trial")
 		audit(t, "-l", "tier=front").exits(0).gives("allow Pod shop/good")
+		audit(t, "-l", "not a selector").exits(2).says("--selector")
 		audit(t, "-n", "mistyped").exits(2).says("no objects")
 		audit(t, "-n", "shop", "-o", "text").says("deny    Deployment shop/web", "in Pod web-2-a and 2 more", "3 objects").omits("shop/good", "\x1b")
 	})
