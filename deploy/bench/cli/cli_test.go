@@ -98,24 +98,23 @@ spec:
 
 const namespaces = 50
 
-// measure runs gavel, which must deny as many objects as it is told.
-func measure(b *testing.B, denied int, args ...string) (elapsed time.Duration, peakMiB float64) {
+// measure runs gavel, which must deny as many objects as it is told. It gives CPU time, which other work on the machine does not stretch.
+func measure(b *testing.B, denied int, args ...string) (cpu time.Duration, peakMiB float64) {
 	b.Helper()
 	var verdicts denialCounter
 	var complaints strings.Builder
 	command := exec.CommandContext(b.Context(), harness.Binary(b), append(args, "-o", "json")...)
 	command.Stdout, command.Stderr = &verdicts, &complaints
-	started := time.Now()
 	err := command.Run()
-	elapsed = time.Since(started)
 	if exit, exited := errors.AsType[*exec.ExitError](err); !exited || exit.ExitCode() != 1 || verdicts.count != denied {
 		b.Fatalf("%v, with %d denials of %d:\n%s", err, verdicts.count, denied, complaints.String())
 	}
+	cpu = command.ProcessState.UserTime() + command.ProcessState.SystemTime()
 	peak := float64(command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
 	if runtime.GOOS == "darwin" {
-		return elapsed, peak / (1 << 20)
+		return cpu, peak / (1 << 20)
 	}
-	return elapsed, peak / (1 << 10)
+	return cpu, peak / (1 << 10)
 }
 
 // denialCounter keeps no output, since Linux counts a parent's memory in the peak of its next child.
@@ -146,13 +145,13 @@ func BenchmarkCheck(b *testing.B) {
 	var few, many time.Duration
 	var peakMiB float64
 	for b.Loop() {
-		elapsed, _ := measure(b, 1000, "check", "-p", policyFile, files[1000])
-		few += elapsed
-		elapsed, peak := measure(b, 10000, "check", "-p", policyFile, files[10000])
-		many, peakMiB = many+elapsed, max(peakMiB, peak)
+		cpu, _ := measure(b, 1000, "check", "-p", policyFile, files[1000])
+		few += cpu
+		cpu, peak := measure(b, 10000, "check", "-p", policyFile, files[10000])
+		many, peakMiB = many+cpu, max(peakMiB, peak)
 	}
-	b.ReportMetric(float64(many)/float64(few), "time-10000/1000")
-	b.ReportMetric(many.Seconds()/float64(b.N), "s/10000")
+	b.ReportMetric(float64(many)/float64(few), "cpu-10000/1000")
+	b.ReportMetric(many.Seconds()/float64(b.N), "cpu-s/10000")
 	b.ReportMetric(peakMiB, "peak-MiB")
 }
 
