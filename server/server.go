@@ -21,6 +21,7 @@ import (
 
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/rules"
+	"github.com/gavel-policy/gavel/server/internal/decisionlog"
 	"github.com/gavel-policy/gavel/server/internal/engine"
 	"github.com/gavel-policy/gavel/server/internal/policyset"
 )
@@ -35,6 +36,8 @@ type Options struct {
 	Version string
 	Logger  *zap.Logger
 	Metrics prometheus.Registerer
+	// DecisionLog, when set, calls for Close.
+	DecisionLog DecisionLogOptions
 
 	// TLS, when nil, makes Serve speak plain text.
 	TLS *tls.Config
@@ -53,6 +56,7 @@ type Server struct {
 	options Options
 	metrics *metrics
 	health  *health.Server
+	log     *decisionlog.Log // nil unless decisions are recorded
 	serving atomic.Pointer[revision]
 	// loaded is the state of the files when they were last read.
 	loaded policyset.Stamp
@@ -77,6 +81,10 @@ func New(options Options) (*Server, error) {
 	set, problems := policyset.Load(server.options.loading())
 	if set == nil {
 		return nil, loadError(problems)
+	}
+	var err error
+	if server.log, err = openDecisionLog(&options); err != nil {
+		return nil, err
 	}
 	server.install(set)
 	return server, nil
@@ -110,6 +118,9 @@ func (s *Server) Decide(ctx context.Context, request *gavelv1.DecideRequest) (*g
 	response.Revision = serving.set.Revision
 	if decision := response.GetDecision(); decision != nil {
 		decision.Id = newDecisionID()
+		if s.log != nil && request.GetPhase() != gavelv1.Phase_PHASE_MEASURE {
+			s.log.Add(serving.set.Revision, serving.description, request, decision)
+		}
 	}
 	s.metrics.countRound(request.GetPhase(), response.GetDecision())
 	return response, nil

@@ -18,6 +18,8 @@ const defaultServerAddress = "127.0.0.1:9090"
 type serverFlags struct {
 	options     server.Options
 	compiledCEL bool
+	decisionLog *decisionLogFlags
+	started     *server.Server
 }
 
 func addServerFlags(command *cobra.Command, modules []rules.Module) *serverFlags {
@@ -26,6 +28,8 @@ func addServerFlags(command *cobra.Command, modules []rules.Module) *serverFlags
 	flags.StringVar(&f.options.CEL.KubernetesVersion, "kubernetes-version", "1.34", "the Kubernetes release whose CEL libraries policies may use")
 	flags.BoolVar(&f.compiledCEL, "compiled-cel", true, "evaluate CEL with the compiled evaluator where it can")
 	flags.DurationVar(&f.options.ReloadInterval, "reload-interval", server.DefaultReloadInterval, "how often to look for changed policy files")
+	f.decisionLog = addDecisionLogFlags(command)
+	command.PostRunE = func(*cobra.Command, []string) error { return f.started.Close() }
 	return f
 }
 
@@ -39,7 +43,11 @@ func (f *serverFlags) newServer(p *process) (*server.Server, error) {
 	}
 	options.CEL.ReferenceOnly = !f.compiledCEL
 	options.Logger, options.Metrics, options.Tracing = p.logger, p.registry, p.tracing
-	return server.New(options)
+	var err error
+	if options.DecisionLog, err = f.decisionLog.options(); err == nil {
+		f.started, err = server.New(options)
+	}
+	return f.started, err
 }
 
 func serveCommand(modules []rules.Module) *cobra.Command {

@@ -1,0 +1,88 @@
+package record
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
+)
+
+// Rule is one phase of a rule, as a policy set's description has it.
+type Rule struct {
+	Name    string `json:"name"`
+	Mutates bool   `json:"mutates,omitzero"`
+	// Digest is equal in two policy sets only if the rule behaves alike in both.
+	Digest            string   `json:"digest"`
+	NamespaceSelector string   `json:"namespaceSelector,omitempty"`
+	ObjectSelectors   []string `json:"objectSelectors,omitempty"`
+}
+
+// RulesCovering lists the rules whose resources and operations include the admission's, in one phase.
+func RulesCovering(set *gavelv1.DescribeResponse, phase gavelv1.Phase, admission *gavelv1.Admission) (rules []Rule) {
+	for _, interest := range set.GetInterests() {
+		if covers(interest, phase, admission) {
+			rules = append(rules, Rule{
+				Name: interest.GetRule(), Mutates: phase == gavelv1.Phase_PHASE_MUTATE, Digest: set.GetRevision(),
+				NamespaceSelector: interest.GetNamespaceSelector(), ObjectSelectors: interest.GetObjectSelectors(),
+			})
+		}
+	}
+	return rules
+}
+
+// AnyRuleCovers reports whether RulesCovering would list any.
+func AnyRuleCovers(set *gavelv1.DescribeResponse, phase gavelv1.Phase, admission *gavelv1.Admission) bool {
+	return slices.ContainsFunc(set.GetInterests(), func(interest *gavelv1.Interest) bool { return covers(interest, phase, admission) })
+}
+
+// covers errs towards yes: it ignores versions and scopes, and accepts whatever the caller left out.
+func covers(interest *gavelv1.Interest, phase gavelv1.Phase, admission *gavelv1.Admission) bool {
+	target, operation := admission.GetTarget(), admission.GetOperation()
+	return interest.GetPhase() == phase && slices.ContainsFunc(interest.GetResources(), func(rule *gavelv1.ResourceRule) bool {
+		if operation != gavelv1.Operation_OPERATION_UNSPECIFIED && !slices.Contains(rule.GetOperations(), operation) {
+			return false
+		}
+		return target.GetResource() == "" ||
+			slices.ContainsFunc(rule.GetGroups(), func(group string) bool { return NameMatches(group, target.GetGroup()) }) &&
+				slices.ContainsFunc(rule.GetResources(), func(pattern string) bool {
+					return ResourceMatches(pattern, target.GetResource(), target.GetSubresource())
+				})
+	})
+}
+
+// NameMatches reports whether a pattern is the name, or the wildcard.
+func NameMatches(pattern, name string) bool { return pattern == "*" || pattern == name }
+
+// ResourceMatches reads a pattern such as "pods", "pods/*" or "*/scale" as a webhook's rule does.
+func ResourceMatches(pattern, resource, subresource string) bool {
+	first, second, _ := strings.Cut(pattern, "/")
+	return NameMatches(first, resource) && NameMatches(second, subresource)
+}
+
+// FieldsRead lists the paths that a policy set may look at in the answer to a query, which are all
+// that its caller need supply. Nil stands for whole objects.
+func FieldsRead(set *gavelv1.DescribeResponse, query *gavelv1.Query) (fields []string) {
+	objects := query.GetObjects()
+	if objects == nil {
+		return nil
+	}
+	for _, read := range set.GetReads() {
+		if !declares(read, objects) {
+			continue
+		}
+		if len(read.GetFields()) == 0 {
+			return nil
+		}
+		fields = append(append(fields, read.GetFields()...), read.GetIndexes()...)
+	}
+	slices.Sort(fields)
+	return slices.Compact(fields)
+}
+
+func declares(read *gavelv1.Read, query *gavelv1.ObjectQuery) bool {
+	allows := func(declared, asked string) bool { return cmp.Or(declared, asked) == asked }
+	return read.GetKind().GetKind() == query.GetKind().GetKind() && read.GetKind().GetApiVersion() == query.GetKind().GetApiVersion() &&
+		read.GetFresh() == query.GetFresh() && allows(read.GetNamespace(), query.GetNamespace()) &&
+		allows(read.GetName(), query.GetName()) && allows(read.GetLabelSelector(), query.GetLabelSelector())
+}
