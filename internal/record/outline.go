@@ -13,9 +13,8 @@ type Rule struct {
 	Name    string `json:"name"`
 	Mutates bool   `json:"mutates,omitzero"`
 	// Digest is equal in two policy sets only if the rule behaves alike in both.
-	Digest            string   `json:"digest"`
-	NamespaceSelector string   `json:"namespaceSelector,omitempty"`
-	ObjectSelectors   []string `json:"objectSelectors,omitempty"`
+	Digest            string `json:"digest"`
+	NamespaceSelector string `json:"namespaceSelector,omitempty"`
 }
 
 // RulesCovering lists the rules whose resources and operations include the admission's, in one phase.
@@ -23,8 +22,8 @@ func RulesCovering(set *gavelv1.DescribeResponse, phase gavelv1.Phase, admission
 	for _, interest := range set.GetInterests() {
 		if covers(interest, phase, admission) {
 			rules = append(rules, Rule{
-				Name: interest.GetRule(), Mutates: phase == gavelv1.Phase_PHASE_MUTATE, Digest: set.GetRevision(),
-				NamespaceSelector: interest.GetNamespaceSelector(), ObjectSelectors: interest.GetObjectSelectors(),
+				Name: interest.GetRule(), Mutates: phase == gavelv1.Phase_PHASE_MUTATE, Digest: interest.GetDigest(),
+				NamespaceSelector: interest.GetNamespaceSelector(),
 			})
 		}
 	}

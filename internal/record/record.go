@@ -30,8 +30,8 @@ type Record struct {
 	// Decision is stored without its steps and evidence, which running it again gives.
 	Decision *gavelv1.Decision
 
-	// Rules cover the request. They are listed only where running the record again cannot tell what
-	// they did: the mutating ones in a record of the validate phase, and all in a redacted record.
+	// Rules are the mutating rules that cover the request. A redacted record, which cannot simply
+	// be run again, has the validating ones too.
 	Rules []Rule
 	// Final marks a record of the mutate phase that no validate phase follows, as no rule asked for one.
 	Final bool

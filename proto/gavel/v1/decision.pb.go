@@ -247,6 +247,61 @@ func (Step_Outcome) EnumDescriptor() ([]byte, []int) {
 	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{3, 0}
 }
 
+// Mismatch is the part of its match by which a rule was skipped.
+type Step_Mismatch int32
+
+const (
+	// None, or a condition: see detail.
+	Step_MISMATCH_UNSPECIFIED Step_Mismatch = 0
+	// The resource rules, or the excluded ones.
+	Step_MISMATCH_RESOURCE           Step_Mismatch = 1
+	Step_MISMATCH_OBJECT_SELECTOR    Step_Mismatch = 2
+	Step_MISMATCH_NAMESPACE_SELECTOR Step_Mismatch = 3
+)
+
+// Enum value maps for Step_Mismatch.
+var (
+	Step_Mismatch_name = map[int32]string{
+		0: "MISMATCH_UNSPECIFIED",
+		1: "MISMATCH_RESOURCE",
+		2: "MISMATCH_OBJECT_SELECTOR",
+		3: "MISMATCH_NAMESPACE_SELECTOR",
+	}
+	Step_Mismatch_value = map[string]int32{
+		"MISMATCH_UNSPECIFIED":        0,
+		"MISMATCH_RESOURCE":           1,
+		"MISMATCH_OBJECT_SELECTOR":    2,
+		"MISMATCH_NAMESPACE_SELECTOR": 3,
+	}
+)
+
+func (x Step_Mismatch) Enum() *Step_Mismatch {
+	p := new(Step_Mismatch)
+	*p = x
+	return p
+}
+
+func (x Step_Mismatch) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Step_Mismatch) Descriptor() protoreflect.EnumDescriptor {
+	return file_gavel_v1_decision_proto_enumTypes[4].Descriptor()
+}
+
+func (Step_Mismatch) Type() protoreflect.EnumType {
+	return &file_gavel_v1_decision_proto_enumTypes[4]
+}
+
+func (x Step_Mismatch) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Step_Mismatch.Descriptor instead.
+func (Step_Mismatch) EnumDescriptor() ([]byte, []int) {
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{3, 1}
+}
+
 // Decision is the outcome of judging an admission.
 type Decision struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -585,6 +640,7 @@ type Step struct {
 	Detail        string                 `protobuf:"bytes,5,opt,name=detail,proto3" json:"detail,omitempty"`
 	Read          []*Query               `protobuf:"bytes,6,rep,name=read,proto3" json:"read,omitempty"`
 	Exceptions    []*ExceptionStep       `protobuf:"bytes,7,rep,name=exceptions,proto3" json:"exceptions,omitempty"`
+	Mismatch      Step_Mismatch          `protobuf:"varint,8,opt,name=mismatch,proto3,enum=gavel.v1.Step_Mismatch" json:"mismatch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -666,6 +722,13 @@ func (x *Step) GetExceptions() []*ExceptionStep {
 		return x.Exceptions
 	}
 	return nil
+}
+
+func (x *Step) GetMismatch() Step_Mismatch {
+	if x != nil {
+		return x.Mismatch
+	}
+	return Step_MISMATCH_UNSPECIFIED
 }
 
 // ExceptionStep tells whether an Exception that names the rule covered the request.
@@ -770,7 +833,7 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\n" +
 	"expression\x18\x01 \x01(\tR\n" +
 	"expression\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value\"\x90\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value\"\xc1\x04\n" +
 	"\x04Step\x12\x12\n" +
 	"\x04rule\x18\x01 \x01(\tR\x04rule\x12\x18\n" +
 	"\abinding\x18\x02 \x01(\tR\abinding\x12%\n" +
@@ -780,14 +843,20 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\x04read\x18\x06 \x03(\v2\x0f.gavel.v1.QueryR\x04read\x127\n" +
 	"\n" +
 	"exceptions\x18\a \x03(\v2\x17.gavel.v1.ExceptionStepR\n" +
-	"exceptions\"\x8a\x01\n" +
+	"exceptions\x123\n" +
+	"\bmismatch\x18\b \x01(\x0e2\x17.gavel.v1.Step.MismatchR\bmismatch\"\x8a\x01\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fOUTCOME_SKIPPED\x10\x01\x12\x12\n" +
 	"\x0eOUTCOME_PASSED\x10\x02\x12\x13\n" +
 	"\x0fOUTCOME_MUTATED\x10\x03\x12\x14\n" +
 	"\x10OUTCOME_VIOLATED\x10\x04\x12\x12\n" +
-	"\x0eOUTCOME_FAILED\x10\x05\"U\n" +
+	"\x0eOUTCOME_FAILED\x10\x05\"z\n" +
+	"\bMismatch\x12\x18\n" +
+	"\x14MISMATCH_UNSPECIFIED\x10\x00\x12\x15\n" +
+	"\x11MISMATCH_RESOURCE\x10\x01\x12\x1c\n" +
+	"\x18MISMATCH_OBJECT_SELECTOR\x10\x02\x12\x1f\n" +
+	"\x1bMISMATCH_NAMESPACE_SELECTOR\x10\x03\"U\n" +
 	"\rExceptionStep\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aapplies\x18\x02 \x01(\bR\aapplies\x12\x16\n" +
@@ -820,45 +889,47 @@ func file_gavel_v1_decision_proto_rawDescGZIP() []byte {
 	return file_gavel_v1_decision_proto_rawDescData
 }
 
-var file_gavel_v1_decision_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_gavel_v1_decision_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
 var file_gavel_v1_decision_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_gavel_v1_decision_proto_goTypes = []any{
 	(Verdict)(0),                  // 0: gavel.v1.Verdict
 	(Action)(0),                   // 1: gavel.v1.Action
 	(Excuse)(0),                   // 2: gavel.v1.Excuse
 	(Step_Outcome)(0),             // 3: gavel.v1.Step.Outcome
-	(*Decision)(nil),              // 4: gavel.v1.Decision
-	(*Finding)(nil),               // 5: gavel.v1.Finding
-	(*Evidence)(nil),              // 6: gavel.v1.Evidence
-	(*Step)(nil),                  // 7: gavel.v1.Step
-	(*ExceptionStep)(nil),         // 8: gavel.v1.ExceptionStep
-	nil,                           // 9: gavel.v1.Decision.AuditAnnotationsEntry
-	(*Charge)(nil),                // 10: gavel.v1.Charge
-	(*Claim)(nil),                 // 11: gavel.v1.Claim
-	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
-	(Phase)(0),                    // 13: gavel.v1.Phase
-	(*Query)(nil),                 // 14: gavel.v1.Query
+	(Step_Mismatch)(0),            // 4: gavel.v1.Step.Mismatch
+	(*Decision)(nil),              // 5: gavel.v1.Decision
+	(*Finding)(nil),               // 6: gavel.v1.Finding
+	(*Evidence)(nil),              // 7: gavel.v1.Evidence
+	(*Step)(nil),                  // 8: gavel.v1.Step
+	(*ExceptionStep)(nil),         // 9: gavel.v1.ExceptionStep
+	nil,                           // 10: gavel.v1.Decision.AuditAnnotationsEntry
+	(*Charge)(nil),                // 11: gavel.v1.Charge
+	(*Claim)(nil),                 // 12: gavel.v1.Claim
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(Phase)(0),                    // 14: gavel.v1.Phase
+	(*Query)(nil),                 // 15: gavel.v1.Query
 }
 var file_gavel_v1_decision_proto_depIdxs = []int32{
 	0,  // 0: gavel.v1.Decision.verdict:type_name -> gavel.v1.Verdict
-	5,  // 1: gavel.v1.Decision.findings:type_name -> gavel.v1.Finding
-	10, // 2: gavel.v1.Decision.charges:type_name -> gavel.v1.Charge
-	11, // 3: gavel.v1.Decision.claims:type_name -> gavel.v1.Claim
-	9,  // 4: gavel.v1.Decision.audit_annotations:type_name -> gavel.v1.Decision.AuditAnnotationsEntry
-	12, // 5: gavel.v1.Decision.now:type_name -> google.protobuf.Timestamp
-	7,  // 6: gavel.v1.Decision.steps:type_name -> gavel.v1.Step
+	6,  // 1: gavel.v1.Decision.findings:type_name -> gavel.v1.Finding
+	11, // 2: gavel.v1.Decision.charges:type_name -> gavel.v1.Charge
+	12, // 3: gavel.v1.Decision.claims:type_name -> gavel.v1.Claim
+	10, // 4: gavel.v1.Decision.audit_annotations:type_name -> gavel.v1.Decision.AuditAnnotationsEntry
+	13, // 5: gavel.v1.Decision.now:type_name -> google.protobuf.Timestamp
+	8,  // 6: gavel.v1.Decision.steps:type_name -> gavel.v1.Step
 	1,  // 7: gavel.v1.Finding.actions:type_name -> gavel.v1.Action
 	2,  // 8: gavel.v1.Finding.excuse:type_name -> gavel.v1.Excuse
-	6,  // 9: gavel.v1.Finding.evidence:type_name -> gavel.v1.Evidence
-	13, // 10: gavel.v1.Step.phase:type_name -> gavel.v1.Phase
+	7,  // 9: gavel.v1.Finding.evidence:type_name -> gavel.v1.Evidence
+	14, // 10: gavel.v1.Step.phase:type_name -> gavel.v1.Phase
 	3,  // 11: gavel.v1.Step.outcome:type_name -> gavel.v1.Step.Outcome
-	14, // 12: gavel.v1.Step.read:type_name -> gavel.v1.Query
-	8,  // 13: gavel.v1.Step.exceptions:type_name -> gavel.v1.ExceptionStep
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	15, // 12: gavel.v1.Step.read:type_name -> gavel.v1.Query
+	9,  // 13: gavel.v1.Step.exceptions:type_name -> gavel.v1.ExceptionStep
+	4,  // 14: gavel.v1.Step.mismatch:type_name -> gavel.v1.Step.Mismatch
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_gavel_v1_decision_proto_init() }
@@ -874,7 +945,7 @@ func file_gavel_v1_decision_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gavel_v1_decision_proto_rawDesc), len(file_gavel_v1_decision_proto_rawDesc)),
-			NumEnums:      4,
+			NumEnums:      5,
 			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,

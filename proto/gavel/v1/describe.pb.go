@@ -215,7 +215,10 @@ type Interest struct {
 	// The rule denies when it cannot run, so writes should stop while the server is down.
 	FailClosed bool `protobuf:"varint,7,opt,name=fail_closed,json=failClosed,proto3" json:"fail_closed,omitempty"`
 	// Its decisions may carry charges or claims.
-	SideEffects   bool `protobuf:"varint,8,opt,name=side_effects,json=sideEffects,proto3" json:"side_effects,omitempty"`
+	SideEffects bool `protobuf:"varint,8,opt,name=side_effects,json=sideEffects,proto3" json:"side_effects,omitempty"`
+	// A hash of the rule, its bindings and exceptions, the params and the build. Where two policy
+	// sets agree on it, the rule makes the same of any request in both.
+	Digest        string `protobuf:"bytes,9,opt,name=digest,proto3" json:"digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -304,6 +307,13 @@ func (x *Interest) GetSideEffects() bool {
 		return x.SideEffects
 	}
 	return false
+}
+
+func (x *Interest) GetDigest() string {
+	if x != nil {
+		return x.Digest
+	}
+	return ""
 }
 
 // ResourceRule is a webhook rule, with Kubernetes' wildcards.
@@ -578,7 +588,7 @@ const file_gavel_v1_describe_proto_rawDesc = "" +
 	"prefetches\x18\x04 \x03(\v2\x12.gavel.v1.PrefetchR\n" +
 	"prefetches\x12\x1d\n" +
 	"\n" +
-	"load_error\x18\x05 \x01(\tR\tloadError\"\xbe\x02\n" +
+	"load_error\x18\x05 \x01(\tR\tloadError\"\xd6\x02\n" +
 	"\bInterest\x12\x12\n" +
 	"\x04rule\x18\x01 \x01(\tR\x04rule\x12%\n" +
 	"\x05phase\x18\x02 \x01(\x0e2\x0f.gavel.v1.PhaseR\x05phase\x124\n" +
@@ -588,7 +598,8 @@ const file_gavel_v1_describe_proto_rawDesc = "" +
 	"\rexact_version\x18\x06 \x01(\bR\fexactVersion\x12\x1f\n" +
 	"\vfail_closed\x18\a \x01(\bR\n" +
 	"failClosed\x12!\n" +
-	"\fside_effects\x18\b \x01(\bR\vsideEffects\"\xab\x01\n" +
+	"\fside_effects\x18\b \x01(\bR\vsideEffects\x12\x16\n" +
+	"\x06digest\x18\t \x01(\tR\x06digest\"\xab\x01\n" +
 	"\fResourceRule\x12\x16\n" +
 	"\x06groups\x18\x01 \x03(\tR\x06groups\x12\x1a\n" +
 	"\bversions\x18\x02 \x03(\tR\bversions\x12\x1c\n" +

@@ -78,11 +78,8 @@ func (e *entry) record(paths []Path) *record.Record {
 		written.Facts = append(written.Facts, record.Fact{Fact: fact, Fields: record.FieldsRead(e.set, fact.GetQuery())})
 	}
 	redact(written, paths)
-	redacted := len(written.Redacted) > 0
-	if redacted || e.phase == gavelv1.Phase_PHASE_VALIDATE {
-		written.Rules = record.RulesCovering(e.set, gavelv1.Phase_PHASE_MUTATE, e.admission)
-	}
-	if redacted {
+	written.Rules = record.RulesCovering(e.set, gavelv1.Phase_PHASE_MUTATE, e.admission)
+	if len(written.Redacted) > 0 {
 		written.Rules = append(written.Rules, record.RulesCovering(e.set, gavelv1.Phase_PHASE_VALIDATE, e.admission)...)
 	}
 	return written

@@ -43,6 +43,7 @@ func (e *Entry) interest(phase gavelv1.Phase) *gavelv1.Interest {
 	interest := &gavelv1.Interest{
 		Rule:              e.Name,
 		Phase:             phase,
+		Digest:            e.Digest,
 		NamespaceSelector: strings.Join(selectorTexts(e.Scope.NamespaceSelector, e.Filter.Matcher.NamespaceSelector), ","),
 		ObjectSelectors:   selectorTexts(e.Scope.ObjectSelector, e.Filter.Matcher.ObjectSelector),
 		ExactVersion:      e.Scope.Exact,

@@ -30,6 +30,8 @@ type Entry struct {
 	HelpURL       string
 	// Guard marks a check on a policy's own configuration, which is no reason to intercept a request.
 	Guard bool
+	// Digest changes with anything that the rule's outcome depends on, besides the request.
+	Digest string
 
 	resources  []registrationv1.RuleWithOperations
 	reads      []rules.Read

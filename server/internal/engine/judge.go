@@ -118,7 +118,7 @@ func (r *run) record(entry *Entry, phase gavelv1.Phase, outcome *attempt, findin
 	case len(findings) > 0:
 		step.Outcome = gavelv1.Step_OUTCOME_VIOLATED
 	case outcome.Skipped != "":
-		step.Outcome, step.Detail = gavelv1.Step_OUTCOME_SKIPPED, outcome.Skipped
+		step.Outcome, step.Detail, step.Mismatch = gavelv1.Step_OUTCOME_SKIPPED, outcome.Skipped, mismatches[outcome.Skipped]
 	}
 	r.decision.Steps = append(r.decision.Steps, step)
 	return step

@@ -6,9 +6,24 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/server/internal/match"
 )
+
+const (
+	skipUnmatched         = "no resource rule matches"
+	skipExcluded          = "excludeResourceRules matches"
+	skipObjectSelector    = "objectSelector does not select the object"
+	skipNamespaceSelector = "namespaceSelector does not select the namespace"
+)
+
+var mismatches = map[string]gavelv1.Step_Mismatch{
+	skipUnmatched:         gavelv1.Step_MISMATCH_RESOURCE,
+	skipExcluded:          gavelv1.Step_MISMATCH_RESOURCE,
+	skipObjectSelector:    gavelv1.Step_MISMATCH_OBJECT_SELECTOR,
+	skipNamespaceSelector: gavelv1.Step_MISMATCH_NAMESPACE_SELECTOR,
+}
 
 // whySkipped says why the entry does not match the request, or "" if it does.
 func (r *run) whySkipped(ctx context.Context, entry *Entry, request *rules.Request) (string, error) {
@@ -73,11 +88,11 @@ func (f *Filter) mismatchByFacts(ctx context.Context, request *rules.Request) (s
 func mismatchWithoutFacts(matcher *match.Matcher, fit match.Fit, request *rules.Request) string {
 	switch {
 	case fit == match.Unmatched:
-		return "no resource rule matches"
+		return skipUnmatched
 	case fit == match.Excluded:
-		return "excludeResourceRules matches"
+		return skipExcluded
 	case !matcher.Object(request):
-		return "objectSelector does not select the object"
+		return skipObjectSelector
 	default:
 		return ""
 	}
@@ -87,5 +102,5 @@ func namespaceMismatch(matcher *match.Matcher, request *rules.Request) (string, 
 	if selected, err := matcher.Namespace(request); selected || err != nil {
 		return "", err
 	}
-	return "namespaceSelector does not select the namespace", nil
+	return skipNamespaceSelector, nil
 }

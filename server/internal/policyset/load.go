@@ -2,8 +2,6 @@
 package policyset
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,8 +13,6 @@ import (
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/server/internal/engine"
 )
-
-const revisionBytes = 4
 
 // Options say what to load, and with what.
 type Options struct {
@@ -66,9 +62,11 @@ func Load(options Options) (*Set, []Problem) {
 	if len(l.problems) > 0 {
 		return nil, sortProblems(l.problems)
 	}
-	set := &Set{Revision: l.revision(), Expiries: map[string]time.Time{}}
+	revision, digests := l.digests()
+	set := &Set{Revision: revision, Expiries: map[string]time.Time{}}
 	var entries []*engine.Entry
 	for _, entry := range l.entries {
+		entry.Digest = digests[entry.Name]
 		entries = append(entries, entry.Entry)
 	}
 	var exceptions []*engine.Exception
@@ -112,16 +110,4 @@ func (l *loader) refuse(source document, errs ...*field.Error) {
 	for _, err := range errs {
 		l.problems = append(l.problems, problemAt(source.Document, err))
 	}
-}
-
-// revision depends on what the documents say, not on their order, layout or files.
-func (l *loader) revision() string {
-	var digests []string
-	for _, source := range slices.Concat(l.ruleDocuments, l.exceptionDocuments, l.policyDocuments, l.others) {
-		canonical, _ := source.object.Unstructured().MarshalJSON() // What was parsed as JSON encodes again.
-		digests = append(digests, fmt.Sprintf("%x", sha256.Sum256(canonical)))
-	}
-	slices.Sort(digests)
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", l.Build, l.CEL.KubernetesVersion, digests))
-	return hex.EncodeToString(sum[:revisionBytes])
 }
