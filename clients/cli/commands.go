@@ -55,6 +55,8 @@ func Commands(backend Backend) []*cobra.Command {
 		newLintCommand(backend),
 		newAuditCommand(backend),
 		newQuotaCommand(),
+		newExplainCommand(backend),
+		newReplayCommand(backend),
 		newStatusCommand(),
 		newBreakglassCommand(),
 		newRBACCommand(backend),

@@ -1,0 +1,167 @@
+package replay
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gavel-policy/gavel/clients/cli/internal/report"
+	"github.com/gavel-policy/gavel/clients/cli/internal/terminal"
+	"github.com/gavel-policy/gavel/clients/cli/internal/traffic"
+	"github.com/gavel-policy/gavel/internal/plaintext"
+	"github.com/gavel-policy/gavel/internal/record"
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
+)
+
+// Explanation is one decision, run again step by step. Its JSON form is the stable output of -o json.
+type Explanation struct {
+	ID    string    `json:"id"`
+	Time  time.Time `json:"time"`
+	User  string    `json:"user"`
+	Phase string    `json:"phase"`
+	// Revision is that of the policies given, and Result is what they make of the request.
+	Revision string         `json:"revision"`
+	Result   *report.Result `json:"result"`
+	// RecordedRevision is empty for an event of an audit log.
+	RecordedRevision string         `json:"recordedRevision"`
+	Recorded         *report.Result `json:"recorded"`
+	// Differs says that Result and Recorded disagree on the verdict, the findings or the patch.
+	Differs  bool          `json:"differs"`
+	Redacted []record.Part `json:"redacted,omitempty"`
+	// Facts are those that some rule read.
+	Facts []FactRead `json:"facts"`
+
+	trial trial
+	again *rerun
+}
+
+// FactRead is a question about the cluster, and its answer in brief.
+type FactRead struct {
+	Query  string `json:"query"`
+	Answer string `json:"answer"`
+}
+
+// Find returns the record with an id.
+func Find(logs *traffic.Logs, id string) (*traffic.Entry, error) {
+	logs.Mention = id
+	for entry, err := range logs.Entries() {
+		if err != nil || entry.Decision.GetId() == id {
+			return entry, err
+		}
+	}
+	hint := "it may be in another replica's log, or have been rotated away, sampled out or dropped"
+	if logs.Skipped.Unreadable > 0 {
+		hint = "a line that mentions it is torn, or is not a record"
+	}
+	return nil, fmt.Errorf("no decision %q in %s: %s", id, strings.Join(logs.Paths, ", "), hint)
+}
+
+// Explain runs the recorded phase of one request.
+func (r *Replayer) Explain(ctx context.Context, entry *traffic.Entry) *Explanation {
+	about := subjectOf(entry.Admission)
+	t := trial{entry: entry, about: about, phase: entry.Phase, admission: entry.Admission, explain: true}
+	again := r.run(ctx, t)
+	resultOf := func(decision *gavelv1.Decision) *report.Result {
+		result := report.Result{
+			Source: report.Place(entry.File, entry.Line), File: entry.File, Operation: record.OperationName(about.operation),
+			Verdict: report.VerdictOf(decision), Findings: report.FindingsOf(decision), Steps: report.StepsOf(decision),
+		}
+		if object, patch := record.Text(entry.Admission.GetObject()), decision.GetJsonPatch(); patch != "" {
+			result.Original, result.Object = json.RawMessage(object), mutated(object, patch)
+		}
+		return r.shown(entry, about, again, result)
+	}
+	e := &Explanation{
+		ID: entry.Decision.GetId(), Time: entry.Time.UTC(), User: entry.Admission.GetUser().GetName(), Phase: record.PhaseName(entry.Phase),
+		Revision: r.set.GetRevision(), Result: resultOf(again.decision), RecordedRevision: entry.Revision, Recorded: resultOf(entry.Decision),
+		Redacted: entry.Redacted, Facts: factsRead(again), trial: t, again: again,
+	}
+	_, patchedOtherwise := mutatedApart(entry, again)
+	e.Differs = e.Result.Verdict != e.Recorded.Verdict || patchedOtherwise != nil || !slices.Equal(outline(e.Result), outline(e.Recorded))
+	return e
+}
+
+func outline(result *report.Result) (findings []string) {
+	for _, finding := range result.Findings {
+		findings = append(findings, fmt.Sprintln(finding.Rule, finding.Code, finding.Field, finding.Actions))
+	}
+	slices.Sort(findings)
+	return findings
+}
+
+// read lists the facts that some step asked for.
+func (r *rerun) read() (facts []*gavelv1.Fact) {
+	for _, fact := range r.facts {
+		if slices.ContainsFunc(r.decision.GetSteps(), func(step *gavelv1.Step) bool { return readBy(step, []*gavelv1.Fact{fact}) != nil }) {
+			facts = append(facts, fact)
+		}
+	}
+	return facts
+}
+
+func factsRead(again *rerun) []FactRead {
+	read := []FactRead{}
+	for _, fact := range again.read() {
+		read = append(read, FactRead{report.DescribeQuery(fact.GetQuery()), describeAnswer(fact)})
+	}
+	return read
+}
+
+func describeAnswer(fact *gavelv1.Fact) string {
+	items := fact.GetFound().GetItems()
+	switch unavailable := fact.GetUnavailable(); {
+	case unavailable != nil:
+		return strings.TrimSuffix("unavailable: "+unavailable.GetDetail(), ": ")
+	case len(items) == 0:
+		return "none"
+	case fact.GetQuery().GetAccess() != nil:
+		return record.Text(items[0])
+	}
+	var names []string
+	for _, item := range items {
+		metadata := parse(record.Text(item)).Member("metadata")
+		names = append(names, Workload{Namespace: metadata.Member("namespace").Text(), Name: metadata.Member("name").Text()}.String())
+	}
+	return "found " + someOf(names)
+}
+
+// Write writes the explanation as report.FormatText or report.FormatJSON.
+func (e *Explanation) Write(output io.Writer, format string) error {
+	if format == report.FormatJSON {
+		return writeJSON(output, e)
+	}
+	palette := terminal.PaletteFor(output)
+	var text strings.Builder
+	line := func(format string, args ...any) { fmt.Fprintln(&text, plaintext.Line(fmt.Sprintf(format, args...))) }
+	line("decision %s at %s, phase %s, user %q", e.ID, e.Time.Format(time.RFC3339), e.Phase, e.User)
+	switch e.RecordedRevision {
+	case e.Revision:
+		line("revision %s", e.Revision)
+	case "":
+		line("from an audit log; the policies given are revision %s", e.Revision)
+	default:
+		line("recorded under revision %s; the policies given are revision %s", e.RecordedRevision, e.Revision)
+	}
+	if len(e.Redacted) > 0 {
+		line("redacted in the log: %s", strings.ReplaceAll(strings.Trim(fmt.Sprint(e.Redacted), "[]"), " ", ", "))
+	}
+	if e.Differs {
+		fmt.Fprintf(&text, "\nAs recorded:\n%s\nWith the policies given:", e.Recorded.Text(palette))
+	}
+	text.WriteString("\n" + e.Result.Text(palette))
+	if len(e.Facts) > 0 {
+		line("  facts")
+	}
+	for _, fact := range e.Facts {
+		line("    %s: %s", fact.Query, fact.Answer)
+	}
+	if effects := e.trial.entry.Decision; len(effects.GetCharges())+len(effects.GetClaims()) > 0 {
+		text.WriteString("\nThe decision had quota charges or claims. The ledger may still have refused the request, which the log does not record.\n")
+	}
+	_, err := io.WriteString(output, text.String())
+	return err
+}

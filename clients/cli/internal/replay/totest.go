@@ -1,0 +1,160 @@
+package replay
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/gavel-policy/gavel/clients/cli/internal/dryrun"
+	"github.com/gavel-policy/gavel/clients/cli/internal/policytest"
+	"github.com/gavel-policy/gavel/clients/cli/internal/report"
+	"github.com/gavel-policy/gavel/clients/cli/internal/secrets"
+	"github.com/gavel-policy/gavel/internal/manifest"
+	"github.com/gavel-policy/gavel/internal/record"
+	"github.com/gavel-policy/gavel/internal/review"
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
+)
+
+var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9-]`)
+
+// WriteTest writes an explained request into a folder as a test, and returns the file's path and the
+// verdict that it expects. That is what the policies make of the request as the log has it, placeholders included.
+func (r *Replayer) WriteTest(ctx context.Context, explained *Explanation, dir string) (string, report.Verdict, error) {
+	testCase, err := r.caseOf(explained)
+	if err == nil {
+		testCase.Expect, err = r.expectation(ctx, testCase, explained.trial.phase)
+	}
+	if err != nil {
+		return "", "", fmt.Errorf("cannot write a test: %w", err)
+	}
+	name := "decision-" + unsafeInName.ReplaceAllString(explained.ID, "-")
+	test := policytest.Test{
+		TypeMeta: metav1.TypeMeta{APIVersion: policytest.APIVersion, Kind: policytest.Kind}, Metadata: metav1.ObjectMeta{Name: name},
+		Spec: policytest.Spec{Cases: []policytest.Case{*testCase}},
+	}
+	if err := os.MkdirAll(dir, 0o750); err != nil {
+		return "", "", err
+	}
+	if test.Spec.Policies, err = relativeTo(dir, r.Policies); err != nil {
+		return "", "", err
+	}
+	path := filepath.Join(dir, name+".yaml")
+	return path, testCase.Expect.Verdict, create(path, &test)
+}
+
+func (r *Replayer) caseOf(explained *Explanation) (*policytest.Case, error) {
+	entry, about := explained.trial.entry, explained.trial.about
+	switch {
+	case entry.Gap != "":
+		return nil, errors.New(entry.Gap)
+	case entry.Revision == "" && secrets.IsSecret(about.apiVersion, about.kind):
+		return nil, errors.New("the audit log holds the Secret's values, and a test file must not")
+	}
+	testCase := &policytest.Case{
+		Name:    strings.ToLower(explained.Result.Operation) + " " + explained.Result.Title(),
+		Setting: policytest.Setting{Now: &policytest.Time{Time: entry.Time.UTC()}}, Request: record.RequestOf(entry.Admission),
+	}
+	if !r.Now.IsZero() {
+		testCase.Now.Time = r.Now
+	}
+	if entry.Phase != phaseBoth {
+		testCase.Phase = record.PhaseName(entry.Phase)
+	}
+	read := explained.again.read()
+	for _, fact := range explained.again.facts {
+		// The engine reads a schema for itself, outside any step.
+		if fact.GetQuery().GetSchema() == nil && !slices.Contains(read, fact) {
+			continue
+		}
+		at := slices.IndexFunc(entry.Facts, func(recorded record.Fact) bool { return proto.Equal(recorded.GetQuery(), fact.GetQuery()) })
+		switch kind := fact.GetQuery().GetObjects().GetKind(); {
+		case at >= 0 && (entry.Facts[at].Redacted || entry.Facts[at].Fact == fact):
+			fact = entry.Facts[at].Fact
+		case secrets.IsSecret(kind.GetApiVersion(), kind.GetKind()) && len(fact.GetFound().GetItems()) > 0:
+			return nil, errors.New("a rule read a Secret from the state, and a test file must not hold its values")
+		}
+		testCase.Facts = append(testCase.Facts, policytest.Fact{Recorded: fact})
+	}
+	return testCase, nil
+}
+
+// expectation judges the case as gavel test will.
+func (r *Replayer) expectation(ctx context.Context, testCase *policytest.Case, phase gavelv1.Phase) (expected policytest.Expectation, _ error) {
+	var recorded []*gavelv1.Fact
+	for _, fact := range testCase.Facts {
+		recorded = append(recorded, fact.Recorded)
+	}
+	judge, err := dryrun.NewJudge(ctx, r.Decider, dryrun.NewCluster(dryrun.ReadPolicyObjects(r.Policies), nil, recorded...), dryrun.Options{Now: testCase.Now.Time})
+	if err != nil {
+		return expected, err
+	}
+	text, err := json.Marshal(admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: review.V1, Kind: review.Kind}, Request: testCase.Request})
+	if err != nil {
+		return expected, err
+	}
+	outcome, err := judge.Review(ctx, &manifest.Document{JSON: text}, phase)
+	if err != nil {
+		return expected, err
+	}
+	expected = policytest.Expectation{Verdict: outcome.Verdict, Findings: []policytest.ExpectedFinding{}}
+	for _, finding := range outcome.Findings {
+		// Messages are left out, so that rewording one does not fail the test.
+		expected.Findings = append(expected.Findings, policytest.ExpectedFinding{
+			Rule: finding.Rule, Code: finding.Code, Field: finding.Field, Actions: finding.Actions, Failed: finding.Failed,
+		})
+	}
+	if phase != phaseValidate {
+		expected.Changed = new(outcome.Object != nil)
+	}
+	// A rule may have put real values into a Secret.
+	if outcome.Object != nil && !secrets.IsSecret(outcome.APIVersion, outcome.Kind) {
+		expected.Object = &policytest.Objects{Inline: outcome.Final}
+	}
+	return expected, nil
+}
+
+// relativeTo lets the test and the policies move together.
+func relativeTo(dir string, paths []string) (relative []string, _ error) {
+	from, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, path := range paths {
+		if path, err = filepath.Abs(path); err == nil {
+			path, err = filepath.Rel(from, path)
+		}
+		if err != nil {
+			return nil, err
+		}
+		relative = append(relative, filepath.ToSlash(path))
+	}
+	return relative, nil
+}
+
+// create never replaces a file, which someone may have edited.
+func create(path string, test *policytest.Test) error {
+	text, err := yaml.Marshal(test)
+	if err != nil {
+		// YAML has no spelling for some control characters that JSON carries, and a test may be either.
+		if text, err = json.MarshalIndent(test, "", "  "); err != nil {
+			return err
+		}
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(text)
+	return errors.Join(err, file.Close())
+}
