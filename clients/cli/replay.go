@@ -12,6 +12,7 @@ import (
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/replay"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
+	"github.com/gavel-policy/gavel/clients/cli/internal/tally"
 	"github.com/gavel-policy/gavel/clients/cli/internal/traffic"
 	"github.com/gavel-policy/gavel/clients/facts"
 )
@@ -91,7 +92,7 @@ func addReplayFlags(command *cobra.Command, backend Backend) func(logs []string)
 			if err != nil {
 				return nil, err
 			}
-			options.State = files
+			options.State = tally.Counted(files)
 		}
 		return replay.New(command.Context(), options)
 	}

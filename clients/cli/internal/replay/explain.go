@@ -2,7 +2,6 @@ package replay
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -71,7 +70,7 @@ func (r *Replayer) Explain(ctx context.Context, entry *traffic.Entry) *Explanati
 			Verdict: report.VerdictOf(decision), Findings: report.FindingsOf(decision), Steps: report.StepsOf(decision),
 		}
 		if object, patch := record.Text(entry.Admission.GetObject()), decision.GetJsonPatch(); patch != "" {
-			result.Original, result.Object = json.RawMessage(object), mutated(object, patch)
+			result.Original, result.Object = []byte(object), mutated(object, patch)
 		}
 		return r.shown(entry, about, again, result)
 	}

@@ -42,7 +42,7 @@ type Group struct {
 	Records   int         `json:"records"`
 	Workloads []*Affected `json:"workloads"`
 	// Unlisted counts the records of workloads that there was no room for.
-	Unlisted int `json:"unlisted,omitempty"`
+	Unlisted int `json:"unlisted,omitzero"`
 
 	byWorkload map[Workload]*Affected
 }

@@ -1,11 +1,13 @@
 package replay
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
 	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/objectdiff"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
@@ -40,10 +42,7 @@ func (r *Report) Write(output io.Writer, format string) (err error) {
 }
 
 func writeJSON[T any](output io.Writer, document T) error {
-	encoder := json.NewEncoder(output)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(document)
+	return json.MarshalEncode(jsontext.NewEncoder(output, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true)), document, json.Deterministic(true))
 }
 
 func (r *Report) text(palette terminal.Palette) string {
