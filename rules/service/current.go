@@ -10,7 +10,7 @@ import (
 // current is the profile of Kubernetes 1.34.
 type current struct{ cluster clusterFamilies }
 
-func (c current) review(w *write) (errs field.ErrorList, complete bool) {
+func (c current) review(w *write, metadataErrs field.ErrorList) (errs field.ErrorList) {
 	spec := &w.service.Spec
 	var old *corev1.ServiceSpec
 	if w.old != nil {
@@ -20,16 +20,16 @@ func (c current) review(w *write) (errs field.ErrorList, complete bool) {
 	}
 	pairClusterIPs(spec, old)
 	if errs := c.cluster.settleFamilies(spec, old); errs != nil {
-		return errs, false
+		return errs
 	}
 	if old != nil {
 		wipeAllocations(spec, old)
 		wipePolicies(spec, old)
 		errs = slices.Concat(checkAddressChanges(spec, old), checkLoadBalancerChanges(spec, old))
 	}
-	errs = slices.Concat(errs,
+	errs = slices.Concat(errs, metadataErrs,
 		checkSpec(spec),
-		checkNodePortClashes(spec, old),
+		checkNodePorts(spec, old),
 		checkSourceRanges(w.service, (*field.Path).Index),
 		checkTopologyAnnotations(w.service),
 		checkLoadBalancerClass(spec),
@@ -38,7 +38,7 @@ func (c current) review(w *write) (errs field.ErrorList, complete bool) {
 	if isExternalName(spec) {
 		spec.InternalTrafficPolicy = nil
 	}
-	return errs, true
+	return errs
 }
 
 func (current) checkStatus(service *corev1.Service) field.ErrorList {

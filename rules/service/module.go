@@ -43,9 +43,9 @@ func (module) Compile(settings rules.Settings) (*rules.Rule, error) {
 
 // A profile is the rules of one Kubernetes release.
 type profile interface {
-	// review normalises the write's spec and says what is wrong with it. If it gives up before
-	// the spec is normal, complete is false.
-	review(*write) (errs field.ErrorList, complete bool)
+	// review normalises the write's spec and says what is wrong. It is handed the metadata's errors,
+	// since which errors hide which differs between releases.
+	review(w *write, metadataErrs field.ErrorList) field.ErrorList
 	checkStatus(*corev1.Service) field.ErrorList
 }
 
@@ -95,11 +95,7 @@ func (c checker) review(w *write) field.ErrorList {
 		w.service.Spec = w.old.Spec
 		return append(c.checkMetadata(w), c.profile.checkStatus(w.service)...)
 	}
-	errs, complete := c.profile.review(w)
-	if complete {
-		errs = append(errs, c.checkMetadata(w)...)
-	}
-	return errs
+	return c.profile.review(w, c.checkMetadata(w))
 }
 
 func (c checker) checkMetadata(w *write) field.ErrorList {

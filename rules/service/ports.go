@@ -38,8 +38,6 @@ func checkPorts(spec *corev1.ServiceSpec) (errs field.ErrorList) {
 		errs = append(errs, checkUnique(exposed, portKey{port.Protocol, port.NodePort}, path.Child("nodePort"))...)
 		if spec.Type == corev1.ServiceTypeClusterIP {
 			errs = append(errs, field.Forbidden(path.Child("nodePort"), "may not be set when type is ClusterIP"))
-		} else if usesNodePorts(spec) {
-			errs = append(errs, checkPortNumber(path.Child("nodePort"), port.NodePort)...)
 		}
 	}
 	return errs
@@ -71,22 +69,26 @@ func checkUnique[T comparable](seen sets.Set[T], value T, path *field.Path) fiel
 	return nil
 }
 
-// checkNodePortClashes finds a Service that competes with itself for a node port, which no cluster
-// can allocate. A port that an update gives up is free only after that update.
-func checkNodePortClashes(spec, old *corev1.ServiceSpec) (errs field.ErrorList) {
+// checkNodePorts finds what no cluster can allocate: a number that is no port, or one for which the
+// Service competes with itself. A port that an update gives up is free only after that update.
+func checkNodePorts(spec, old *corev1.ServiceSpec) (errs field.ErrorList) {
 	if !usesNodePorts(spec) {
 		return nil
 	}
+	for i, port := range spec.Ports {
+		switch path := specPath("ports").Index(i).Child("nodePort"); {
+		case port.NodePort == 0:
+		case old != nil && port.NodePort == old.HealthCheckNodePort:
+			errs = append(errs, field.Invalid(path, port.NodePort, "is still allocated as healthCheckNodePort"))
+		default:
+			errs = append(errs, checkPortNumber(path, port.NodePort)...)
+		}
+	}
 	taken := nodePorts(spec)
 	if old == nil {
-		errs = checkSharedNodePorts(spec.Ports)
+		errs = append(errs, checkSharedNodePorts(spec.Ports)...)
 	} else {
 		taken = taken.Union(nodePorts(old))
-		for i, port := range spec.Ports {
-			if port.NodePort != 0 && port.NodePort == old.HealthCheckNodePort {
-				errs = append(errs, field.Invalid(specPath("ports").Index(i).Child("nodePort"), port.NodePort, "is still allocated as healthCheckNodePort"))
-			}
-		}
 	}
 	if isHealthChecked(spec) && (old == nil || !isHealthChecked(old)) && taken.Has(spec.HealthCheckNodePort) {
 		errs = append(errs, field.Invalid(specPath("healthCheckNodePort"), spec.HealthCheckNodePort, "is allocated as a nodePort of this Service"))

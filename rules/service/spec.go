@@ -16,6 +16,7 @@ import (
 
 const (
 	onlyForLoadBalancers = "may be set only when type is LoadBalancer"
+	onlyForHealthChecks  = onlyForLoadBalancers + " and externalTrafficPolicy is Local"
 	maxAffinitySeconds   = 86400
 )
 
@@ -107,7 +108,7 @@ func checkTrafficPolicies(spec *corev1.ServiceSpec) field.ErrorList {
 	case isHealthChecked(spec):
 		errs = append(errs, checkPortNumber(path, port)...)
 	default:
-		errs = append(errs, field.Invalid(path, port, onlyForLoadBalancers+" and externalTrafficPolicy is Local"))
+		errs = append(errs, field.Invalid(path, port, onlyForHealthChecks))
 	}
 	return errs
 }

@@ -31,12 +31,15 @@ func isOn(gate *bool) bool { return ptr.Deref(gate, true) }
 // v120 is the profile of Kubernetes 1.20.
 type v120 struct{ gates }
 
-func (v v120) review(w *write) (errs field.ErrorList, complete bool) {
+func (v v120) review(w *write, metadataErrs field.ErrorList) (errs field.ErrorList) {
 	spec := &w.service.Spec
 	var old *corev1.ServiceSpec
 	if w.old != nil {
 		old = &w.old.Spec
 		pairClusterIPs(old, nil)
+	}
+	if isOn(v.IPv6DualStack) && !isExternalName(spec) {
+		v.defaultFamilies(spec)
 	}
 	pairClusterIPs(spec, old)
 	v.dropGatedFields(spec, ptr.Deref(old, corev1.ServiceSpec{}))
@@ -50,13 +53,52 @@ func (v v120) review(w *write) (errs field.ErrorList, complete bool) {
 	if !isExternalName(spec) {
 		errs = append(errs, checkAddresses(spec)...)
 	}
-	return slices.Concat(errs,
+	errs = slices.Concat(errs, metadataErrs,
 		checkSpec(spec),
 		checkSourceRanges(w.service, withoutIndex),
 		v.checkLoadBalancerPorts(spec, old),
 		v.checkExternalTraffic(spec),
 		v.reviewTopologyKeys(w),
-	), true
+	)
+	if len(errs) == 0 {
+		errs = v.checkAllocation(spec, old)
+	}
+	return errs
+}
+
+func (v120) defaultFamilies(spec *corev1.ServiceSpec) {
+	if spec.IPFamilyPolicy == nil && (len(spec.ClusterIPs) == 2 || len(spec.IPFamilies) == 2) {
+		spec.IPFamilyPolicy = new(corev1.IPFamilyPolicyRequireDualStack)
+	}
+	if ptr.Deref(spec.IPFamilyPolicy, "") == corev1.IPFamilyPolicyRequireDualStack && len(spec.IPFamilies) == 1 {
+		other := corev1.IPv4Protocol
+		if spec.IPFamilies[0] == other {
+			other = corev1.IPv6Protocol
+		}
+		spec.IPFamilies = append(spec.IPFamilies, other)
+	}
+}
+
+// checkAllocation has the checks that this release made while allocating, for a Service that had passed all others.
+func (v120) checkAllocation(spec, old *corev1.ServiceSpec) field.ErrorList {
+	errs := checkNodePorts(spec, old)
+	if isSingleStack(spec) {
+		errs = append(errs, checkPolicy(spec, nil)...)
+	}
+	before := ptr.Deref(old, corev1.ServiceSpec{})
+	// Cluster beside externalIPs is a default of later releases, which the object has been given.
+	policy := spec.ExternalTrafficPolicy
+	laterDefault := isExternal(spec) && policy == corev1.ServiceExternalTrafficPolicyCluster
+	if policy != "" && !laterDefault && !usesNodePorts(spec) && !usesNodePorts(&before) {
+		errs = append(errs, field.Invalid(specPath("externalTrafficPolicy"), string(policy), "may be set only for NodePort or LoadBalancer"))
+	}
+	switch port, path := spec.HealthCheckNodePort, specPath("healthCheckNodePort"); {
+	case isHealthChecked(spec) && before.HealthCheckNodePort != 0 && port != before.HealthCheckNodePort:
+		errs = append(errs, field.Invalid(path, port, setForGood))
+	case port != 0 && !isHealthChecked(spec) && !isHealthChecked(&before):
+		errs = append(errs, field.Invalid(path, port, onlyForHealthChecks))
+	}
+	return errs
 }
 
 func (v120) checkStatus(service *corev1.Service) field.ErrorList {

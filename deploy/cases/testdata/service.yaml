@@ -20,10 +20,14 @@ cases:
 - {name: preferred-stacks-outlive-a-family, options: {serviceCIDRs: [10.96.0.0/16]}, base: *dual, oldObject: &prefers {spec: {ipFamilyPolicy: PreferDualStack}}, object: *prefers}
 - {name: v1.20/address-cleared, options: *v120, base: *dual, oldObject: {}, object: {spec: {clusterIP: null, clusterIPs: null, ipFamilies: null}}, errors: ["spec.clusterIPs[0] Invalid", "spec.ipFamilies[0] Invalid"]}
 - {name: v1.20/address-released-without-policy, options: *v120, base: *dual, oldObject: {}, object: {spec: {clusterIPs: [10.96.0.9]}}, errors: ["spec.clusterIPs[0] Invalid"]}
-- {name: v1.20/family-released-without-policy, options: *v120, base: *dual, oldObject: {}, object: {spec: {ipFamilies: [IPv4]}}, errors: ["spec.clusterIPs[0] Invalid"]}
+- {name: v1.20/family-released-without-policy, options: *v120, base: *dual, oldObject: {}, object: {spec: {ipFamilies: [IPv4], ipFamilyPolicy: PreferDualStack}}, errors: ["spec.clusterIPs[0] Invalid"]}
+- {name: v1.20/required-family-comes-back, options: *v120, base: *dual, oldObject: {}, object: {spec: {ipFamilies: [IPv4]}}}
+- {name: v1.20/single-stack-with-two-families, options: *v120, base: *service, object: {spec: {ipFamilyPolicy: SingleStack, ipFamilies: [IPv4, IPv6]}}, errors: [spec.ipFamilyPolicy Invalid]}
+- {name: v1.20/external-fields-on-cluster-ip, options: *v120, base: *service, object: {spec: {externalTrafficPolicy: Local, healthCheckNodePort: 30080}}, errors: [spec.externalTrafficPolicy Invalid, spec.healthCheckNodePort Invalid]}
+- {name: v1.20/health-check-port-left-out, options: *v120, base: {<<: *service, spec: {type: LoadBalancer, externalTrafficPolicy: Local, ports: [{port: 80}]}}, oldObject: {spec: {healthCheckNodePort: 30080}}, object: {}, errors: [spec.healthCheckNodePort Invalid]}
 - {name: v1.20/downgrade-cuts-a-changed-list, options: *v120, base: *dual, oldObject: {}, object: {spec: {ipFamilyPolicy: SingleStack, clusterIPs: [10.96.0.9, "fd00::8"]}}, after: {clusterIPs: [10.96.0.9], ipFamilies: [IPv4]}}
 - {name: v1.20/address-errors-hide-nothing, options: *v120, base: *service, object: {spec: {clusterIP: bad, ports: null}}, errors: ["spec.clusterIPs[0] Invalid", spec.ports Required]}
-- {name: v1.20/later-fields-not-checked, options: *v120, base: *service, object: {spec: {externalTrafficPolicy: Local, healthCheckNodePort: 1, loadBalancerClass: a b, internalTrafficPolicy: Near, trafficDistribution: Far}}}
+- {name: v1.20/later-fields-not-checked, options: *v120, base: *service, object: {spec: {externalIPs: [192.0.2.1], loadBalancerClass: a b, internalTrafficPolicy: Near, trafficDistribution: Far}}}
 - name: v1.20/weaker-checks
   options: *v120
   base: *service
