@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -138,7 +139,7 @@ func (c *comparison) compare(verb, path string, write testCase) (stored []byte) 
 	switch {
 	case decision.GetAllowed() != (refusal == nil):
 		difference = fmt.Sprintf("verdicts differ: the module says %q, the API server %v", denials, refusal)
-	case refusal != nil && !fromAllocator(refusal) && !slices.Equal(withoutEchoes(denials), withoutEchoes(causes(refusal))):
+	case refusal != nil && !fromAllocator(refusal) && !slices.Equal(repeatable(denials), repeatable(causes(refusal))):
 		difference = fmt.Sprintf("errors differ: the module says %q, the API server %q (%s)", denials, causes(refusal), refusal.Message)
 	case refusal == nil && c.collection == servicesPath && write.SubResource == "":
 		difference = storedDiff(write.mutated(decision), specOf(stored), func(string) bool { return true })
@@ -147,7 +148,9 @@ func (c *comparison) compare(verb, path string, write testCase) (stored []byte) 
 		c.disagreements++
 		c.t.Errorf("%s %s: %s\nobject: %s\n   old: %s", verb, path, difference, write.Object, write.OldObject)
 	}
-	c.sent++
+	if c.sent++; c.sent%500 == 0 {
+		c.t.Logf("%d writes so far", c.sent)
+	}
 	if refusal == nil {
 		c.allowed++
 	}
@@ -176,12 +179,17 @@ func fromAllocator(refusal *metav1.Status) bool {
 	})
 }
 
-// withoutEchoes drops the repeated node port that the allocator gives to a repeated port.
-func withoutEchoes(errs []string) []string {
-	return slices.DeleteFunc(slices.Clone(errs), func(text string) bool {
-		port, isNodePort := strings.CutSuffix(text, ".nodePort Duplicate")
-		return isNodePort && slices.Contains(errs, port+" Duplicate")
-	})
+var volumeIndex = regexp.MustCompile(`\.volumes\[\d+]`)
+
+// repeatable leaves out what the API server makes up as it goes: the node port that it gives to a
+// repeated port, and the order in which claim templates become volumes.
+func repeatable(errs []string) (kept []string) {
+	for _, text := range errs {
+		if port, isNodePort := strings.CutSuffix(text, ".nodePort Duplicate"); !isNodePort || !slices.Contains(errs, port+" Duplicate") {
+			kept = append(kept, volumeIndex.ReplaceAllString(text, ".volumes[*]"))
+		}
+	}
+	return asSet(kept)
 }
 
 // causes lists a refusal's causes as "field code".

@@ -10,10 +10,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
+// randomService never leaves the name empty: the API server would try every address of its range
+// before refusing that, and hold up all other Services meanwhile.
 func randomService(d *dice, name string) *corev1.Service {
 	service := &corev1.Service{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Service"},
-		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: spoil(d, name, "", "1st", "a.b", strings.Repeat("a", 64))},
+		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: spoil(d, name, "1st", "a.b", strings.Repeat("a", 64))},
 	}
 	editType(d, service)
 	editPorts(d, service)
