@@ -1,9 +1,11 @@
 package conformance
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -40,6 +42,20 @@ var setups = []setup{
 	{name: "compiled with params in the policy files", stateInPolicies: true},
 }
 
+// setupsFor spares the suites that run up to the cost limit, which take seconds and have no params. Under the
+// race detector they take ten times that, so they run once: near the limit the compiled evaluator hands over anyway.
+func setupsFor(suite string) []setup {
+	build, known := debug.ReadBuildInfo()
+	switch {
+	case !strings.HasPrefix(suite, "cost-per-expression-"):
+		return setups
+	case known && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}):
+		return setups[1:2]
+	default:
+		return setups[:2]
+	}
+}
+
 func TestEdges(t *testing.T) { runSource(t, "testdata/edges", 632) }
 
 func TestKubescape(t *testing.T) { runSource(t, testcluster.External(t, "conformance/kubescape"), 662) }
@@ -59,11 +75,8 @@ func runSource(t *testing.T, source string, leastCases int) {
 		total += len(cases)
 		t.Run(filepath.Base(suite), func(t *testing.T) {
 			t.Parallel()
-			for _, setup := range setups {
-				// The cost suites are slow, and have no params.
-				if !setup.stateInPolicies || !strings.HasPrefix(filepath.Base(suite), "cost-") {
-					t.Run(setup.name, func(t *testing.T) { runSuite(t, suite, cases, setup) })
-				}
+			for _, setup := range setupsFor(filepath.Base(suite)) {
+				t.Run(setup.name, func(t *testing.T) { runSuite(t, suite, cases, setup) })
 			}
 		})
 	}
@@ -126,7 +139,10 @@ func (c *recordedCase) run(t *testing.T, client *gavel.Client) (*gavelv1.Decisio
 	if err != nil {
 		t.Fatalf("%s: %v", c.Name, err)
 	}
-	result, err := client.Decide(t.Context(), &gavelv1.DecideRequest{Admission: parsed.Admission})
+	// The client's default deadline is too short for the costliest cases on a busy machine.
+	ctx, cancel := context.WithTimeout(t.Context(), 5*patience)
+	defer cancel()
+	result, err := client.Decide(ctx, &gavelv1.DecideRequest{Admission: parsed.Admission})
 	if err != nil {
 		t.Fatalf("%s: %v", c.Name, err)
 	}

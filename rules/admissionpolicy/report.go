@@ -92,8 +92,8 @@ func (r *report) annotate(source *registrationv1.AuditAnnotation, outcome celenv
 	case outcome.Err != nil:
 		r.annotationErrs = append(r.annotationErrs, outcome.Err)
 	case !isText && outcome.Value != types.NullValue:
-		r.annotationErrs = append(r.annotationErrs, fmt.Errorf(
-			"valueExpression '%s' resulted in unsupported return type: %v. Return type must be either string or null.", //nolint:revive,staticcheck // Kubernetes' text.
+		r.annotationErrs = append(r.annotationErrs, fmt.Errorf( //nolint:staticcheck // The text is Kubernetes' own.
+			"valueExpression '%s' resulted in unsupported return type: %v. Return type must be either string or null.",
 			source.ValueExpression, outcome.Value.Type()))
 	case value != "" && !slices.Contains(r.annotations[source.Key], value):
 		if r.annotations == nil {
