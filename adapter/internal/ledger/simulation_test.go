@@ -170,7 +170,7 @@ func (s *simulation) leaks() (leaks []string) {
 func TestStoredUsageNeverExceedsTheLedger(t *testing.T) {
 	seeds, err := strconv.ParseUint(os.Getenv("GAVEL_SIMULATION_SEEDS"), 10, 32)
 	if err != nil {
-		seeds = 12
+		seeds = 20
 	}
 	var stored, refused int64
 	for seed := range seeds {

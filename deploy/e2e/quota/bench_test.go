@@ -2,6 +2,7 @@ package quota_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -99,19 +100,21 @@ func BenchmarkOtherQuotas(b *testing.B) {
 		Namespace: "n0", Target: &gavelv1.Target{Version: "v1", Resource: "pods", Kind: &gavelv1.Kind{ApiVersion: "v1", Kind: "Pod"}},
 		Object: gavelv1.JSONObject(`{"apiVersion":"v1","kind":"Pod","metadata":{"name":"web"},"spec":{"containers":[{"name":"app"}]}}`),
 	}}
-	var spent [2]time.Duration
+	var spent [2][]time.Duration
 	for b.Loop() {
 		for i, client := range clients {
 			started := time.Now()
 			result, err := client.Decide(ctx, request)
-			spent[i] += time.Since(started)
+			spent[i] = append(spent[i], time.Since(started))
 			if err != nil || len(result.Decision.GetCharges()) != 1 || result.Rounds != 1 {
 				b.Fatalf("want one charge in one round, got %+v, %v", result, err)
 			}
 		}
 	}
-	b.ReportMetric(float64(spent[0].Nanoseconds())/float64(b.N), "ns/decision-alone")
-	b.ReportMetric(spent[1].Seconds()/spent[0].Seconds(), "with/without")
+	// On a busy machine, a mean would measure the few decisions that lost the CPU.
+	median := func(times []time.Duration) float64 { return float64(slices.Sorted(slices.Values(times))[len(times)/2]) }
+	b.ReportMetric(median(spent[0]), "median-ns-without")
+	b.ReportMetric(median(spent[1])/median(spent[0]), "with/without")
 }
 
 // BenchmarkRecount has a new quota count 10,000 pods of about 4 kB, and reports the adapter's peak memory.
