@@ -67,15 +67,11 @@ func (r resource) matches() string {
 
 // matchesVersion is true only when a webhook for the resource is sure to be called: it never is for
 // a version that is not served.
-func (r resource) matchesVersion(exact bool) string {
-	switch {
-	case r.served:
+func (r resource) matchesVersion() string {
+	if r.served {
 		return ""
-	case exact:
-		return isAmong("request.requestResource.version", strings.Split(r.versions, ","))
-	default:
-		return isAmong("request.resource.version", strings.Split(r.versions, ","))
 	}
+	return isAmong("request.requestResource.version", strings.Split(r.versions, ","))
 }
 
 // acceptsEitherObject is the API server's test of an object selector.
@@ -109,7 +105,7 @@ func (c *class) leaveTo(earlier *class, when string) (conditions []string) {
 	for resources := range slices.Chunk(c.overlapping(earlier.resources), resourcesPerCondition) {
 		var taken []string
 		for _, r := range resources {
-			taken = append(taken, allOf(r.matches(), r.matchesVersion(earlier.exactVersion)))
+			taken = append(taken, allOf(r.matches(), r.matchesVersion()))
 		}
 		conditions = append(conditions, "!("+allOf(when, anyOf(taken), objects)+")")
 	}

@@ -52,7 +52,7 @@ func agreeOnVersions(classes []class, served *servedVersions) ([]class, error) {
 			converted = append(converted, c.resources...)
 		}
 	}
-	if !disagree(converted) {
+	if !mayConvert(converted) {
 		return classes, nil
 	}
 	versionsOf, err := served.get()
@@ -79,13 +79,16 @@ func agreeOnVersions(classes []class, served *servedVersions) ([]class, error) {
 	return withTwins, nil
 }
 
-func disagree(resources []resource) bool {
-	return slices.ContainsFunc(resources, func(r resource) bool {
+// mayConvert tells whether a request that might be converted is of interest twice.
+func mayConvert(resources []resource) bool {
+	for i, r := range resources {
 		// The core group has only ever had one version.
-		return r.group != "" && r.versions != wildcard && slices.ContainsFunc(resources, func(other resource) bool {
-			return r.versions != other.versions && r.overlaps(other)
-		})
-	})
+		if r.group != "" && r.versions != wildcard &&
+			(slices.ContainsFunc(resources[:i], r.overlaps) || slices.ContainsFunc(resources[i+1:], r.overlaps)) {
+			return true
+		}
+	}
+	return false
 }
 
 // agreements lists each served resource and operation for which the rules rule some version out.

@@ -1,0 +1,209 @@
+package webhook
+
+import (
+	"bytes"
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"github.com/google/go-cmp/cmp"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gavel-policy/gavel/adapter/internal/ledger"
+	"github.com/gavel-policy/gavel/clients/facts"
+	"github.com/gavel-policy/gavel/clients/gavel"
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
+)
+
+var (
+	deny  = []gavelv1.Action{gavelv1.Action_ACTION_DENY}
+	warn  = []gavelv1.Action{gavelv1.Action_ACTION_WARN}
+	audit = []gavelv1.Action{gavelv1.Action_ACTION_AUDIT}
+)
+
+func TestEachFindingGoesWhereItsActionSays(t *testing.T) {
+	got, _ := postPod(t, serve(t, always(&gavelv1.Decision{
+		Id: "d1", AuditAnnotations: map[string]string{"images/seen": "yes"},
+		Findings: []*gavelv1.Finding{
+			{Rule: "images", Code: "Registry", Field: "spec.image", Message: "not\nours", HelpUrl: "https://wiki.test", Actions: deny},
+			{Rule: "limits", Message: "required", Actions: deny},
+			{Rule: "probes", Field: "spec", Message: "no\tprobe", Actions: warn},
+			{Rule: "owner", Message: "no owner", Actions: audit},
+			{Rule: "excused", Message: "never shown"},
+		},
+	}), Options{}).URL+ValidatePath)
+
+	expectDenial(t, got, http.StatusForbidden, "(decision d1)\n  images: spec.image: not\\nours (https://wiki.test)\n  limits: required")
+	wantCauses := []metav1.StatusCause{
+		{Type: "Registry", Field: "spec.image", Message: `images: not\nours (https://wiki.test) (decision d1)`}, {Message: "limits: required (decision d1)"},
+	}
+	wantAnnotations := map[string]string{
+		"decision": "d1", "revision": testRevision, "findings": `[{"rule":"owner","message":"no owner"}]`, "annotations": `{"images/seen":"yes"}`,
+	}
+	if diff := cmp.Diff(wantCauses, got.Result.Details.Causes) + cmp.Diff([]string{`probes: spec: no\tprobe`}, got.Warnings) +
+		cmp.Diff(wantAnnotations, got.AuditAnnotations); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestTheCodeFollowsTheFirstLastingViolation(t *testing.T) {
+	for reasons, code := range map[string]int32{
+		"Invalid Forbidden": 422, "TooManyRequests": 429, "TooManyRequests Invalid": 422, "Forbidden TooManyRequests": 403, "AlreadyExists": 403,
+	} {
+		t.Run(reasons, func(t *testing.T) {
+			decision := &gavelv1.Decision{}
+			for reason := range strings.FieldsSeq(reasons) {
+				decision.Findings = append(decision.Findings, &gavelv1.Finding{Reason: reason, Actions: deny})
+			}
+			got, _ := postPod(t, serve(t, always(decision), Options{}).URL+ValidatePath)
+			expectDenial(t, got, code, "")
+			if statusCodes[got.Result.Reason] != code {
+				t.Errorf("reason = %s", got.Result.Reason)
+			}
+		})
+	}
+}
+
+func TestWarningsFitTheAPIServersLimitsAndCountTheRest(t *testing.T) {
+	decision := &gavelv1.Decision{Id: "d1"}
+	for range 40 {
+		decision.Findings = append(decision.Findings, &gavelv1.Finding{Message: strings.Repeat("é", 300), Actions: warn})
+	}
+	lines := warnings(decision)
+	if len(lines) != 16 || utf8.RuneCountInString(lines[0]) != 256 || lines[15] != "and 25 more warnings (decision d1)" {
+		t.Errorf("got %q", lines)
+	}
+}
+
+func TestOnlyAPatchThatWorksIsSent(t *testing.T) {
+	for name, test := range map[string]struct{ path, patch, failure string }{
+		"a good patch":       {MutatePath, `[{"op":"add","path":"/metadata/labels","value":{"a":"b"}}]`, ""},
+		"an absent parent":   {MutatePath, `[{"op":"add","path":"/metadata/labels/a","value":"b"}]`, "is unusable"},
+		"a wrong type":       {MutatePath, `[{"op":"add","path":"/metadata/labels","value":{"a":1}}]`, "cannot unmarshal"},
+		"no change":          {MutatePath, "", ""},
+		"a validating phase": {ValidatePath, `[]`, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			got, failure := postPod(t, serve(t, always(&gavelv1.Decision{Allowed: true, JsonPatch: test.patch}), Options{}).URL+test.path)
+			if (failure == "") != (test.failure == "") || !strings.Contains(failure, test.failure) {
+				t.Fatalf("failure = %q", failure)
+			}
+			sent := test.path == MutatePath && test.patch != ""
+			if got != nil && (!got.Allowed || (got.PatchType != nil) != sent || (len(got.Patch) > 0) != sent || sent && string(got.Patch) != test.patch) {
+				t.Errorf("got %v", got)
+			}
+		})
+	}
+}
+
+func TestABadReviewIsDeniedButAnOutageIsLeftToTheFailurePolicy(t *testing.T) {
+	for code, want := range map[codes.Code]int32{codes.InvalidArgument: 400, codes.ResourceExhausted: 413, codes.Unavailable: 0, codes.DeadlineExceeded: 0, codes.Internal: 0} {
+		t.Run(code.String(), func(t *testing.T) {
+			got, failure := postPod(t, serve(t, script(func(context.Context, *gavelv1.DecideRequest) (*gavelv1.Decision, error) {
+				return nil, status.Error(code, "the cause")
+			}), Options{}).URL+ValidatePath)
+			if want != 0 {
+				expectDenial(t, got, want, "the review")
+			} else if !strings.Contains(failure, "the cause") {
+				t.Errorf("got %v, %q", got, failure)
+			}
+		})
+	}
+}
+
+func TestTheDeadlineFallsBeforeTheAPIServers(t *testing.T) {
+	for query, want := range map[string]time.Duration{
+		"timeout=1s": 800 * time.Millisecond, "timeout=14s": 13 * time.Second, "": 9 * time.Second, "timeout=-1s": 9 * time.Second, "timeout=1h": 29 * time.Second,
+	} {
+		if got := timeToAnswer(httptest.NewRequest(http.MethodPost, "/validate?"+query, http.NoBody)); got != want {
+			t.Errorf("%q gives %s, want %s", query, got, want)
+		}
+	}
+}
+
+// outcomes is a ledger that gives each of them in turn, and then the last for ever.
+type outcomes []error
+
+func (o *outcomes) Commit(context.Context, *gavelv1.Admission, *gavelv1.Decision) error {
+	next := (*o)[0]
+	if len(*o) > 1 {
+		*o = (*o)[1:]
+	}
+	return next
+}
+
+func TestTheLedgerHasTheLastWord(t *testing.T) {
+	charging := script(func(context.Context, *gavelv1.DecideRequest) (*gavelv1.Decision, error) {
+		return &gavelv1.Decision{Allowed: true, Charges: []*gavelv1.Charge{{}}}, nil
+	})
+	for name, test := range map[string]struct {
+		ledger  outcomes
+		code    int32
+		message string
+	}{
+		"stale, then full": {outcomes{ledger.ErrStale, &ledger.Refusal{Rule: "quota", Field: "spec", Message: "full"}}, 403, "quota: spec: full"},
+		"contended":        {outcomes{&ledger.Refusal{Rule: "quota", Message: "busy", Retry: true}}, 429, "quota: busy"},
+		"always stale":     {outcomes{ledger.ErrStale}, 429, "a quota changed"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			url := serve(t, charging, Options{Ledger: &test.ledger}).URL
+			if got, _ := postPod(t, url+MutatePath); !got.Allowed {
+				t.Error("the mutating phase went to the ledger")
+			}
+			got, _ := postPod(t, url+ValidatePath+"?timeout=1s")
+			expectDenial(t, got, test.code, test.message)
+		})
+	}
+}
+
+// asksForAFact allows a request only once the follower has caught up.
+type asksForAFact struct {
+	script
+	follower *testFollower
+}
+
+func (a asksForAFact) Decide(ctx context.Context, request *gavelv1.DecideRequest) (*gavelv1.DecideResponse, error) {
+	if len(request.GetFacts()) == 0 {
+		query := &gavelv1.Query{Subject: &gavelv1.Query_Schema{Schema: &gavelv1.Kind{ApiVersion: "v1", Kind: "Pod"}}}
+		return &gavelv1.DecideResponse{Outcome: &gavelv1.DecideResponse_Needs{Needs: &gavelv1.Needs{Queries: []*gavelv1.Query{query}}}}, nil
+	}
+	return always(&gavelv1.Decision{Allowed: a.follower.revision == testRevision}).Decide(ctx, request)
+}
+
+func TestADecisionOnFactsCachedForAnotherRevisionIsMadeAgain(t *testing.T) {
+	follower := &testFollower{"older"}
+	client := gavel.NewClient(asksForAFact{follower: follower}, facts.NewFiles())
+	if got, _ := postPod(t, serve(t, nil, Options{Client: client, Follower: follower}).URL+ValidatePath); !got.Allowed {
+		t.Error("the first decision was used")
+	}
+}
+
+type recorder struct{ *httptest.ResponseRecorder }
+
+func (recorder) SetReadDeadline(time.Time) error { return nil }
+
+// BenchmarkHandler is the adapter's own work on a review, without HTTP and gRPC.
+func BenchmarkHandler(b *testing.B) {
+	body, err := os.ReadFile("../../../internal/review/testdata/pod-review.json")
+	if err != nil {
+		b.Fatal(err)
+	}
+	handler, reader := newHandler(allowAll, Options{}), bytes.NewReader(body)
+	request, response := httptest.NewRequest(http.MethodPost, "/validate?timeout=10s", reader), recorder{httptest.NewRecorder()}
+	b.ReportAllocs()
+	for b.Loop() {
+		reader.Reset(body)
+		response.Body.Reset()
+		handler.ServeHTTP(response, request)
+	}
+	if !strings.Contains(response.Body.String(), `"allowed":true`) {
+		b.Fatal(response.Body)
+	}
+}
