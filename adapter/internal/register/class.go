@@ -14,6 +14,8 @@ type class struct {
 	failClosed, exactVersion bool
 	namespaces, objects      selector
 	resources                []resource
+	// twin marks a class that only narrows the versions of the next.
+	twin bool
 }
 
 // precision is which selectors reach the API server. The server applies them all in any case.

@@ -58,9 +58,14 @@ func NewPlan(interests []*gavelv1.Interest, endpoint Endpoint, cluster discovery
 		// A call runs every rule that matches, whichever webhook made it.
 		template := endpoint.template(kind, slices.ContainsFunc(inPhase, (*gavelv1.Interest).GetSideEffects))
 		counts := map[bool]int{}
-		for _, r := range routes {
-			counts[r.class.failClosed]++
-			plan.webhooks[kind] = append(plan.webhooks[kind], r.webhook(template, counts[r.class.failClosed]))
+		// Twins take few requests, so the plain names, which users read in denials, go to the others.
+		for _, twins := range []bool{false, true} {
+			for _, r := range routes {
+				if r.class.twin == twins {
+					counts[r.class.failClosed]++
+					plan.webhooks[kind] = append(plan.webhooks[kind], r.webhook(template, counts[r.class.failClosed]))
+				}
+			}
 		}
 	}
 	text, err := json.Marshal(plan.webhooks)

@@ -63,7 +63,7 @@ func agreeOnVersions(classes []class, served *servedVersions) ([]class, error) {
 	var withTwins []class
 	for _, c := range classes {
 		twin := c
-		twin.resources = nil
+		twin.resources, twin.twin = nil, true
 		for _, agreement := range agreed {
 			for _, r := range c.resources {
 				if !c.exactVersion && r.overlaps(agreement) && r.namesVersion(agreement.firstVersion()) {

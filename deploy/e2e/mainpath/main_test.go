@@ -1,0 +1,26 @@
+// Package mainpath_test sends real kubectl writes through a real API server, the adapter and the server.
+package mainpath_test
+
+import (
+	"testing"
+
+	"github.com/gavel-policy/gavel/deploy/internal/harness"
+	"github.com/gavel-policy/gavel/internal/testcluster"
+)
+
+var cluster *testcluster.Cluster
+
+func TestMain(m *testing.M) { harness.Main(m, &cluster, testcluster.Options{}) }
+
+func kubectl(stdin string, args ...string) error {
+	_, err := cluster.Kubectl(stdin, args...)
+	return err
+}
+
+// awaitEnforcement needs a harness.ForbidRule on pods in the policy set.
+func awaitEnforcement(t *testing.T) {
+	t.Helper()
+	harness.Await(t, func() error {
+		return harness.FailsWith(harness.TryPod(cluster, "default", harness.Forbidden), "metadata.labels: ", "is forbidden")
+	})
+}
