@@ -88,22 +88,27 @@ type pacedReader struct {
 	body       io.Reader
 	connection *http.ResponseController
 	// owed is what must still arrive before the read deadline.
-	owed int
+	owed  int
+	ended bool
 }
 
 func (p *pacedReader) Read(into []byte) (int, error) {
+	// net/http lifts the deadline when the body ends. Another would cancel the request.
+	if p.ended {
+		return 0, io.EOF
+	}
 	if p.owed <= 0 {
 		if errors.Is(p.ctx.Err(), context.DeadlineExceeded) {
 			return 0, os.ErrDeadlineExceeded
 		}
 		p.owed = paceBytes
-		// net/http lifts the deadline when the body ends.
 		if err := p.connection.SetReadDeadline(time.Now().Add(paceTime)); err != nil {
 			return 0, err
 		}
 	}
 	n, err := p.body.Read(into)
 	p.owed -= n
+	p.ended = errors.Is(err, io.EOF)
 	return n, err
 }
 

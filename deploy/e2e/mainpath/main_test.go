@@ -10,7 +10,9 @@ import (
 
 var cluster *testcluster.Cluster
 
-func TestMain(m *testing.M) { harness.Main(m, &cluster, testcluster.Options{}) }
+func TestMain(m *testing.M) {
+	harness.Main(m, &cluster, testcluster.Options{CRDPaths: []string{"../../chart/crds"}})
+}
 
 func kubectl(stdin string, args ...string) error {
 	_, err := cluster.Kubectl(stdin, args...)

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -29,6 +30,15 @@ var build = sync.OnceValues(func() (string, error) {
 	}
 	root := filepath.Dir(strings.TrimSpace(string(module)))
 	path := filepath.Join(root, "bin", "test", "gavel")
+	// The linker may write its output in place, so packages take turns.
+	lock, err := os.Open(filepath.Join(root, "deploy", "cmd", "gavel"))
+	if err != nil {
+		return "", err
+	}
+	defer lock.Close()
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		return "", err
+	}
 	compile := exec.Command("go", "build", "-buildvcs=false", "-o", path, "./deploy/cmd/gavel")
 	compile.Dir = root
 	if output, err := compile.CombinedOutput(); err != nil {
