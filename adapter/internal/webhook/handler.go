@@ -104,11 +104,12 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithDeadline(r.Context(), start.Add(timeToAnswer(r)))
 	defer cancel()
 
-	request, release, err := h.receive(ctx, w, r)
+	var queued queue
+	request, release, err := h.receive(ctx, &queued, w, r)
 	defer release()
 	var response *admissionv1.AdmissionResponse
 	if err == nil {
-		response, err = h.judge(ctx, route, request.Admission)
+		response, err = h.judge(ctx, &queued, route, request.Admission)
 	}
 	if refused, isRefusal := errors.AsType[*refusal](err); isRefusal {
 		h.options.Logger.Warn("refused a review", zap.String("uid", request.UID), zap.Error(err))

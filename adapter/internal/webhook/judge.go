@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	admissionv1 "k8s.io/api/admission/v1"
@@ -19,9 +20,20 @@ import (
 // stalePause lets the caches catch up with a quota that changed during a decision.
 const stalePause = 50 * time.Millisecond
 
+// queue remembers whether a review has had to wait for its share of a limit.
+type queue struct{ waited bool }
+
+func (q *queue) take(ctx context.Context, limit *semaphore.Weighted, share int64) error {
+	if limit.TryAcquire(share) {
+		return nil
+	}
+	q.waited = true
+	return limit.Acquire(ctx, share)
+}
+
 // judge decides, and commits the decision's effects. An error other than a refusal means no verdict.
-func (h *Handler) judge(ctx context.Context, route *phase, admission *gavelv1.Admission) (*admissionv1.AdmissionResponse, error) {
-	if err := h.requests.Acquire(ctx, 1); err != nil {
+func (h *Handler) judge(ctx context.Context, queue *queue, route *phase, admission *gavelv1.Admission) (*admissionv1.AdmissionResponse, error) {
+	if err := queue.take(ctx, h.requests, 1); err != nil {
 		return nil, busy("too many reviews are in flight")
 	}
 	defer h.requests.Release(1)
@@ -30,6 +42,10 @@ func (h *Handler) judge(ctx context.Context, route *phase, admission *gavelv1.Ad
 
 	for {
 		response, err := h.decide(ctx, route, admission)
+		// A failed call here would let a flood of reviews past a failure policy of Ignore.
+		if queue.waited && status.Code(err) == codes.DeadlineExceeded {
+			return nil, busy("too many reviews are in flight")
+		}
 		if !errors.Is(err, ledger.ErrStale) {
 			return response, err
 		}
@@ -108,6 +124,6 @@ func classify(err error) error {
 	case codes.ResourceExhausted:
 		return tooLarge("the review with its facts")
 	default:
-		return fmt.Errorf("calling the server: %s: %s", failure.Code(), failure.Message())
+		return fmt.Errorf("calling the server: %w", err)
 	}
 }

@@ -25,11 +25,13 @@ const (
 	maxDiscardedBytes = 4 * gavelv1.MaxMessageBytes
 )
 
+var errOutOfTime = errors.New("out of time")
+
 var smallBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // receive reads a review within the limits. With a refusal it still returns whom to answer.
 // The caller calls release, in every case, when it has done with the review.
-func (h *Handler) receive(ctx context.Context, w http.ResponseWriter, r *http.Request) (_ review.Review, release func(), _ error) {
+func (h *Handler) receive(ctx context.Context, queue *queue, w http.ResponseWriter, r *http.Request) (_ review.Review, release func(), _ error) {
 	release = func() {}
 	body := &pacedReader{ctx: ctx, body: r.Body, connection: http.NewResponseController(w)}
 	buffer := smallBuffers.Get().(*bytes.Buffer)
@@ -46,7 +48,7 @@ func (h *Handler) receive(ctx context.Context, w http.ResponseWriter, r *http.Re
 			return body.discard(buffer), release, tooLarge("the review")
 		}
 		share := min(size, h.options.MaxBytes)
-		err = h.bytes.Acquire(ctx, share)
+		err = queue.take(ctx, h.bytes, share)
 		body.owed = 0 // The wait was not the sender's fault.
 		if err != nil {
 			return body.discard(buffer), release, busy("too many bytes of reviews are in flight")
@@ -62,6 +64,9 @@ func (h *Handler) receive(ctx context.Context, w http.ResponseWriter, r *http.Re
 	switch {
 	case buffer.Len() > gavelv1.MaxMessageBytes:
 		return body.discard(buffer), release, tooLarge("the review")
+	case errors.Is(err, errOutOfTime):
+		release()
+		return body.discard(buffer), func() {}, busy("the review's time ran out while it was being read")
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		w.Header().Set("Connection", "close")
 		return salvage(buffer), release, busy("the review arrived too slowly")
@@ -99,7 +104,7 @@ func (p *pacedReader) Read(into []byte) (int, error) {
 	}
 	if p.owed <= 0 {
 		if errors.Is(p.ctx.Err(), context.DeadlineExceeded) {
-			return 0, os.ErrDeadlineExceeded
+			return 0, errOutOfTime
 		}
 		p.owed = paceBytes
 		if err := p.connection.SetReadDeadline(time.Now().Add(paceTime)); err != nil {
@@ -114,6 +119,9 @@ func (p *pacedReader) Read(into []byte) (int, error) {
 
 // discard salvages a review of which only the start has been read.
 func (p *pacedReader) discard(start io.Reader) review.Review {
-	p.ctx = context.WithoutCancel(p.ctx) // The deadline may be why it was refused.
+	// The review's own deadline may be why it was refused.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(p.ctx), maxTimeout)
+	defer cancel()
+	p.ctx = ctx
 	return salvage(io.MultiReader(start, io.LimitReader(p, maxDiscardedBytes)))
 }

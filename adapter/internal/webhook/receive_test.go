@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc/status"
+
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -62,6 +64,26 @@ func occupy(t *testing.T, options Options, size int) (url string) {
 
 func TestPastTheLimitOnRequestsAReviewIsToldToRetry(t *testing.T) {
 	got, _ := postPod(t, occupy(t, Options{MaxRequests: 1}, 1000)+"?timeout=200ms")
+	expectDenial(t, got, 429, "too many reviews")
+}
+
+func TestAReviewThatQueuedAndThenRanOutOfTimeIsToldToRetry(t *testing.T) {
+	called := make(chan struct{}, 2)
+	url := serve(t, script(func(ctx context.Context, _ *gavelv1.DecideRequest) (*gavelv1.Decision, error) {
+		called <- struct{}{}
+		<-ctx.Done()
+		return nil, status.FromContextError(ctx.Err()).Err()
+	}), Options{MaxRequests: 1}).URL + ValidatePath
+	failure := make(chan string)
+	go func() {
+		_, text := postPod(t, url+"?timeout=2s")
+		failure <- text
+	}()
+	<-called
+	got, _ := postPod(t, url+"?timeout=2500ms")
+	if text := <-failure; !strings.Contains(text, "DeadlineExceeded") {
+		t.Errorf("the review that did not queue got %q", text)
+	}
 	expectDenial(t, got, 429, "too many reviews")
 }
 
