@@ -18,7 +18,7 @@ const (
 	// Members of a larger object are sorted by key and found by bisection.
 	linearSearchLimit = 16
 	// Scanners that grew past this are left to the collector.
-	maxPooledBytes = 1 << 20
+	maxPooledBytes = 128 << 10
 )
 
 var (
@@ -37,15 +37,22 @@ func Parse(text string) (*Document, error) {
 		return nil, errors.New("larger than 1 GiB")
 	}
 	s := scanners.Get().(*scanner)
-	if len(text) <= maxPooledBytes {
+	pooled := len(text) <= maxPooledBytes
+	if pooled {
 		defer s.release()
 	}
-	s.text = text
+	room := maxValues(text)
+	s.text, s.nodes, s.open = text, slices.Grow(s.nodes, room)[:room], room
 	end := s.value(0, span{}, 0)
 	if end == refused || s.skipSpace(end) < len(text) {
 		return nil, explain(text, s.limit)
 	}
-	document := &Document{text: text, unescaped: string(s.unescaped), nodes: slices.Concat(s.nodes, s.open)}
+	s.unstack(room)
+	document := &Document{text: text, unescaped: string(s.unescaped), nodes: s.nodes[:s.closed]}
+	// Nodes can take ten times the size of their text, so many are copied only to give back much room.
+	if pooled || s.closed < room/4 {
+		document.nodes = slices.Clone(document.nodes)
+	}
 	for _, members := range s.unchecked {
 		if !document.index(document.nodes[members.start:members.end]) {
 			return nil, explain(text, nil)
@@ -54,8 +61,14 @@ func Parse(text string) (*Document, error) {
 	return document, nil
 }
 
+// maxValues bounds the values that a scan can begin, in valid JSON or not. Each but the first follows
+// one of three characters, and takes two bytes unless the scan fails inside it.
+func maxValues(text string) int {
+	return 1 + min(strings.Count(text, ",")+strings.Count(text, "[")+strings.Count(text, "{"), len(text)/2+MaxDepth)
+}
+
 func (s *scanner) release() {
-	*s = scanner{open: s.open[:0], nodes: s.nodes[:0], unescaped: s.unescaped[:0], unchecked: s.unchecked[:0]}
+	*s = scanner{nodes: s.nodes[:0], unescaped: s.unescaped[:0], unchecked: s.unchecked[:0]}
 	scanners.Put(s)
 }
 

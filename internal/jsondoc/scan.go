@@ -3,6 +3,7 @@ package jsondoc
 import (
 	"math"
 	"math/bits"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -19,10 +20,11 @@ const refused = -1
 // Its methods take the offset of what they read, and return the offset after it.
 type scanner struct {
 	text string
-	// open holds the children of the containers that are still open, and at the end the root.
-	open      []node
-	nodes     []node
-	unescaped []byte
+	// nodes has room for every value, and so never grows. The children of closed containers fill it
+	// from the front. Those of open containers, and at last the root, are stacked from the back.
+	nodes        []node
+	closed, open int
+	unescaped    []byte
 	// unchecked lists the objects that may repeat a key, or that need sorting.
 	unchecked []span
 	// limit says why valid JSON was refused.
@@ -44,7 +46,7 @@ func (s *scanner) skipSpace(i int) int {
 	return i
 }
 
-// value appends one node to open.
+// value stacks one node.
 func (s *scanner) value(i int, key span, depth int) int {
 	i = s.skipSpace(i)
 	var kind Kind
@@ -68,7 +70,8 @@ func (s *scanner) value(i int, key span, depth int) int {
 	default:
 		kind, body, i = s.number(i)
 	}
-	s.open = append(s.open, node{kind, key, body})
+	s.open--
+	s.nodes[s.open] = node{kind, key, body}
 	return i
 }
 
@@ -84,7 +87,7 @@ func (s *scanner) container(i int, closer byte, depth int) (children span, end i
 		s.limit = ErrTooDeep
 		return span{}, refused
 	}
-	first := len(s.open)
+	outer := s.open
 	var keys keyFilter
 	i = s.skipSpace(i + 1)
 	for more := s.at(i) != closer; more; {
@@ -104,12 +107,19 @@ func (s *scanner) container(i int, closer byte, depth int) (children span, end i
 	if s.at(i) != closer {
 		return span{}, refused
 	}
-	children = span{uint32(len(s.nodes)), uint32(len(s.nodes) + len(s.open) - first)}
-	s.nodes, s.open = append(s.nodes, s.open[first:]...), s.open[:first]
+	children = s.unstack(outer)
 	if keys.mayRepeat || closer == '}' && children.end-children.start > linearSearchLimit {
 		s.unchecked = append(s.unchecked, children)
 	}
 	return children, i + 1
+}
+
+// unstack moves to the front, in the order of the text, what was stacked since open stood at outer.
+func (s *scanner) unstack(outer int) span {
+	stacked, start := s.nodes[s.open:outer], s.closed
+	slices.Reverse(stacked)
+	s.closed, s.open = start+copy(s.nodes[start:], stacked), outer
+	return span{uint32(start), uint32(s.closed)}
 }
 
 // key reads a member's name and the colon after it.
