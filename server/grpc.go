@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"net"
-	"runtime"
 	"time"
 
 	grpcprometheus "github.com/grpc-ecosystem/go-grpc-middleware/providers/prometheus"
@@ -19,18 +18,12 @@ import (
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/status"
 
+	"github.com/gavel-policy/gavel/internal/grpctuning"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
-const (
-	// Fixed windows spare gRPC its bandwidth probes. The stream's also caps what a waiting call can buffer.
-	streamWindowBytes     = 256 << 10
-	connectionWindowBytes = 16 << 20
-	// stopGrace bounds the wait for open calls, since a health watch never ends by itself.
-	stopGrace = 10 * time.Second
-	// Workers keep their grown stacks, which a goroutine for each call would have to grow again.
-	workersPerCPU = 16
-)
+// stopGrace bounds the wait for open calls, since a health watch never ends by itself.
+const stopGrace = 10 * time.Second
 
 // service adapts a Server to the generated interface, so that Server need not embed it.
 type service struct {
@@ -50,7 +43,7 @@ func (s service) Describe(ctx context.Context, request *gavelv1.DescribeRequest)
 // Call it once.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	grpcServer := grpc.NewServer(s.grpcOptions()...)
-	gavelv1.RegisterDecisionServiceServer(grpcServer, service{server: s})
+	grpcServer.RegisterService(newInFlight(s.options.MaxInFlightRequests, s.options.MaxInFlightBytes).service(), service{server: s})
 	s.health.SetServingStatus(gavelv1.DecisionService_ServiceDesc.ServiceName, healthv1.HealthCheckResponse_SERVING)
 	healthv1.RegisterHealthServer(grpcServer, s.health)
 	reflection.Register(grpcServer)
@@ -85,19 +78,12 @@ func (s *Server) grpcOptions() []grpc.ServerOption {
 	}
 	interceptors = append(interceptors,
 		logCalls(s.options.Logger),
-		limitInFlight(s.options.MaxInFlightRequests, s.options.MaxInFlightBytes),
 		recovery.UnaryServerInterceptor(recovery.WithRecoveryHandler(func(panicked any) error {
 			s.options.Logger.Error("a call panicked", zap.Any("panic", panicked), zap.Stack("stack"))
 			return status.Error(codes.Internal, "the server panicked; see its log")
 		})),
 	)
-	options := []grpc.ServerOption{
-		grpc.ChainUnaryInterceptor(interceptors...),
-		grpc.MaxRecvMsgSize(gavelv1.MaxMessageBytes),
-		grpc.StaticStreamWindowSize(streamWindowBytes),
-		grpc.StaticConnWindowSize(connectionWindowBytes),
-		grpc.NumStreamWorkers(uint32(workersPerCPU * runtime.GOMAXPROCS(0))),
-	}
+	options := append(grpctuning.ServerOptions(), grpc.ChainUnaryInterceptor(interceptors...))
 	if s.options.TLS != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(s.options.TLS)))
 	}
