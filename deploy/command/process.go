@@ -19,6 +19,8 @@ import (
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/klog/v2"
+
+	"github.com/gavel-policy/gavel/deploy/internal/collector"
 )
 
 const defaultDrain = 5 * time.Second
@@ -60,6 +62,7 @@ func (f *processFlags) start(command *cobra.Command, name string) (*process, err
 	if err != nil {
 		return nil, fmt.Errorf("--log-level: %w", err)
 	}
+	collector.Tune()
 	encoding := zap.NewProductionEncoderConfig()
 	encoding.EncodeTime, encoding.EncodeDuration = zapcore.RFC3339NanoTimeEncoder, zapcore.StringDurationEncoder
 	core := zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.Lock(zapcore.AddSync(command.ErrOrStderr())), level)
