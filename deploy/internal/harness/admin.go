@@ -8,6 +8,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 )
 
 var adminClient = &http.Client{Timeout: Patience}
@@ -77,4 +78,19 @@ func (p *Process) PeakRSS() int64 {
 		p.t.Fatal(err)
 	}
 	return kibibytes << 10
+}
+
+// CPUTime is what the process has used so far, to a hundredth of a second. Like PeakRSS, it needs Linux.
+func (p *Process) CPUTime() time.Duration {
+	p.t.Helper()
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.PID()))
+	if err != nil {
+		p.t.Skipf("skipped: CPU time is read from /proc: %v", err)
+	}
+	afterName := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	var user, system time.Duration
+	if _, err := fmt.Sscan(afterName[11]+" "+afterName[12], &user, &system); err != nil {
+		p.t.Fatal(err)
+	}
+	return (user + system) * 10 * time.Millisecond
 }

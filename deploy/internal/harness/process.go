@@ -33,7 +33,13 @@ type Process struct {
 // Start runs gavel with exactly these arguments, and does not wait for anything.
 func Start(t testing.TB, args ...string) *Process {
 	t.Helper()
-	p := &Process{t: t, command: exec.Command(Binary(t), args...), logPath: filepath.Join(t.TempDir(), "log"), exited: make(chan struct{})}
+	return StartProgram(t, Binary(t), args...)
+}
+
+// StartProgram is Start for another program, such as a benchmark's peer.
+func StartProgram(t testing.TB, program string, args ...string) *Process {
+	t.Helper()
+	p := &Process{t: t, command: exec.Command(program, args...), logPath: filepath.Join(t.TempDir(), "log"), exited: make(chan struct{})}
 	log, err := os.Create(p.logPath)
 	if err != nil {
 		t.Fatal(err)
@@ -54,7 +60,7 @@ func Start(t testing.TB, args ...string) *Process {
 			t.Error("gavel has a data race")
 		}
 		if t.Failed() {
-			t.Logf("gavel %s:\n%s", strings.Join(args, " "), log[max(0, len(log)-maxShownLogBytes):])
+			t.Logf("%s %s:\n%s", filepath.Base(program), strings.Join(args, " "), log[max(0, len(log)-maxShownLogBytes):])
 		}
 	})
 	return p

@@ -1,0 +1,13 @@
+OPA_VERSION := 1.22.4
+OPA := $(TOOLS)/opa/bin/opa
+GAVEL_EXTERNAL_DATA ?= $(abspath $(dir $(wildcard ../shared/bench)))
+BENCH := GAVEL_EXTERNAL_DATA=$(GAVEL_EXTERNAL_DATA) GAVEL_BINARY=$(CURDIR)/bin/gavel go test -p 1 -run '^$$' -timeout 60m
+
+.PHONY: bench bench-all
+
+bench: build $(OPA) $(KUBEBUILDER_ASSETS)/kube-apiserver ## Measure speed and memory against peers and targets
+	go build -o bin/bench-idle ./deploy/bench/internal/idle
+	cd deploy/bench && GAVEL_BENCH_OPA=$(OPA) GAVEL_BENCH_IDLE=$(CURDIR)/bin/bench-idle $(BENCH) -bench Targets -benchtime 1x $(BENCHFLAGS)
+
+$(OPA):
+	GOBIN=$(@D) go install github.com/open-policy-agent/opa@v$(OPA_VERSION)

@@ -1,0 +1,84 @@
+package bench
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+)
+
+// tally adds up the turns of one contender.
+type tally struct {
+	name         string
+	requests     int
+	cpu, elapsed time.Duration
+	latencies    []time.Duration
+}
+
+func (t *tally) add(latencies []time.Duration, cpu, elapsed time.Duration) {
+	t.requests, t.cpu, t.elapsed, t.latencies = t.requests+len(latencies), t.cpu+cpu, t.elapsed+elapsed, append(t.latencies, latencies...)
+}
+
+// cpuEach is the microseconds of CPU for a request.
+func (t *tally) cpuEach() float64 { return float64(t.cpu.Microseconds()) / float64(t.requests) }
+
+// percentile is in microseconds.
+func (t *tally) percentile(p int) float64 {
+	slices.Sort(t.latencies)
+	return float64(t.latencies[len(t.latencies)*p/100].Nanoseconds()) / 1000
+}
+
+const tallyHeader = "CPU µs\trequests/s\tp50 µs\tp99 µs"
+
+func (t *tally) String() string {
+	return fmt.Sprintf("%s\t%.0f\t%.0f\t%.0f\t%.0f", t.name, t.cpuEach(), float64(t.requests)/t.elapsed.Seconds(), t.percentile(50), t.percentile(99))
+}
+
+// interleave gives the contenders turns, so that a change in the machine's speed strikes all alike.
+// It changes the order, since a turn also pays for what the one before it left in the caches.
+func interleave[T any](rounds int, contenders []T, turn func(T)) {
+	order := slices.Clone(contenders)
+	for range rounds {
+		for _, contender := range order {
+			turn(contender)
+		}
+		slices.Reverse(order)
+	}
+}
+
+// printTable takes rows of cells with tabs between them.
+func printTable(rows []string) {
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(table, strings.Join(rows, "\n"))
+	_ = table.Flush() // A Builder never fails.
+	fmt.Printf("\n%s", &text)
+}
+
+// targets collects the rows of the closing table.
+type targets struct{ rows []string }
+
+func (t *targets) atLeast(measure string, got, target float64) {
+	t.add(measure, got, "at least", target, got >= target)
+}
+
+func (t *targets) atMost(measure string, got, target float64) {
+	t.add(measure, got, "at most", target, got <= target)
+}
+
+func (t *targets) under(measure string, got, target float64) {
+	t.add(measure, got, "under", target, got < target)
+}
+
+func (t *targets) add(measure string, got float64, relation string, target float64, met bool) {
+	verdict := "met"
+	if !met {
+		verdict = "MISSED"
+	}
+	t.rows = append(t.rows, fmt.Sprintf("%s\t%.3g\t%s %g\t%s", measure, got, relation, target, verdict))
+}
+
+func (t *targets) print() {
+	printTable(slices.Concat([]string{"Measure\tMeasured\tTarget\t"}, t.rows))
+}

@@ -1,0 +1,74 @@
+package bench
+
+import (
+	"flag"
+	"fmt"
+	"path/filepath"
+	"runtime"
+	"testing"
+	"time"
+)
+
+const (
+	turnTime    = 300 * time.Millisecond
+	concurrency = 32
+)
+
+var rounds = flag.Int("rounds", 20, "the turns that each contender gets")
+
+// BenchmarkTargets prints tables of its own, since a ratio needs its two sides interleaved. It fails
+// on a wrong answer. It only reports a missed target, which a busy machine can cause.
+func BenchmarkTargets(b *testing.B) {
+	w := findWorkload()
+	pods, largePods := w.samples(b, 1), w.samples(b, 10)
+	fmt.Printf("%s\n%d different Pods of %d bytes, a tenth violating; %d cores; %s\n", w.title, len(pods), len(pods[0].pod), runtime.NumCPU(), runtime.Version())
+	var t targets
+	b.Run("InProcess", func(b *testing.B) { measureInProcess(b, w, pods, largePods, &t) })
+	b.Run("Peers", func(b *testing.B) { measurePeers(b, w, pods, &t) })
+	b.Run("Growth", func(b *testing.B) { measureGrowth(b, w, pods, largePods, &t) })
+	b.Run("APIServer", func(b *testing.B) { measureAPIServer(b, w, pods) })
+	t.print()
+}
+
+func measurePeers(b *testing.B, w workload, pods []sample, t *targets) {
+	all := []*webhook{
+		startIdle(b), startOPA(b, w),
+		startGavel(b, "Gavel, 10 policies", rightVerdict, "-p", w.few),
+		startGavel(b, "Gavel, 51 policies", rightDenials(1), "-p", w.many),
+	}
+	run := func(concurrency int) (idle, opa, few, many *load) {
+		loads := make([]*load, len(all))
+		for i, contender := range all {
+			loads[i] = newLoad(b, contender, pods, concurrency)
+		}
+		race(b, fmt.Sprint("HTTPS, concurrency ", concurrency), loads...)
+		return loads[0], loads[1], loads[2], loads[3]
+	}
+	idle, opa, few, many := run(concurrency)
+	_, opaAlone, fewAlone, _ := run(1)
+	t.atLeast("10 rules, concurrency 32: OPA's CPU / Gavel's", opa.cpuEach()/few.cpuEach(), 4)
+	t.atMost("10 rules, concurrency 1: Gavel's p99 / OPA's", fewAlone.percentile(99)/opaAlone.percentile(99), 0.5)
+	t.atMost("51 policies: Gavel's CPU / that of doing nothing", many.cpuEach()/idle.cpuEach(), 2)
+	t.under("51 policies: peak RSS of both processes, MiB", many.webhook.peakMiB(), 160)
+}
+
+func measureGrowth(b *testing.B, w workload, pods, largePods []sample, t *targets) {
+	start := func(name string, samples []sample, copies int, serverArgs ...string) *load {
+		return newLoad(b, startGavel(b, name, rightDenials(copies), serverArgs...), samples, concurrency)
+	}
+	base := start("51 policies", pods, 1, "-p", w.many)
+	others := start("1,000 more for other resources", pods, 1, "-p", w.many, "-p", otherPolicies(b, 1000))
+	logging := start("Logging every decision", pods, 1, "-p", w.many, "--decision-log", filepath.Join(b.TempDir(), "decisions.jsonl"))
+	large := start("Pods 10 times as large", largePods, 1, "-p", w.many)
+	tenfold := start("10 times the policies", pods, 10, "-p", copyPolicies(b, w.many, 10))
+	race(b, "Gavel over HTTPS, concurrency 32", base, others, logging, large, tenfold)
+
+	// A dropped record costs nothing, so it would flatter the figure.
+	if dropped := logging.webhook.processes[1].Metric("gavel_decision_log_dropped_total"); dropped > 0 {
+		b.Errorf("the decision log dropped %v records", dropped)
+	}
+	t.under("1,000 more policies for other resources: CPU ratio", others.cpuEach()/base.cpuEach(), 1.1)
+	t.atMost("Pods 10 times as large: CPU ratio", large.cpuEach()/base.cpuEach(), 12)
+	t.atMost("10 times the matching policies: CPU ratio", tenfold.cpuEach()/base.cpuEach(), 12)
+	t.under("Logging every decision: CPU ratio", logging.cpuEach()/base.cpuEach(), 1.3)
+}
