@@ -169,7 +169,9 @@ func testReplay(t *testing.T, r recording) {
 	}
 	check("a tightened set", 1, r.policies+noLatest, nil, "denied no-latest Deployment web")
 	check("after the exception", 1, r.policies, []string{"--now", "2999-01-01"},
-		"denied images Pod agent", "unknown passwords Secret strong", "unknown passwords Secret weak")
+		"denied images Pod agent",
+		// Recorded findings say nothing of another time.
+		"unknown passwords Secret strong", "unknown passwords Secret weak", "unknown quota Secret strong", "unknown quota Secret weak")
 	check("a rule on redacted data", 2, edited(t, r.policies, ">= 32", ">= 4"), []string{"--fail-on", "unknown"},
 		"unknown passwords Secret strong", "unknown passwords Secret weak")
 	check("a changed mutation", 0, edited(t, r.policies, "+ 'x'", "+ 'y'"), nil, forEachPod("patched stamp")...)

@@ -82,8 +82,9 @@ func TestProposedMutations(t *testing.T) {
 	t.Run("without its record that is unknown", func(t *testing.T) {
 		replay(t, 0, needsOwner, validations).expect(t, "shop", "unknown set-owner Pod web")
 	})
-	t.Run("an unchanged one needs no record", func(t *testing.T) {
+	t.Run("an unchanged one needs no record, unless the time changes", func(t *testing.T) {
 		replay(t, 1, setsOwner+noLatest, validations).expect(t, "shop", "denied no-latest Pod web")
+		replay(t, 0, setsOwner+noLatest, "--now", "2999-01-01", validations).expect(t, "shop", "unknown set-owner Pod web")
 	})
 }
 

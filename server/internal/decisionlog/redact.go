@@ -98,7 +98,9 @@ func scrub(values *hidden, eachText func(edit func(string) string)) {
 		texts = append(texts, text)
 		return text
 	})
-	eachText(values.scrubberFor(texts).scrub)
+	if len(texts) > 0 {
+		eachText(values.scrubberFor(texts).scrub)
+	}
 }
 
 // eachRuleText rewrites the texts that rules made out of what they saw.

@@ -23,15 +23,22 @@ type writer struct {
 
 func (w *writer) write(queued *entry) {
 	earlier := w.lines.Len()
-	if err := queued.record(w.Redact).Append(&w.lines); err != nil {
+	if !w.encode(queued) {
+		w.lines.Truncate(earlier)
 		w.metrics.writeFailed.Inc()
-		// The error could quote what it failed on.
+		// The cause could quote what it failed on.
 		w.Logger.Error("a decision could not be encoded for the decision log", zap.String("decision", queued.decision.GetId()))
 	}
 	if w.lines.Len() > chunkBytes {
 		w.send(w.lines.Next(earlier))
 		w.flush()
 	}
+}
+
+// encode survives a panic, since no record is worth the server.
+func (w *writer) encode(queued *entry) (encoded bool) {
+	defer func() { _ = recover() }()
+	return queued.record(w.Redact).Append(&w.lines) == nil
 }
 
 func (w *writer) flush() {

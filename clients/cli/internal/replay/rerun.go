@@ -183,10 +183,11 @@ func has(rules []record.Rule, wanted record.Rule) bool {
 }
 
 // changedMutators names the mutating rules that cover the request and are new, changed or gone.
+// At another time than the recorded one, any of them may act otherwise.
 func (r *Replayer) changedMutators(entry *traffic.Entry) (names []string) {
 	proposed := record.RulesCovering(r.set, phaseMutate, entry.Admission)
 	for _, rule := range slices.Concat(entry.Rules, proposed) {
-		if rule.Mutates && (!has(entry.Rules, rule) || !has(proposed, rule)) {
+		if rule.Mutates && (!r.Now.IsZero() || !has(entry.Rules, rule) || !has(proposed, rule)) {
 			names = append(names, rule.Name)
 		}
 	}

@@ -58,8 +58,8 @@ func (r *Replayer) caseOf(explained *Explanation) (*policytest.Case, error) {
 	switch {
 	case entry.Gap != "":
 		return nil, errors.New(entry.Gap)
-	case entry.Revision == "" && secrets.IsSecret(about.apiVersion, about.kind):
-		return nil, errors.New("the audit log holds the Secret's values, and a test file must not")
+	case entry.Revision == "" && slices.Contains([]string{"Secret", "TokenRequest", "TokenReview"}, about.kind):
+		return nil, fmt.Errorf("the audit log holds the %s's values, and a test file must not", about.kind)
 	}
 	testCase := &policytest.Case{
 		Name:    strings.ToLower(explained.Result.Operation) + " " + explained.Result.Title(),
