@@ -13,7 +13,6 @@ import (
 )
 
 const (
-	headerTimeout  = 5 * time.Second
 	maxHeaderBytes = 64 << 10
 	// callTimeout is past the longest time for which an API server waits.
 	callTimeout = 35 * time.Second
@@ -31,7 +30,7 @@ func (a *Adapter) serveHTTPS(ctx context.Context, listener net.Listener) error {
 		Handler:           http.HandlerFunc(a.serveHTTP),
 		Protocols:         &protocols,
 		TLSConfig:         &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: a.certificates.GetCertificate},
-		ReadHeaderTimeout: headerTimeout,
+		ReadHeaderTimeout: a.headerTimeout(),
 		ReadTimeout:       callTimeout,
 		WriteTimeout:      callTimeout,
 		IdleTimeout:       idleTimeout,
@@ -53,6 +52,14 @@ func (a *Adapter) serveHTTPS(ctx context.Context, listener net.Listener) error {
 		return server.Close()
 	}
 	return nil
+}
+
+// headerTimeout also bounds the TLS handshake, for which a busy API server may need all its time.
+func (a *Adapter) headerTimeout() time.Duration {
+	if registration := a.options.Registration; registration != nil {
+		return max(registration.Timeout, DefaultWebhookTimeout)
+	}
+	return DefaultWebhookTimeout
 }
 
 func (a *Adapter) serveHTTP(w http.ResponseWriter, r *http.Request) {
