@@ -85,3 +85,20 @@ func TestDocumentedPoliciesWork(t *testing.T) {
 		}
 	}
 }
+
+func TestReadmeCommandsSucceed(t *testing.T) {
+	binary, ran := harness.Binary(t), 0
+	for line := range strings.Lines(strings.Join(blocks(t, "README.md", "sh"), "")) {
+		if args, isGavel := strings.CutPrefix(line, "bin/gavel "); isGavel {
+			command := exec.CommandContext(t.Context(), binary, strings.Fields(args)...)
+			command.Dir = "../../.."
+			if output, err := command.CombinedOutput(); err != nil {
+				t.Errorf("%s%v: %s", line, err, output)
+			}
+			ran++
+		}
+	}
+	if ran == 0 {
+		t.Error("found no command")
+	}
+}
