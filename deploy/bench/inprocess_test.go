@@ -35,7 +35,8 @@ func measureInProcess(b *testing.B, w workload, pods, largePods []sample, t *tar
 	gavel := &evaluator{tally: tally{name: "Gavel"}, judge: decide, samples: pods, copies: 1}
 	large := &evaluator{tally: tally{name: "Gavel, Pods 10 times as large"}, judge: decide, samples: largePods, copies: 1}
 	tenfold := &evaluator{tally: tally{name: "Gavel, 10 times the policies"}, judge: gavelJudge(b, copyPolicies(b, w.many, 10), pods[0]), samples: pods, copies: 10}
-	all := []*evaluator{kubernetes, gavel, large, tenfold}
+	strict := &evaluator{tally: tally{name: "Gavel, 51 that deny every Pod"}, judge: gavelJudge(b, w.strict, pods[0]), samples: judgedBy(b, w.strict, pods), copies: 1}
+	all := []*evaluator{kubernetes, gavel, strict, large, tenfold}
 	interleave(*rounds, all, func(e *evaluator) { e.turn(b) })
 
 	rows := []string{"In process, 51 policies\t" + tallyHeader + "\tallocations"}

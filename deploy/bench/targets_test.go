@@ -19,7 +19,7 @@ var rounds = flag.Int("rounds", 20, "the turns that each contender gets")
 // BenchmarkTargets prints tables of its own, since a ratio needs its two sides interleaved. It fails
 // on a wrong answer. It only reports a missed target, which a busy machine can cause.
 func BenchmarkTargets(b *testing.B) {
-	w := findWorkload()
+	w := findWorkload(b)
 	pods, largePods := w.samples(b, 1), w.samples(b, 10)
 	fmt.Printf("%s\n%d different Pods of %d bytes, a tenth violating; %d cores; %s\n", w.title, len(pods), len(pods[0].pod), runtime.NumCPU(), runtime.Version())
 	var t targets
@@ -31,24 +31,19 @@ func BenchmarkTargets(b *testing.B) {
 }
 
 func measurePeers(b *testing.B, w workload, pods []sample, t *targets) {
-	all := []*webhook{
-		startIdle(b), startOPA(b, w),
-		startGavel(b, "Gavel, 10 policies", rightVerdict, "-p", w.few),
-		startGavel(b, "Gavel, 51 policies", rightDenials(1), "-p", w.many),
-	}
-	run := func(concurrency int) (idle, opa, few, many *load) {
-		loads := make([]*load, len(all))
-		for i, contender := range all {
-			loads[i] = newLoad(b, contender, pods, concurrency)
-		}
-		race(b, fmt.Sprint("HTTPS, concurrency ", concurrency), loads...)
-		return loads[0], loads[1], loads[2], loads[3]
-	}
-	idle, opa, few, many := run(concurrency)
-	_, opaAlone, fewAlone, _ := run(1)
+	idle, opa := newLoad(b, startIdle(b), pods, concurrency), newLoad(b, startOPA(b, w), pods, concurrency)
+	few := newLoad(b, startGavel(b, "Gavel, 10 policies", rightVerdict, "-p", w.few), pods, concurrency)
+	many := newLoad(b, startGavel(b, "Gavel, 51 policies", rightDenials(1), "-p", w.many), pods, concurrency)
+	strict := newLoad(b, startGavel(b, "Gavel, 51 that deny every Pod", rightDenials(1), "-p", w.strict), judgedBy(b, w.strict, pods), concurrency)
+	race(b, "HTTPS, concurrency 32", idle, opa, few, many, strict)
+	alone := func(l *load) *load { return newLoad(b, l.webhook, l.samples, 1) }
+	opaAlone, fewAlone := alone(opa), alone(few)
+	race(b, "HTTPS, concurrency 1", alone(idle), opaAlone, fewAlone, alone(many))
+
 	t.atLeast("10 rules, concurrency 32: OPA's CPU / Gavel's", opa.cpuEach()/few.cpuEach(), 4)
 	t.atMost("10 rules, concurrency 1: Gavel's p99 / OPA's", fewAlone.percentile(99)/opaAlone.percentile(99), 0.5)
 	t.atMost("51 policies: Gavel's CPU / that of doing nothing", many.cpuEach()/idle.cpuEach(), 2)
+	t.atMost("51 that deny every Pod: the same", strict.cpuEach()/idle.cpuEach(), 2)
 	t.under("51 policies: peak RSS of both processes, MiB", many.webhook.peakMiB(), 160)
 }
 

@@ -26,12 +26,19 @@ const (
 	registry = "gcr.io/"
 )
 
+// secretsVolume is what one of the 51 policies demands of every Pod.
+var secretsVolume = corev1.Volume{Name: "vault", VolumeSource: corev1.VolumeSource{CSI: &corev1.CSIVolumeSource{
+	Driver: "secrets-store.csi.k8s.io", VolumeAttributes: map[string]string{"secretProviderClass": "vault"},
+}}}
+
 // workload names the files of one run.
 type workload struct {
 	title string
 	// few is the policy set that opa holds in Rego. many is a file of ValidatingAdmissionPolicies.
 	few, many string
-	opa       []string
+	// strict is many as it was published. It denies every Pod, since its params both demand and forbid one registry.
+	strict string
+	opa    []string
 	// crds define the kinds of many's params.
 	crds []string
 	// reviews is the folder of the two reviews from which the Pods are made.
@@ -40,19 +47,23 @@ type workload struct {
 	registry string
 }
 
-func findWorkload() workload {
+func findWorkload(b *testing.B) workload {
 	root := os.Getenv("GAVEL_EXTERNAL_DATA")
 	if root == "" {
 		return workload{
 			title: "GAVEL_EXTERNAL_DATA is not set, so both policy sets are the 3 example rules for Pods. The targets are not meant for these.",
-			few:   "../examples/policies", many: "testdata/examples.yaml", opa: []string{"testdata/examples.rego"},
+			few:   "../examples/policies", many: "testdata/examples.yaml", strict: "testdata/examples.yaml",
+			opa:     []string{"testdata/examples.rego"},
 			reviews: "testdata", registry: "registry.example.com/",
 		}
 	}
 	in := func(name string) string { return filepath.Join(root, "bench", name) }
+	const untrusted = "untrustedRegistries:\n  - docker.io\n  - "
+	strict := in("policies-51.yaml")
+	many := harness.Policies(b, strings.Replace(readFile(b, strict), untrusted+"gcr.io", untrusted+"ghcr.io", 1))
 	return workload{
 		title: "Policies from " + in(""),
-		few:   in("policies-10.yaml"), many: in("policies-51.yaml"), opa: []string{in("opa-10.rego"), in("opa-data.json")},
+		few:   in("policies-10.yaml"), many: many, strict: strict, opa: []string{in("opa-10.rego"), in("opa-data.json")},
 		crds: []string{in("crds.yaml")}, reviews: in(""), registry: registry,
 	}
 }
@@ -63,7 +74,7 @@ type sample struct {
 	review    []byte
 	pod       string
 	violating bool
-	// denials counts the validations of the many policies that fail in Kubernetes' evaluator.
+	// denials counts the validations that fail in Kubernetes' evaluator.
 	denials int
 }
 
@@ -82,7 +93,10 @@ func (w workload) samples(b *testing.B, timesAsLarge int) []sample {
 			registry, w.registry, "checkout", fmt.Sprintf("store%03d", i), "2.14.3", fmt.Sprintf("2.%d.%d", i/10, i%10),
 			`"500m"`, fmt.Sprintf(`"%dm"`, 500+i), `"512Mi"`, fmt.Sprintf(`"%dMi"`, 512-i), "3bea9437", fmt.Sprintf("%08x", i),
 		).Replace(text)), &review))
-		review.Request.Object.Raw = enlarge(b, review.Request.Object.Raw, timesAsLarge)
+		var pod corev1.Pod
+		must(b, json.Unmarshal(review.Request.Object.Raw, &pod))
+		pod.Spec.Volumes = append(pod.Spec.Volumes, secretsVolume)
+		review.Request.Object.Raw = enlarge(b, &pod, timesAsLarge)
 		s.uid, s.review, s.pod = string(review.Request.UID), marshal(b, &review), string(review.Request.Object.Raw)
 		if s.denials = reference(b.Context(), s.pod); s.violating != (s.denials > 0) {
 			b.Fatalf("Pod %d fails %d validations in Kubernetes' evaluator", i, s.denials)
@@ -91,15 +105,23 @@ func (w workload) samples(b *testing.B, timesAsLarge int) []sample {
 	return samples
 }
 
+// judgedBy gives the same Pods with the answers of another set.
+func judgedBy(b *testing.B, policies string, samples []sample) []sample {
+	reference, judged := kubernetesJudge(b, policies), slices.Clone(samples)
+	for i := range judged {
+		judged[i].denials = reference(b.Context(), judged[i].pod)
+		judged[i].violating = judged[i].denials > 0
+	}
+	return judged
+}
+
 // enlarge repeats the parts of a Pod that make up its size, until it is at least that many times as large.
-func enlarge(b *testing.B, podJSON []byte, times int) []byte {
-	var pod corev1.Pod
-	must(b, json.Unmarshal(podJSON, &pod))
-	original, enlarged := pod.DeepCopy(), podJSON
-	for n := times; len(enlarged) < times*len(podJSON); n++ {
+func enlarge(b *testing.B, pod *corev1.Pod, times int) []byte {
+	original, enlarged := pod.DeepCopy(), marshal(b, pod)
+	for n, size := times, times*len(enlarged); len(enlarged) < size; n++ {
 		pod.ManagedFields, pod.Spec.Volumes = slices.Repeat(original.ManagedFields, n), slices.Repeat(original.Spec.Volumes, n)
 		pod.Spec.Containers, pod.Spec.InitContainers = slices.Repeat(original.Spec.Containers, n), slices.Repeat(original.Spec.InitContainers, n)
-		enlarged = marshal(b, &pod)
+		enlarged = marshal(b, pod)
 	}
 	return enlarged
 }
