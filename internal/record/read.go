@@ -39,7 +39,7 @@ func Parse(line []byte) (*Record, error) {
 		Rules: stored.Rules, Final: stored.Final, Redacted: stored.Redacted,
 		Decision: &gavelv1.Decision{
 			Id: stored.ID, Now: timestamppb.New(stored.Time), Verdict: verdict, Allowed: stored.Decision.Allowed,
-			Findings: unwrap(stored.Decision.Findings), JsonPatch: string(stored.Decision.Patch),
+			Findings: loadFindings(stored.Decision.Findings), JsonPatch: string(stored.Decision.Patch),
 			Charges: unwrap(stored.Decision.Charges), Claims: unwrap(stored.Decision.Claims),
 			AuditAnnotations: stored.Decision.AuditAnnotations,
 		},

@@ -28,13 +28,13 @@ type storedRecord struct {
 }
 
 type storedDecision struct {
-	Verdict          string                      `json:"verdict"`
-	Allowed          bool                        `json:"allowed"`
-	Findings         []message[*gavelv1.Finding] `json:"findings,omitzero"`
-	Patch            jsontext.Value              `json:"patch,omitzero"`
-	Charges          []message[*gavelv1.Charge]  `json:"charges,omitzero"`
-	Claims           []message[*gavelv1.Claim]   `json:"claims,omitzero"`
-	AuditAnnotations map[string]string           `json:"auditAnnotations,omitempty"`
+	Verdict          string                     `json:"verdict"`
+	Allowed          bool                       `json:"allowed"`
+	Findings         []storedFinding            `json:"findings,omitzero"`
+	Patch            jsontext.Value             `json:"patch,omitzero"`
+	Charges          []message[*gavelv1.Charge] `json:"charges,omitzero"`
+	Claims           []message[*gavelv1.Claim]  `json:"claims,omitzero"`
+	AuditAnnotations map[string]string          `json:"auditAnnotations,omitempty"`
 }
 
 // storedFact has either Unavailable or Items.

@@ -6,7 +6,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"google.golang.org/protobuf/proto"
 
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -47,18 +46,12 @@ func (r *Record) header() *storedRecord {
 		Format: Format, Version: Version, ID: decision.GetId(), Time: r.Time.UTC(), Revision: r.Revision,
 		Phase: PhaseName(r.Phase), Final: r.Final, Redacted: r.Redacted, Rules: r.Rules,
 		Decision: storedDecision{
-			Verdict: verdictNames[decision.GetVerdict()], Allowed: decision.GetAllowed(), Findings: wrap(decision.GetFindings()),
+			Verdict: verdictNames[decision.GetVerdict()], Allowed: decision.GetAllowed(), Findings: storeFindings(decision.GetFindings()),
 			Charges: wrap(decision.GetCharges()), Claims: wrap(decision.GetClaims()), AuditAnnotations: decision.GetAuditAnnotations(),
 		},
 	}
 	if patch := decision.GetJsonPatch(); patch != "" {
 		header.Decision.Patch = jsontext.Value(patch)
-	}
-	for i, finding := range decision.GetFindings() {
-		if len(finding.GetEvidence()) > 0 {
-			bare := proto.CloneOf(finding)
-			bare.Evidence, header.Decision.Findings[i].value = nil, bare
-		}
 	}
 	return header
 }

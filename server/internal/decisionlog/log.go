@@ -21,7 +21,7 @@ const (
 	maxQueuedRecords = 10_000
 	maxQueuedBytes   = 64 << 20
 	// linger lets records gather: waking the writer for each one would cost more than writing it.
-	linger = 10 * time.Millisecond
+	linger = 50 * time.Millisecond
 	// closeGrace bounds the wait for an output that has stopped taking data.
 	closeGrace = 5 * time.Second
 )
