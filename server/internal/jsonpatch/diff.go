@@ -28,21 +28,43 @@ func (o Operation) MarshalJSON() ([]byte, error) {
 // Diff returns operations that apply in order. Every path's parent exists when its turn comes,
 // which an API server requires.
 func Diff(from, to jsondoc.Value) []Operation {
-	return diff(nil, "", from, to)
+	var d differ
+	d.diff(from, to)
+	return d.patch
+}
+
+// differ keeps its place in one buffer. A string for each value visited would cost the length of
+// its path, which a long key above a long list makes quadratic.
+type differ struct {
+	patch []Operation
+	path  []byte
+}
+
+func (d *differ) diffAt(step string, from, to jsondoc.Value) {
+	parent := len(d.path)
+	d.path = append(append(d.path, '/'), pointerEscaper.Replace(step)...)
+	d.diff(from, to)
+	d.path = d.path[:parent]
+}
+
+func (d *differ) write(op string, value jsondoc.Value) {
+	d.patch = append(d.patch, Operation{op, string(d.path), value})
 }
 
 var pointerEscaper = strings.NewReplacer("~", "~0", "/", "~1")
 
-func diff(patch []Operation, path string, from, to jsondoc.Value) []Operation {
+func (d *differ) diff(from, to jsondoc.Value) {
 	switch {
+	case to.Kind() == jsondoc.Absent:
+		d.write("remove", to)
+	case from.Kind() == jsondoc.Absent:
+		d.write("add", to)
 	case from.Kind() == jsondoc.Object && to.Kind() == jsondoc.Object:
-		return diffObjects(patch, path, from, to)
+		d.diffObjects(from, to)
 	case from.Kind() == jsondoc.Array && to.Kind() == jsondoc.Array:
-		return diffArrays(patch, path, from, to)
-	case sameScalar(from, to):
-		return patch
-	default:
-		return append(patch, Operation{"replace", path, to})
+		d.diffArrays(from, to)
+	case !sameScalar(from, to):
+		d.write("replace", to)
 	}
 }
 
@@ -54,41 +76,33 @@ func sameScalar(from, to jsondoc.Value) bool {
 	return from.Equal(to)
 }
 
-func diffObjects(patch []Operation, path string, from, to jsondoc.Value) []Operation {
-	pathOf := func(member jsondoc.Value) string { return path + "/" + pointerEscaper.Replace(member.Key()) }
+func (d *differ) diffObjects(from, to jsondoc.Value) {
 	for _, member := range from.Children() {
-		if to.Member(member.Key()).Kind() == jsondoc.Absent {
-			patch = append(patch, Operation{Op: "remove", Path: pathOf(member)})
+		if kept := to.Member(member.Key()); kept.Kind() == jsondoc.Absent {
+			d.diffAt(member.Key(), member, kept)
 		}
 	}
 	for _, member := range to.Children() {
-		if old := from.Member(member.Key()); old.Kind() == jsondoc.Absent {
-			patch = append(patch, Operation{"add", pathOf(member), member})
-		} else {
-			patch = diff(patch, pathOf(member), old, member)
-		}
+		d.diffAt(member.Key(), from.Member(member.Key()), member)
 	}
-	return patch
 }
 
 // diffArrays pairs items by position, apart from a common tail, so that one insertion or removal
 // is one operation.
-func diffArrays(patch []Operation, path string, from, to jsondoc.Value) []Operation {
+func (d *differ) diffArrays(from, to jsondoc.Value) {
 	fromEnd, toEnd := from.Len(), to.Len()
 	for fromEnd != toEnd && min(fromEnd, toEnd) > 0 && from.At(fromEnd-1).Equal(to.At(toEnd-1)) {
 		fromEnd, toEnd = fromEnd-1, toEnd-1
 	}
-	pathOf := func(index int) string { return path + "/" + strconv.Itoa(index) }
 	paired := min(fromEnd, toEnd)
 	for i := range paired {
-		patch = diff(patch, pathOf(i), from.At(i), to.At(i))
+		d.diffAt(strconv.Itoa(i), from.At(i), to.At(i))
 	}
 	// From the end, so that a removal does not shift the next one's index.
 	for i := fromEnd - 1; i >= paired; i-- {
-		patch = append(patch, Operation{Op: "remove", Path: pathOf(i)})
+		d.diffAt(strconv.Itoa(i), from.At(i), jsondoc.Value{})
 	}
 	for i := paired; i < toEnd; i++ {
-		patch = append(patch, Operation{"add", pathOf(i), to.At(i)})
+		d.diffAt(strconv.Itoa(i), jsondoc.Value{}, to.At(i))
 	}
-	return patch
 }

@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"maps"
 	"math/rand/v2"
+	"runtime"
 	"slices"
+	"strings"
 	"testing"
 
 	applier "github.com/evanphx/json-patch/v5"
@@ -125,5 +127,17 @@ func TestPatchAppliedToTheOriginalGivesTheMutatedObject(t *testing.T) {
 	for range 2000 {
 		original := g.value(4)
 		roundTrip(t, encode(original), encode(g.edited(original)))
+	}
+}
+
+func TestLongKeyAboveALongListIsNotCopiedForEachItem(t *testing.T) {
+	text := []byte(`{"` + strings.Repeat("k", 100_000) + `":[` + strings.Repeat("0,", 10_000) + `0]}`)
+	from, to := parse(t, text), parse(t, text)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	patch := jsonpatch.Diff(from, to)
+	runtime.ReadMemStats(&after)
+	if allocated := after.TotalAlloc - before.TotalAlloc; len(patch) > 0 || allocated > 20*uint64(len(text)) {
+		t.Errorf("%d operations, and %d bytes allocated for %d of JSON", len(patch), allocated, len(text))
 	}
 }
