@@ -10,6 +10,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
@@ -77,6 +79,25 @@ func TestReloadKeepsTheLastGoodSet(t *testing.T) {
 	if series, err := testutil.GatherAndCount(registry, "gavel_rule_decisions_total"); err != nil || series != 2 {
 		t.Errorf("%d series, %v; want 2", series, err)
 	}
+}
+
+func TestEmptiedFileKeepsItsRulesForAWhile(t *testing.T) {
+	core, logs := observer.New(zap.InfoLevel)
+	options := optionsFor(t, rule("first", "settings: {refuse: x}"))
+	options.Logger, options.ReloadInterval = zap.New(core), 5*time.Millisecond
+	other := filepath.Join(options.Policies[0], "other.yaml")
+	write(t, other, rule("other", "settings: {refuse: x}"))
+	decider, _ := serve(t, options)
+	write(t, other, "")
+	if err := wait.PollUntilContextTimeout(t.Context(), 5*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+		return logs.FilterMessage("policies loaded").Len() == 2, nil
+	}); err != nil {
+		t.Fatal(err)
+	}
+	if entries := logs.All(); !strings.Contains(entries[1].Message, "was emptied") || entries[2].Time.Sub(entries[1].Time) < 50*options.ReloadInterval {
+		t.Errorf("the rules were dropped without a wait: %v", entries)
+	}
+	expect(t, call(t, decider, create(configMap(""))), "deny", "first Refused deny")
 }
 
 func TestMessageLimit(t *testing.T) {

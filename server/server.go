@@ -58,8 +58,8 @@ type Server struct {
 	health  *health.Server
 	log     *decisionlog.Log // nil unless decisions are recorded
 	serving atomic.Pointer[revision]
-	// loaded is the state of the files when they were last read.
-	loaded policyset.Stamp
+	// loaded is the state of the files when they were last read, and installed when they last gave a set.
+	loaded, installed policyset.Stamp
 }
 
 // revision is all that a reload replaces, at once.

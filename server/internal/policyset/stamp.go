@@ -38,3 +38,16 @@ func (s Stamp) Equal(other Stamp) bool {
 			return os.SameFile(a, b) && a.Size() == b.Size() && a.Mode() == b.Mode() && a.ModTime().Equal(b.ModTime())
 		})
 }
+
+// Emptied reports whether a file that had content at the earlier look has been emptied in place.
+func (s Stamp) Emptied(earlier Stamp) bool {
+	for i, file := range s.files {
+		if file.Size() > 0 {
+			continue
+		}
+		if before := slices.Index(earlier.names, s.names[i]); before >= 0 && earlier.files[before].Size() > 0 && os.SameFile(file, earlier.files[before]) {
+			return true
+		}
+	}
+	return false
+}
