@@ -23,15 +23,20 @@ func TestMistakesAreRefusedWithTheirPlace(t *testing.T) {
 		`policies.yaml:6: Rule "images": spec.module: unknown module "scriptd"; did you mean "scripted"?`:    strings.Replace(header, "scripted", "scriptd", 1),
 		`policies.yaml:2: Rul "images": kind: unknown kind "Rul"; did you mean "Rule"?`:                      strings.Replace(header, "Rule", "Rul", 1),
 		`policies.yaml:1: Rule "images": apiVersion: Unsupported value: "gavle.dev/v1"`:                      strings.Replace(header, "gavel", "gavle", 1),
-		`the name is taken by the Rule at`:        header + rule("images", ""),
-		`must be a plural in lower case`:          rule("r", matching("", "v1", "Pod")),
-		`the core group is ""`:                    rule("r", matching("v1", "v1", "pods")),
-		`matches nothing that module "pods-only"`: strings.Replace(rule("r", matching("apps", "v1", "deployments")), "scripted", "pods-only", 1),
-		`must be a time with its zone`:            header + exception("e", `rules: [images], expires: "2027-03-01"`),
-		`spec.matchConditions[0].expression`:      rule("r", "matchConditions: [{name: c, expression: '1 +'}]"),
-		`no policies in`:                          "# nothing yet\n",
-		`there is no Rule`:                        exception("e", "rules: [r]"),
-		`in [v2], but "old" at`:                   rule("old", matching("autoscaling", "v1", "horizontalpodautoscalers")) + rule("new", matching("autoscaling", "v2", "horizontalpodautoscalers")),
+		`the name is taken by the Rule at`:             header + rule("images", ""),
+		`must be a plural in lower case`:               rule("r", matching("", "v1", "Pod")),
+		`the core group is ""`:                         rule("r", matching("v1", "v1", "pods")),
+		`matches nothing that module "pods-only"`:      strings.Replace(rule("r", matching("apps", "v1", "deployments")), "scripted", "pods-only", 1),
+		`write the plural, "pods"`:                     rule("r", matching("", "v1", "pod")),
+		`its API group is "apps"`:                      rule("r", matching("", "v1", "deployments")),
+		`its operation is CONNECT`:                     rule("r", matching("", "v1", "pods/exec")),
+		`it would apply in every namespace`:            header + exception("e, namespace: shop", "rules: [images]"),
+		`rule "images": apiVersion: Unsupported value`: strings.NewReplacer("gavel.dev", "gavel.io", "Rule", "rule").Replace(header),
+		`must be a time with its zone`:                 header + exception("e", `rules: [images], expires: "2027-03-01"`),
+		`spec.matchConditions[0].expression`:           rule("r", "matchConditions: [{name: c, expression: '1 +'}]"),
+		`no policies in`:                               "# nothing yet\n",
+		`there is no Rule`:                             exception("e", "rules: [r]"),
+		`in [v2], but "old" at`:                        rule("old", matching("autoscaling", "v1", "horizontalpodautoscalers")) + rule("new", matching("autoscaling", "v2", "horizontalpodautoscalers")),
 	} {
 		if _, err := server.New(optionsFor(t, policies)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got:  %v\nwant: %s", err, want)
@@ -60,6 +65,22 @@ func TestLintReportsEverythingAtOnce(t *testing.T) {
 	for i, want := range wants {
 		if !strings.Contains(problems[i].Message, want) || problems[i].Warning != (i >= 2) {
 			t.Errorf("problem %d is %+v, want %q", i, problems[i], want)
+		}
+	}
+}
+
+func TestLintFindsResourcesThatAreNotServed(t *testing.T) {
+	const policy = "---\n{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: p}, spec: {validations: [{expression: 'true'}], %s}}\n" +
+		"---\n{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: b}, spec: {policyName: p, validationActions: [Deny]}}\n"
+	for want, policies := range map[string]string{
+		`did you mean "deployments"`:   rule("r", matching("apps", "v1", "deploymnts")),
+		`served in apiVersions ["v1"]`: rule("r", matching("apps", "v1beta1", "deployments")),
+		`did you mean "scale"`:         rule("r", matching("apps", "v1", "deployments/scael")),
+		`its API group is "apps"`:      fmt.Sprintf(policy, strings.Replace(matching("", "v1", "deployments"), "match", "matchConstraints", 1)),
+	} {
+		problems := server.Lint(optionsFor(t, policies, rule("custom", matching("example.com", "v1", "pod"))), testTime)
+		if len(problems) != 1 || !problems[0].Warning || !strings.Contains(problems[0].Message, want) {
+			t.Errorf("got %v, want one warning with %s", problems, want)
 		}
 	}
 }

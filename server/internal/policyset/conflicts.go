@@ -1,6 +1,7 @@
 package policyset
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -55,6 +56,10 @@ type useKey struct {
 	mutating  bool
 }
 
+func compareUses(a, b useKey) int {
+	return cmp.Or(cmp.Compare(a.resource.String(), b.resource.String()), cmp.Compare(a.operation, b.operation))
+}
+
 // refuseVersionConflicts finds two rules that want one request in different versions. The server
 // cannot convert, and a webhook is called once, so one of them could never run.
 func (l *loader) refuseVersionConflicts() {
@@ -63,7 +68,9 @@ func (l *loader) refuseVersionConflicts() {
 		if entry.Scope.Exact || entry.Guard {
 			continue
 		}
-		for key, versions := range versionsRead(entry) {
+		read := versionsRead(entry)
+		for _, key := range slices.SortedFunc(maps.Keys(read), compareUses) {
+			versions := read[key]
 			conflict := slices.IndexFunc(earlier[key], func(use versionUse) bool {
 				return !slices.ContainsFunc(use.versions, func(version string) bool { return slices.Contains(versions, version) })
 			})

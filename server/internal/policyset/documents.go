@@ -81,7 +81,8 @@ func (l *loader) sort(source document) {
 	apiVersion, kind := field.NewPath("apiVersion"), field.NewPath("kind")
 	group := source.object.Kind().Group
 	ours := source.APIVersion == gavelAPIVersion
-	looksOurs := strings.Contains(strings.ToLower(source.APIVersion), "gavel") || source.Kind == ruleKind && source.object.Text("spec", "module") != ""
+	isKind := func(name string) bool { return strings.EqualFold(strings.TrimSuffix(source.Kind, "s"), name) }
+	looksOurs := strings.Contains(strings.ToLower(source.APIVersion), "gavel") || isKind(ruleKind) && source.object.Text("spec", "module") != ""
 	switch {
 	case ours && source.Kind == ruleKind:
 		l.ruleDocuments = append(l.ruleDocuments, source)
@@ -91,7 +92,7 @@ func (l *loader) sort(source document) {
 		l.refuse(source, strictjson.Mistake(kind, "a quota is a cluster object, not a policy: apply it to the cluster, or give it with --state"))
 	case ours:
 		l.refuse(source, strictjson.Mistake(kind, fmt.Sprintf("unknown kind %q%s", source.Kind, suggest.Hint(source.Kind, []string{ruleKind, exceptionKind}))))
-	case group == gavelGroup || looksOurs && (source.Kind == ruleKind || source.Kind == exceptionKind):
+	case group == gavelGroup || looksOurs && (isKind(ruleKind) || isKind(exceptionKind)):
 		l.refuse(source, field.NotSupported(apiVersion, source.APIVersion, []string{gavelAPIVersion}))
 	case group == registrationv1.GroupName:
 		l.policyDocuments = append(l.policyDocuments, source)

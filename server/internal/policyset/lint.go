@@ -11,6 +11,7 @@ import (
 	"github.com/gavel-policy/gavel/internal/suggest"
 	"github.com/gavel-policy/gavel/rules/admissionpolicy"
 	"github.com/gavel-policy/gavel/server/internal/engine"
+	"github.com/gavel-policy/gavel/server/internal/match"
 )
 
 // Lint returns all that Load would refuse, and as warnings what loads but is probably not meant.
@@ -26,16 +27,28 @@ func Lint(options Options, now time.Time) []Problem {
 			l.warn(l.policyDocuments[problem.Document], problem.Err)
 		}
 	}
+	l.lintPolicyResources()
 	l.lintExceptions(now)
 	l.lintUnusedObjects()
-	return sortProblems(l.problems)
+	return sortProblems(append(l.problems, l.warnings...))
 }
 
 func (l *loader) warn(source document, errs ...*field.Error) {
 	for _, err := range errs {
 		problem := problemAt(source.Document, err)
 		problem.Warning = true
-		l.problems = append(l.problems, problem)
+		l.warnings = append(l.warnings, problem)
+	}
+}
+
+// lintPolicyResources only warns of what a Rule is refused for, since an API server accepts it.
+func (l *loader) lintPolicyResources() {
+	for _, entry := range l.entries {
+		if entry.Binding != "" {
+			for _, miss := range match.Misses(entry.Rule.Match, specPath.Child("matchConstraints")) {
+				l.warn(entry.source, miss.Err)
+			}
+		}
 	}
 }
 

@@ -54,6 +54,8 @@ type loader struct {
 	entries     []sourcedEntry
 	exceptions  []sourcedException
 	problems    []Problem
+	// warnings are for Lint.
+	warnings []Problem
 }
 
 // Load returns the set, or else every mistake that keeps it from loading.

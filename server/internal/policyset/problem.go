@@ -61,5 +61,10 @@ func sortProblems(problems []Problem) []Problem {
 	slices.SortStableFunc(problems, func(a, b Problem) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
 	})
-	return slices.Compact(problems)
+	seen := map[Problem]bool{}
+	return slices.DeleteFunc(problems, func(problem Problem) bool {
+		repeated := seen[problem]
+		seen[problem] = true
+		return repeated
+	})
 }

@@ -64,6 +64,10 @@ func decodeSpec[Spec any](l *loader, source document) Spec {
 	} else if reasons := validation.IsDNS1123Subdomain(source.Name); len(reasons) > 0 {
 		l.refuse(source, field.Invalid(name, source.Name, reasons[0]))
 	}
+	if decoded.Metadata.Namespace != "" {
+		l.refuse(source, strictjson.Mistake(field.NewPath("metadata", "namespace"),
+			"it would apply in every namespace all the same: use spec.match.namespaceSelector, with the label kubernetes.io/metadata.name"))
+	}
 	return decoded.Spec
 }
 
@@ -158,7 +162,17 @@ func compileSettings(module rules.Module, settings rules.Settings, values map[st
 func (l *loader) compileFilter(source document, spec filterSpec) engine.Filter {
 	path := specPath.Child("match")
 	matcher, errs := match.Compile(spec.Match, path)
-	l.refuse(source, append(errs, match.Validate(spec.Match, path)...)...)
+	invalid := match.Validate(spec.Match, path)
+	l.refuse(source, append(errs, invalid...)...)
+	if len(invalid) == 0 {
+		for _, miss := range match.Misses(spec.Match, path) {
+			if miss.Certain {
+				l.refuse(source, miss.Err)
+			} else {
+				l.warn(source, miss.Err)
+			}
+		}
+	}
 	if len(spec.MatchConditions) == 0 {
 		return engine.Filter{Matcher: matcher}
 	}
