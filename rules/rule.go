@@ -41,7 +41,7 @@ type Rule struct {
 	// Mutate edits object, a private copy of the request's object. An error discards the edits.
 	// It must survive invalid objects, and change nothing when run on its own output.
 	Mutate func(ctx context.Context, request *Request, object *unstructured.Unstructured) (Result, error)
-	// Reinvoke runs Mutate once more, after all others, if any rule changed the object.
+	// Reinvoke runs Mutate once more, after all others, if it applied and any rule changed the object.
 	Reinvoke bool
 	// Validate judges the request.
 	Validate func(context.Context, *Request) (Result, error)

@@ -53,6 +53,15 @@ func TestBareObjectIsCompleted(t *testing.T) {
 	expect(t, call(t, decider, update(ingress, ingress)), "allow")
 }
 
+func TestHandWrittenDeleteJudgesItsObject(t *testing.T) {
+	decider := load(t, rule("r", `settings: {refuse: matched},
+		match: {resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [DELETE], scope: Namespaced}]},
+		matchConditions: [{name: c, expression: "object == null && oldObject != null"}]`))
+	request := create(object("{apiVersion: v1, kind: ConfigMap, metadata: {name: x}}"))
+	request.Admission.Operation, request.Admission.Target = gavelv1.Operation_OPERATION_DELETE, &gavelv1.Target{Resource: "configmaps"}
+	expect(t, call(t, decider, request), "deny", "r Refused deny")
+}
+
 func TestUnknownKindIsNeverGuessed(t *testing.T) {
 	decider := load(t, rule("r", `settings: {refuse: matched},
 		match: {resourceRules: [{apiGroups: [example.com], apiVersions: [v1], resources: [mice], operations: [CREATE]}]}`))
@@ -77,14 +86,18 @@ func TestInvalidRequestsNameTheirCause(t *testing.T) {
 	}
 	decider := load(t, rule("r", ""))
 	for cause, admission := range map[string]*gavelv1.Admission{
-		"no object":            nil,
-		"no apiVersion":        {Object: object("{metadata: {name: x}}")},
-		"not a JSON object":    {Object: gavelv1.JSONObject("[]")},
-		"duplicate":            {Object: gavelv1.JSONObject(`{"kind": "Pod", "kind": "Secret"}`)},
-		"levels deep":          {Object: gavelv1.JSONObject(strings.Repeat(`{"a":`, 10_000))},
-		"2^53":                 {Object: &gavelv1.Object{Form: &gavelv1.Object_Inline{Inline: huge}}},
-		"needs the old object": {Operation: gavelv1.Operation_OPERATION_UPDATE, Object: configMap("")},
-		"unknown operation":    {Operation: 99, Object: configMap("")},
+		"no object":                         nil,
+		"no apiVersion":                     {Object: object("{metadata: {name: x}}")},
+		"not a JSON object":                 {Object: gavelv1.JSONObject("[]")},
+		"duplicate":                         {Object: gavelv1.JSONObject(`{"kind": "Pod", "kind": "Secret"}`)},
+		"levels deep":                       {Object: gavelv1.JSONObject(strings.Repeat(`{"a":`, 10_000))},
+		"2^53":                              {Object: &gavelv1.Object{Form: &gavelv1.Object_Inline{Inline: huge}}},
+		"needs the old object":              {Operation: gavelv1.Operation_OPERATION_UPDATE, Object: configMap("")},
+		`did you mean apiVersion "apps/v1"`: {Object: object("{apiVersion: app/v1, kind: Deployment}")},
+		"each of its items":                 {Object: object("{apiVersion: v1, kind: List}")},
+		"send its request.object":           {Object: object("{apiVersion: admission.k8s.io/v1, kind: AdmissionReview}")},
+		`belongs to resource "configmaps"`:  {Target: &gavelv1.Target{Resource: "configmap"}, Object: configMap("")},
+		"unknown operation":                 {Operation: 99, Object: configMap("")},
 	} {
 		_, err := decider.Decide(t.Context(), &gavelv1.DecideRequest{Admission: admission})
 		if status.Code(err) != codes.InvalidArgument || !strings.Contains(err.Error(), cause) {

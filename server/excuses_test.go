@@ -74,3 +74,60 @@ func TestExistingViolations(t *testing.T) {
 		}
 	})
 }
+
+func TestExceptionForANamespaceLeavesOutClusterScopedObjects(t *testing.T) {
+	decider := load(t, rule("r", "settings: {refuse: x}"), exception("e", "rules: [r], match: {namespaceSelector: {matchLabels: {tier: system}}}"))
+	const labelled = "metadata: {name: x, labels: {tier: system}}}"
+	expect(t, call(t, decider, create(object("{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, "+labelled))), "deny", "r Refused deny")
+	expect(t, call(t, decider, create(object("{apiVersion: v1, kind: Namespace, "+labelled))), "allow", "r Refused exception")
+}
+
+func TestExceptionThatLacksAFactIsNoFinalAnswer(t *testing.T) {
+	const inSystem = "rules: [r], match: {namespaceSelector: {matchLabels: {tier: system}}}"
+	const notSupplied, notSynced = gavelv1.Unavailable_REASON_NOT_SUPPLIED, gavelv1.Unavailable_REASON_NOT_SYNCED
+	forbidding := rule("r", "settings: {forbid: [a, b]}")
+	for name, c := range map[string]struct {
+		policies string
+		cause    gavelv1.Unavailable_Reason
+		reason   string
+		want     []string
+	}{
+		"not supplied": {forbidding + exception("e", inSystem), notSupplied, "Forbidden", []string{"unknown", "r a deny", "r b deny", "r MissingFact deny"}},
+		"it could excuse only one": {
+			forbidding + exception("e", inSystem+", codes: [a]"), notSupplied, "Forbidden", []string{"deny", "r a deny", "r b deny", "r MissingFact deny"},
+		},
+		"not synchronized": {forbidding + exception("e", inSystem), notSynced, "TooManyRequests", []string{"deny", "r a deny", "r b deny", "r Error deny"}},
+		"forbidden":        {forbidding + exception("e", inSystem), gavelv1.Unavailable_REASON_FORBIDDEN, "Forbidden", []string{"deny", "r a deny", "r b deny"}},
+		"it might spare a mutation": {
+			rule("r", "settings: {copy: {a: c}}") + exception("e", inSystem), notSupplied, "Forbidden", []string{"unknown", "r MissingFact deny"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			decider, violating := load(t, c.policies), configMap("data: {a: x, b: x}")
+			query := call(t, decider, create(violating)).GetNeeds().GetQueries()[0]
+			fact := &gavelv1.Fact{Query: query, Answer: &gavelv1.Fact_Unavailable{Unavailable: &gavelv1.Unavailable{Reason: c.cause}}}
+			for _, finding := range expect(t, call(t, decider, create(violating, fact)), c.want[0], c.want[1:]...).GetFindings() {
+				if finding.GetReason() != c.reason {
+					t.Errorf("%v, want the reason %s", finding, c.reason)
+				}
+			}
+		})
+	}
+}
+
+func TestObjectThatMakesARuleFailCanStillBeDeleted(t *testing.T) {
+	const failingCondition = "matchConditions: [{name: c, expression: object.absent == 1}], "
+	withMetadata := func(metadata string) *gavelv1.Object {
+		return object("{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, " + metadata + "}}")
+	}
+	old := withMetadata("finalizers: [example.com/hold]")
+	for spec, want := range map[string][]string{
+		"settings: {error: always}":                       {"r Error existing_violation"},
+		failingCondition + "settings: {}":                 {"r Error existing_violation"},
+		failingCondition + "settings: {annotate: {a: b}}": nil,
+	} {
+		decider := load(t, rule("r", "existingViolations: allow, "+spec))
+		expect(t, call(t, decider, update(old, withMetadata(""))), "allow", want...)
+		expect(t, call(t, decider, update(old, withMetadata("labels: {a: b}"))), "deny", "r Error deny")
+	}
+}

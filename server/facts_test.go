@@ -76,3 +76,9 @@ func TestDescribeNarrowsInterestsAndListsReads(t *testing.T) {
 		t.Errorf("with the revision known: %v, %v", again, err)
 	}
 }
+
+func TestFirstFactForAQueryCounts(t *testing.T) {
+	decider := load(t, rule("r", "settings: {read: [a]}"))
+	query := call(t, decider, create(configMap(""))).GetNeeds().GetQueries()[0]
+	expect(t, call(t, decider, create(configMap(""), found(query, configMap("")), found(query))), "deny", "r Exists deny")
+}

@@ -48,3 +48,10 @@ func TestDeleteIsNeverPatched(t *testing.T) {
 		t.Errorf("patch %s", patch)
 	}
 }
+
+func TestWarningMutationThatLacksAFactLeavesADenialCertain(t *testing.T) {
+	decider := load(t, rule("m", "mode: warn, settings: {annotate: {a: b}}, match: {namespaceSelector: {matchLabels: {a: b}}}"), rule("v", "settings: {refuse: x}"))
+	request := create(configMap(""))
+	request.LastRound = true
+	expect(t, call(t, decider, request), "deny", "m MissingFact warn", "v Refused deny")
+}

@@ -58,9 +58,9 @@ func (a *answer) compareDenial(decision *gavelv1.Decision, mutating bool) error 
 			// An unknown paramKind is the policy's fault, and Gavel may report it through a binding.
 			same = finding.GetRule() == parts[1] && (parts[2] == "" || finding.GetBinding() == parts[2]) && finding.GetMessage() == parts[3]
 		}
-		// A mutating policy's failure has the code 403 with any reason. A finding has only the reason.
-		sameCode := reasonCodes[finding.GetReason()] == a.Code || mutating && a.Code == http.StatusForbidden
-		if same && sameCode && finding.GetReason() == a.Reason {
+		// A mutating policy's failure has the code 403 with any reason. A finding has only a reason, and keeps the code.
+		sameReason := finding.GetReason() == a.Reason || mutating && a.Code == http.StatusForbidden
+		if same && sameReason && reasonCodes[finding.GetReason()] == a.Code {
 			return nil
 		}
 	}

@@ -45,6 +45,7 @@ const (
 	selectsOld = "matchResources: {objectSelector: {matchLabels: {old: x}}}"
 	removeOld  = "op: 'remove', path: '/metadata/labels/old'"
 	countRuns  = "op: 'add', path: '/metadata/labels/runs', value: object.metadata.labels.?runs.orValue('') + 'x'"
+	needsOld   = `, matchConditions: [{name: old, expression: "object.metadata.labels.old == 'x'"}]`
 	mayGetRoot = "authorizer.path('/').check('get').allowed()"
 )
 
@@ -67,6 +68,12 @@ var nativeCases = map[string][]nativePolicy{
 	"removed-label-still-selects":    {{spec: once + jsonPatches(removeOld)}, {spec: ifNeeded + jsonPatches(countRuns), binding: selectsOld}},
 	"condition-turns-false": {{spec: ifNeeded + jsonPatches(countRuns) +
 		`, matchConditions: [{name: first, expression: "!has(object.metadata.labels.runs)"}]`}},
+	"condition-fails-in-the-second-pass": {{spec: once + jsonPatches(removeOld) + needsOld}},
+	"condition-failure-is-ignored":       {{spec: once + ignoring + jsonPatches(removeOld) + needsOld}},
+	"added-label-selects-a-failing-condition": {
+		{spec: once + jsonPatches(addLabel("new", "'x'"))},
+		{spec: once + jsonPatches(countRuns) + `, matchConditions: [{name: c, expression: "object.absent == 1"}]`, binding: selectsNew},
+	},
 	"missing-params-of-a-mutation": {{
 		spec:    once + jsonPatches(countRuns) + ", paramKind: {apiVersion: v1, kind: ConfigMap}",
 		binding: "paramRef: {name: absent, parameterNotFoundAction: Deny}",

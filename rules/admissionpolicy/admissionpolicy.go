@@ -28,6 +28,9 @@ type Binding struct {
 	Actions []registrationv1.ValidationAction
 	// FailurePolicy, when Ignore, excuses failed findings and errors.
 	FailurePolicy registrationv1.FailurePolicyType
+	// Recheck, when set, is due once any mutation has changed the object, unless the rule is reinvoked.
+	// An API server then evaluates the match conditions of every mutating policy again, and they may fail.
+	Recheck func(context.Context, *rules.Request) (rules.Result, error)
 }
 
 // Problem is a mistake in one of the documents given.

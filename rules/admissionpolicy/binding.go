@@ -101,7 +101,7 @@ func (s *policySet) bind() (bound []Binding) {
 			bound = append(bound, guard)
 		}
 		for i, b := range bindings {
-			bound = append(bound, Binding{p.name, b.name, p.rule(sources[i]), b.match, b.actions, p.failurePolicy})
+			bound = append(bound, Binding{p.name, b.name, p.rule(sources[i]), b.match, b.actions, p.failurePolicy, p.recheck(sources[i])})
 		}
 		if p.validating != nil {
 			for _, source := range sources {
@@ -134,6 +134,17 @@ func (p *policy) rule(params *paramSource) *rules.Rule {
 	return rule
 }
 
+// recheck is nil where it could deny nothing.
+func (p *policy) recheck(params *paramSource) func(context.Context, *rules.Request) (rules.Result, error) {
+	if p.mutating == nil || p.failurePolicy == registrationv1.Ignore {
+		return nil
+	}
+	conditionsOnly := &mutatingPolicy{policy: p}
+	return func(ctx context.Context, request *rules.Request) (rules.Result, error) {
+		return conditionsOnly.mutate(ctx, request, params, nil)
+	}
+}
+
 // guard is needed when the paramKind may be unknown, that would deny, and no binding is sure to notice.
 // It asks what the first binding asks, and so costs no further read.
 func (p *policy) guard(bindings []*binding, sources []*paramSource) (Binding, bool) {
@@ -160,7 +171,7 @@ func (p *policy) guard(bindings []*binding, sources []*paramSource) (Binding, bo
 			if skipped := skipsMutation(request); skipped != "" {
 				return rules.Result{Skipped: skipped}, nil
 			}
-			return misconfigured(check(request)), nil
+			return mutationFailure(check(request)), nil
 		}
 	}
 	return Binding{Policy: p.name, Rule: rule, Actions: bindings[0].actions, FailurePolicy: p.failurePolicy}, true

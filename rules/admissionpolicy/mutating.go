@@ -57,8 +57,8 @@ func skipsMutation(request *rules.Request) string {
 	}
 }
 
-// misconfigured reports trouble with params, if there is any.
-func misconfigured(err error) rules.Result {
+// mutationFailure reports an error, if there is one, with the reason that gives an API server's code, 403.
+func mutationFailure(err error) rules.Result {
 	if err == nil {
 		return rules.Result{}
 	}
@@ -74,7 +74,7 @@ func (p *mutatingPolicy) mutate(ctx context.Context, request *rules.Request, sou
 	}
 	params, err := source.find(request)
 	if err != nil {
-		return misconfigured(err), nil
+		return mutationFailure(err), nil
 	}
 	input, err := p.input(request)
 	if err != nil {
@@ -106,7 +106,7 @@ type mutationRun struct {
 func (r *mutationRun) invoke(ctx context.Context, p *mutatingPolicy) {
 	falseCondition, err := p.conditions.Match(ctx, r.input)
 	if err != nil {
-		r.Findings = append(r.Findings, failure(err))
+		r.Findings = append(r.Findings, mutationFailure(err).Findings...)
 		return
 	}
 	if falseCondition != "" {
@@ -124,7 +124,7 @@ func (r *mutationRun) invoke(ctx context.Context, p *mutatingPolicy) {
 			return
 		}
 		if err != nil {
-			r.Findings = append(r.Findings, failure(err))
+			r.Findings = append(r.Findings, mutationFailure(err).Findings...)
 		} else if mutated != r.input.Request.Object {
 			r.input.Request = r.input.Request.WithObject(mutated)
 		}

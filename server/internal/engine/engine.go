@@ -11,6 +11,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/rules"
@@ -68,6 +69,8 @@ type run struct {
 	policyInput *rules.Request
 	// objectUnknown says that a mutating rule lacked a fact, so later verdicts may be about the wrong object.
 	objectUnknown bool
+	// doubted are the findings that an exception might have excused, had its facts been supplied.
+	doubted []*gavelv1.Finding
 }
 
 type judged struct {
@@ -168,10 +171,11 @@ func (r *run) conclude(observe Observer) {
 	}
 
 	var certainlyDenied, unknown bool
+	doubted := sets.New(r.doubted...)
 	decision.Allowed = true
 	for _, finding := range decision.GetFindings() {
 		decision.Allowed = decision.GetAllowed() && !denies(finding)
-		certainlyDenied = certainlyDenied || denies(finding) && !finding.GetUnknown()
+		certainlyDenied = certainlyDenied || denies(finding) && !finding.GetUnknown() && !doubted.Has(finding)
 		unknown = unknown || finding.GetUnknown()
 	}
 	switch {

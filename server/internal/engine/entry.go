@@ -28,6 +28,8 @@ type Entry struct {
 	IgnoreFailure bool
 	AllowExisting bool
 	HelpURL       string
+	// Recheck, when set, runs in the second pass of mutation unless the rule itself does.
+	Recheck func(context.Context, *rules.Request) (rules.Result, error)
 	// Guard marks a check on a policy's own configuration, which is no reason to intercept a request.
 	Guard bool
 	// Digest changes with anything that the rule's outcome depends on, besides the request.

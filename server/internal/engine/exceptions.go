@@ -2,9 +2,12 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/rules"
@@ -16,14 +19,31 @@ const ExpiryNotice = 14 * 24 * time.Hour
 // coverage holds the exceptions of one entry that apply to the request.
 type coverage struct {
 	exceptions []*Exception
+	doubts     []doubt
 	steps      []*gavelv1.ExceptionStep
+}
+
+// doubt is an exception that might apply, but for a fact that another try could have.
+type doubt struct {
+	exception *Exception
+	cause     *factError
+}
+
+func (d doubt) finding(entry *Entry) *gavelv1.Finding {
+	return entry.factFinding(fmt.Errorf("exception %q could not be matched: %w", d.exception.Name, d.cause))
 }
 
 func (r *run) exceptionsFor(ctx context.Context, entry *Entry) (covering coverage) {
 	for _, exception := range entry.exceptions {
-		why := r.whyNot(ctx, exception)
+		why, err := r.whyNot(ctx, exception)
+		if err != nil {
+			why = "could not be matched: " + validText(err.Error())
+		}
 		if why == "" {
 			covering.exceptions = append(covering.exceptions, exception)
+		}
+		if cause, lacksFact := errors.AsType[*factError](err); lacksFact && cause.mayPass() {
+			covering.doubts = append(covering.doubts, doubt{exception, cause})
 		}
 		if r.request.Explain {
 			covering.steps = append(covering.steps, &gavelv1.ExceptionStep{Name: exception.Name, Applies: why == "", Detail: why})
@@ -33,25 +53,31 @@ func (r *run) exceptionsFor(ctx context.Context, entry *Entry) (covering coverag
 }
 
 // whyNot says why an exception does not apply, or "" if it does. One that cannot be matched excuses nothing.
-func (r *run) whyNot(ctx context.Context, exception *Exception) string {
+func (r *run) whyNot(ctx context.Context, exception *Exception) (string, error) {
 	if !exception.Expires.IsZero() && !r.request.Now.Before(exception.Expires) {
-		return "expired at " + exception.Expires.UTC().Format(time.RFC3339)
+		return "expired at " + exception.Expires.UTC().Format(time.RFC3339), nil
+	}
+	// Kubernetes lets such objects past any namespace selector. That widens a rule, which is safe,
+	// but would make an exception for one namespace's RoleBindings cover every ClusterRoleBinding.
+	if exception.Filter.Matcher.NamespaceSelector != nil && r.request.Namespace == "" && !r.request.IsNamespace() {
+		return "it has a namespaceSelector, and the object is in no namespace", nil
 	}
 	why, err := exception.Filter.mismatch(ctx, r.request)
 	if trouble := r.facts.takeTrouble(); trouble != nil {
-		err = trouble
+		return "", trouble
 	}
-	if err != nil {
-		return "could not be matched: " + validText(err.Error())
-	}
-	return why
+	return why, err
+}
+
+func (e *Exception) covers(code string) bool {
+	return len(e.Codes) == 0 || slices.Contains(e.Codes, code)
 }
 
 // longestFor returns, of the exceptions that cover the code, the one that lasts longest.
 func (c coverage) longestFor(code string) *Exception {
 	var longest *Exception
 	for _, exception := range c.exceptions {
-		if len(exception.Codes) > 0 && !slices.Contains(exception.Codes, code) {
+		if !exception.covers(code) {
 			continue
 		}
 		if longest == nil || !longest.Expires.IsZero() && (exception.Expires.IsZero() || exception.Expires.After(longest.Expires)) {
@@ -85,6 +111,30 @@ func (c coverage) excuse(entry *Entry, findings []*gavelv1.Finding, now time.Tim
 		findings = append(findings, entry.finding(notice, []gavelv1.Action{gavelv1.Action_ACTION_WARN}))
 	}
 	return findings
+}
+
+// noteDoubts keeps a finding that an unmatched exception might excuse from passing for a final answer.
+// It adds a finding that names what is missing.
+func (r *run) noteDoubts(entry *Entry, doubts []doubt, findings []*gavelv1.Finding) []*gavelv1.Finding {
+	var notes []*gavelv1.Finding
+	for _, d := range doubts {
+		note, matters := d.finding(entry), false
+		for _, finding := range findings {
+			if !denies(finding) || !d.exception.covers(finding.GetCode()) {
+				continue
+			}
+			matters = true
+			if note.GetUnknown() {
+				r.doubted = append(r.doubted, finding)
+			} else {
+				finding.Reason = string(metav1.StatusReasonTooManyRequests)
+			}
+		}
+		if matters {
+			notes = append(notes, note)
+		}
+	}
+	return append(findings, notes...)
 }
 
 // lifts reports whether the ledger must not refuse what the exceptions let through.

@@ -15,14 +15,15 @@ import (
 type findingKey struct{ code, field, message string }
 
 // excuseExisting excuses the violations that an update merely carries along.
-// findings[i] was made from violations[i].
-func (r *run) excuseExisting(ctx context.Context, entry *Entry, violations []rules.Finding, findings []*gavelv1.Finding) {
+// The findings are those that were made from the outcome.
+func (r *run) excuseExisting(ctx context.Context, entry *Entry, outcome *attempt, findings []*gavelv1.Finding) {
+	violations := entry.ownFindings(outcome)
 	if r.request.Operation != admissionv1.Update || len(violations) == 0 {
 		return
 	}
 	before := r.attempt(ctx, entry, r.request.WithObject(r.request.OldObject), entry.Rule.Validate)
 	existing := map[findingKey]bool{}
-	for _, violation := range before.Findings {
+	for _, violation := range entry.ownFindings(&before) {
 		existing[findingKey{violation.Code, violation.Field, violation.Message}] = true
 	}
 	unchanged := entry.Rule.Unchanged
@@ -38,6 +39,15 @@ func (r *run) excuseExisting(ctx context.Context, entry *Entry, violations []rul
 			findings[i].Actions, findings[i].Excuse = nil, gavelv1.Excuse_EXCUSE_EXISTING_VIOLATION
 		}
 	}
+}
+
+// ownFindings has the rule's error too, since an object that always causes one could otherwise never
+// lose its finalizers. A fact that is unavailable is not the object's doing, and is left out.
+func (e *Entry) ownFindings(outcome *attempt) []rules.Finding {
+	if outcome.err == nil {
+		return outcome.Findings
+	}
+	return append(slices.Clip(outcome.Findings), e.failure(outcome.err))
 }
 
 func fieldUnchanged(request *rules.Request, finding rules.Finding) bool {

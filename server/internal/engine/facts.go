@@ -42,6 +42,11 @@ func (e *factError) Error() string {
 	return fmt.Sprintf("could not read %s: %s", e.subject, cause)
 }
 
+// mayPass reports whether another try, later or with more state, could have the fact.
+func (e *factError) mayPass() bool {
+	return e.reason == gavelv1.Unavailable_REASON_NOT_SUPPLIED || e.reason == gavelv1.Unavailable_REASON_NOT_SYNCED
+}
+
 // factBook serves one call's facts to its rules. It remembers what went wrong for the running rule,
 // because a rule may swallow an error, as CEL's authorizer does, and that must not become a verdict.
 type factBook struct {
@@ -74,7 +79,10 @@ func (b *factBook) open(call *gavelv1.DecideRequest) error {
 		if err != nil {
 			return fmt.Errorf("fact %d: %w", i, err)
 		}
-		b.put(wire.KeyOf(&query), &fact{source: source})
+		// The first counts, so that what a client attaches cannot override its caller's facts.
+		if key := wire.KeyOf(&query); b.facts[key] == nil {
+			b.put(key, &fact{source: source})
+		}
 	}
 	return nil
 }

@@ -27,13 +27,16 @@ func (e *Entry) findings(outcome *attempt) []*gavelv1.Finding {
 		findings = append(findings, e.finding(finding, e.Actions))
 	}
 	if outcome.err != nil {
-		failure := rules.Finding{Code: codeError, Message: outcome.err.Error(), Failed: true, Reason: e.ErrorReason}
-		findings = append(findings, e.finding(failure, e.ErrorActions))
+		findings = append(findings, e.finding(e.failure(outcome.err), e.ErrorActions))
 	}
 	if outcome.factErr != nil {
 		findings = append(findings, e.factFinding(outcome.factErr))
 	}
 	return findings
+}
+
+func (e *Entry) failure(err error) rules.Finding {
+	return rules.Finding{Code: codeError, Message: err.Error(), Failed: true, Reason: e.ErrorReason}
 }
 
 func (e *Entry) factFinding(err error) *gavelv1.Finding {

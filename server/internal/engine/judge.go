@@ -37,13 +37,13 @@ func (r *run) judge(ctx context.Context, entry *Entry, phase gavelv1.Phase) {
 	}
 	findings := entry.findings(&outcome)
 	if entry.AllowExisting && len(findings) > 0 {
-		r.excuseExisting(ctx, entry, outcome.Findings, findings)
+		r.excuseExisting(ctx, entry, &outcome, findings)
 	}
 	var covering coverage
 	atStake := len(findings)+len(outcome.Charges)+len(outcome.Claims) > 0
 	if !r.measuring && (atStake || r.request.Explain && outcome.Skipped == "") {
 		covering = r.exceptionsFor(ctx, entry)
-		findings = covering.excuse(entry, findings, r.request.Now)
+		findings = r.noteDoubts(entry, covering.doubts, covering.excuse(entry, findings, r.request.Now))
 	}
 	r.keepEffects(entry, &outcome.Result, entry.enforces() && !covering.lifts(findings))
 	r.record(entry, phase, &outcome, findings, covering)

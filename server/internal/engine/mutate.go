@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/server/internal/jsonpatch"
@@ -20,20 +22,24 @@ const maxListedPaths = 5
 func (r *run) mutateAll(ctx context.Context, candidates []*Entry) error {
 	received := r.request.Object
 	defer func() { r.policyInput = nil }()
-	var again []*Entry
+	again := sets.New[*Entry]()
 	for _, entry := range candidates {
 		if entry.Rule.Mutate != nil && ctx.Err() == nil && r.mutate(ctx, entry) && entry.Rule.Reinvoke {
-			again = append(again, entry)
+			again.Insert(entry)
 		}
 	}
 	if r.request.Object == received {
 		return nil
 	}
 	r.policyInput = nil
-	for _, entry := range again {
-		if ctx.Err() == nil && !r.denied() {
-			r.judged = slices.DeleteFunc(r.judged, func(first judged) bool { return first.entry == entry })
+	for _, entry := range candidates {
+		switch {
+		case !again.Has(entry) && entry.Recheck == nil || ctx.Err() != nil || r.denied():
+		case again.Has(entry):
+			r.forget(entry)
 			r.mutate(ctx, entry)
+		default:
+			r.recheck(ctx, entry)
 		}
 	}
 	operations := jsonpatch.Diff(root(received), root(r.request.Object))
@@ -45,18 +51,39 @@ func (r *run) mutateAll(ctx context.Context, candidates []*Entry) error {
 	return err
 }
 
-// mutate runs one entry, and reports whether it applied to the request.
-func (r *run) mutate(ctx context.Context, entry *Entry) bool {
+// forget drops what an entry said in the first pass.
+func (r *run) forget(entry *Entry) {
+	r.judged = slices.DeleteFunc(r.judged, func(first judged) bool { return first.entry == entry })
+}
+
+// attemptMutation is attempt within a pass of mutation.
+func (r *run) attemptMutation(ctx context.Context, entry *Entry, evaluate ruleFunc) attempt {
 	if entry.isPolicy() && r.policyInput == nil {
 		r.policyInput = r.request
 	}
-	var edited *rules.Object
 	r.facts.begin(entry.reads)
-	outcome := r.attempt(ctx, entry, r.request, func(ctx context.Context, request *rules.Request) (result rules.Result, err error) {
-		if entry.AllowExisting && onlyChangesFinalizers(request) {
-			// Much of a stored object is immutable, so a patch could keep it from ever being deleted.
-			return rules.Result{Skipped: "only finalizers change"}, nil
-		}
+	if entry.AllowExisting && onlyChangesFinalizers(r.request) {
+		// Much of a stored object is immutable, so a patch could keep it from ever being deleted.
+		// So could a failure to match, and the rule would change nothing either way.
+		return attempt{Result: rules.Result{Skipped: "only finalizers change"}}
+	}
+	return r.attempt(ctx, entry, r.request, evaluate)
+}
+
+// recheck records only a failure: otherwise what the entry did in the first pass stands.
+func (r *run) recheck(ctx context.Context, entry *Entry) {
+	outcome := r.attemptMutation(ctx, entry, entry.Recheck)
+	if findings := entry.findings(&outcome); len(findings) > 0 && !errors.Is(outcome.factErr, errAsked) {
+		covering := r.exceptionsFor(ctx, entry)
+		r.forget(entry)
+		r.record(entry, gavelv1.Phase_PHASE_MUTATE, &outcome, covering.excuse(entry, findings, r.request.Now), covering)
+	}
+}
+
+// mutate runs one entry, and reports whether it applied to the request.
+func (r *run) mutate(ctx context.Context, entry *Entry) bool {
+	var edited *rules.Object
+	outcome := r.attemptMutation(ctx, entry, func(ctx context.Context, request *rules.Request) (result rules.Result, err error) {
 		result, edited, err = edit(ctx, entry.Rule, request)
 		return result, err
 	})
@@ -78,8 +105,11 @@ func (r *run) mutate(ctx context.Context, entry *Entry) bool {
 	} else if len(changes) > 0 {
 		findings = append(findings, entry.finding(wouldMutate(changes), entry.Actions))
 	}
-	findings = covering.excuse(entry, findings, r.request.Now)
-	r.objectUnknown = r.objectUnknown || slices.ContainsFunc(findings, (*gavelv1.Finding).GetUnknown)
+	findings = r.noteDoubts(entry, covering.doubts, covering.excuse(entry, findings, r.request.Now))
+	if doubt := slices.IndexFunc(covering.doubts, func(d doubt) bool { return d.exception.covers(codeWouldMutate) }); applies && doubt >= 0 {
+		findings = append(findings, covering.doubts[doubt].finding(entry))
+	}
+	r.objectUnknown = r.objectUnknown || entry.enforces() && slices.ContainsFunc(findings, (*gavelv1.Finding).GetUnknown)
 	r.keepEffects(entry, &rules.Result{AuditAnnotations: outcome.AuditAnnotations}, false)
 	if step := r.record(entry, gavelv1.Phase_PHASE_MUTATE, &outcome, findings, covering); step != nil && applies {
 		step.Outcome, step.Detail = gavelv1.Step_OUTCOME_MUTATED, listPaths(changes)

@@ -2,10 +2,13 @@ package engine
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
+	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gavel-policy/gavel/internal/kinds"
 	"github.com/gavel-policy/gavel/rules"
@@ -15,6 +18,9 @@ import (
 // a wrong plural would match no rule, and allow.
 func (e *Engine) completeTarget(request *rules.Request, facts *factBook) error {
 	if target := &request.Target; target.Resource.Resource == "" {
+		if err := refuseNonResource(target.Kind); err != nil {
+			return err
+		}
 		resource, known := e.resourceOf(request, facts)
 		switch {
 		case known:
@@ -24,10 +30,42 @@ func (e *Engine) completeTarget(request *rules.Request, facts *factBook) error {
 			return fmt.Errorf("kind %s of %s is not known: supply its CustomResourceDefinition, or name the resource",
 				target.Kind.Kind, target.Kind.GroupVersion())
 		}
+	} else if err := checkHandWritten(request); err != nil {
+		return err
 	}
 	if request.Requested.Resource.Resource == "" {
 		request.Requested = request.Target
 	}
+	return nil
+}
+
+// refuseNonResource finds objects that match no rule, but stand for ones that might.
+func refuseNonResource(kind schema.GroupVersionKind) error {
+	switch kind.GroupKind() {
+	case schema.GroupKind{Group: admissionv1.GroupName, Kind: "AdmissionReview"}:
+		return errors.New("the object is an AdmissionReview: send its request.object, or give the review to the adapter or to gavel check")
+	case schema.GroupKind{Kind: "List"}:
+		return errors.New("the object is a List: send each of its items in a call of its own")
+	default:
+		return kinds.Misspelt(kind)
+	}
+}
+
+// checkHandWritten holds a target against the kind, unless it comes from an API server, which always sends a uid.
+func checkHandWritten(request *rules.Request) error {
+	target := &request.Target
+	if request.UID != "" || target.Subresource != "" {
+		return nil
+	}
+	builtIn, found := kinds.ByKind(target.Kind)
+	if !found {
+		return nil
+	}
+	if target.Resource.Group != builtIn.Group || target.Resource.Resource != builtIn.Name {
+		return fmt.Errorf("the target is resource %q of group %q, but a %s belongs to resource %q of group %q",
+			target.Resource.Resource, target.Resource.Group, builtIn.Kind, builtIn.Name, builtIn.Group)
+	}
+	placeInScope(request, builtIn.Namespaced)
 	return nil
 }
 

@@ -45,8 +45,11 @@ func (l *loader) compilePolicies() {
 			Scope:         scope,
 			Filter:        engine.Filter{Matcher: narrowing},
 			ErrorActions:  deny,
-			ErrorReason:   metav1.StatusReasonInvalid,
+			Recheck:       binding.Recheck,
 			IgnoreFailure: binding.FailurePolicy == registrationv1.Ignore,
+		}
+		if binding.Rule.Validate != nil {
+			entry.ErrorReason = metav1.StatusReasonInvalid
 		}
 		for _, action := range binding.Actions {
 			entry.Actions = append(entry.Actions, validationActions[action])

@@ -46,6 +46,10 @@ func Request(admission *gavelv1.Admission) (*rules.Request, error) {
 	if request.Operation, err = operation(admission.GetOperation(), request); err != nil {
 		return nil, err
 	}
+	// Rules look for what is being deleted in the old object, and would find nothing to protect.
+	if request.Operation == admissionv1.Delete && request.OldObject == nil {
+		request.Object, request.OldObject = nil, request.Object
+	}
 
 	subject := cmp.Or(request.Object, request.OldObject)
 	request.Namespace = cmp.Or(request.Namespace, subject.Namespace())
