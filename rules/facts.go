@@ -70,7 +70,7 @@ type Read struct {
 	// Indexes are the paths of Having queries.
 	Indexes []string
 	// Fields are the only paths that the rule looks at, besides the indexes and the identifying
-	// metadata. Empty: all.
+	// metadata. Empty: all. An answer may have more, which the rule must not rely on.
 	Fields []string
 	// Fresh says that every query is fresh.
 	Fresh bool

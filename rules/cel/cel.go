@@ -4,6 +4,7 @@ package cel
 
 import (
 	"maps"
+	"slices"
 
 	celgo "github.com/google/cel-go/cel"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
@@ -13,6 +14,7 @@ import (
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/celenv"
 	"github.com/gavel-policy/gavel/rules/internal/podspec"
+	"github.com/gavel-policy/gavel/rules/internal/scope"
 )
 
 // The names that this module adds to those of an admission policy.
@@ -64,6 +66,8 @@ type builder struct {
 	places map[string]celenv.Place
 	// written are the paths in the settings, for lint to check against the schemas.
 	written []writtenPlace
+	// onlyDeletes says that no request that the rule matches has an object.
+	onlyDeletes bool
 }
 
 func (b *builder) refuse(errs ...*field.Error) { b.Errs = append(b.Errs, errs...) }
@@ -87,7 +91,10 @@ func (module) Compile(source rules.Settings) (*rules.Rule, error) {
 		places:   map[string]celenv.Place{},
 		names:    map[string]*celgo.Type{nowName: celgo.TimestampType},
 	}
-	rule := &rules.Rule{Match: b.scope(source, spec.AppliesTo), AllowExisting: true}
+	rule := &rules.Rule{Match: b.match(source, spec.AppliesTo), AllowExisting: true}
+	b.onlyDeletes = len(rule.Match.ResourceRules) > 0 && !slices.ContainsFunc(rule.Match.ResourceRules, func(matched registrationv1.NamedRuleWithOperations) bool {
+		return !slices.Equal(matched.Operations, []registrationv1.OperationType{registrationv1.Delete})
+	})
 	b.compile(spec, source)
 	if len(b.Errs) > 0 {
 		return nil, b.Errs.ToAggregate()
@@ -98,6 +105,7 @@ func (module) Compile(source rules.Settings) (*rules.Rule, error) {
 	rule.Reads, rule.Prefetch = append(p.uses.Reads(), p.schemas.Reads(rule.Match, p.mutations)...), p.uses.Prefetch()
 	for _, lookup := range p.lookups {
 		rule.Reads = append(rule.Reads, lookup.read)
+		lookup.kept = projectionOf(lookup.read)
 	}
 	if len(p.validations) > 0 {
 		rule.Validate = p.validate
@@ -112,12 +120,13 @@ func (module) Compile(source rules.Settings) (*rules.Rule, error) {
 	return rule, nil
 }
 
-func (b *builder) scope(source rules.Settings, appliesTo string) registrationv1.MatchResources {
+func (b *builder) match(source rules.Settings, appliesTo string) registrationv1.MatchResources {
 	switch {
 	case b.onPodSpec:
 		b.names[podSpecName], b.names[podMetadataName] = celgo.DynType, celgo.DynType
 		b.places[podSpecName], b.places[podMetadataName] = b.place(fieldpath.Path{"spec"}), b.place(fieldpath.Path{"metadata"})
-		return podspec.Match()
+		// A resize changes the resources of a running pod.
+		return scope.Of(append(podspec.Match().ResourceRules, scope.Updates("", []string{"v1"}, "pods/resize"))...)
 	case appliesTo != appliesToObject:
 		b.refuse(field.NotSupported(source.Path().Child("appliesTo"), appliesTo, []string{appliesToObject, appliesToPodSpec}))
 	case len(source.Match.ResourceRules) == 0:
@@ -138,6 +147,9 @@ func (b *builder) compile(spec settings, source rules.Settings) {
 	}
 	for i, validation := range spec.Validations {
 		b.compileValidation(validation, path.Child("validations").Index(i))
+	}
+	if b.onlyDeletes && len(spec.Mutations) > 0 {
+		b.refuse(field.Forbidden(path.Child("mutations"), "the rule matches only DELETE, which has no object to change"))
 	}
 	for i, mutation := range spec.Mutations {
 		b.mutations = append(b.mutations, b.Mutation(mutation, path.Child("mutations").Index(i), b.declarations()))

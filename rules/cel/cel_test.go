@@ -146,6 +146,9 @@ func TestEvidenceShowsTheTurnThatFailed(t *testing.T) {
 
 func TestMistakesInSettings(t *testing.T) {
 	const passing = `validations: [{expression: "true"}]`
+	owner := func(name, of string) string {
+		return "{name: " + name + ", kind: {apiVersion: v1, kind: Pod}, ownerOf: " + of + "}, "
+	}
 	for want, settings := range map[string]string{
 		"at least one validation":           "{}",
 		"appliesTo: Unsupported value":      "{appliesTo: pod, " + passing + "}",
@@ -154,6 +157,8 @@ func TestMistakesInSettings(t *testing.T) {
 		"allContainers needs":               `{validations: [{forEach: allContainers, expression: "true"}]}`,
 		"must name one field":               `{validations: [{field: "spec.containers[*]", expression: "true"}]}`,
 		"exactly one of":                    "{lookups: [{name: x, kind: {apiVersion: v1, kind: Pod}}], " + passing + "}",
+		`did you mean apiVersion "apps/v1"`: "{lookups: [{name: x, kind: {apiVersion: v1, kind: Deployment}, ownerOf: object}], " + passing + "}",
+		"lookups[3]: Forbidden: at most 3":  "{lookups: [" + owner("a", "object") + owner("b", "lookups.a") + owner("c", "lookups.b") + owner("d", "lookups.c") + "], " + passing + "}",
 		"lookups.x.kind":                    "{lookups: [{name: x, kind: {apiVersion: v1, kind: Pod}, byName: lookups.x.kind}], " + passing + "}",
 	} {
 		if _, err := cel.New().Compile(rules.Settings{Values: parse(t, settings), Match: pods}); err == nil || !strings.Contains(err.Error(), want) {
@@ -172,7 +177,8 @@ func TestLintFindsTypos(t *testing.T) {
 		`did you mean "containers"`: `validations: [{forEach: contaners, expression: "true"}]`,
 		`did you mean "resources"`:  `validations: [{forEach: allContainers, field: resorces.limits, expression: "true"}]`,
 		`did you mean "replicas"`:   `lookups: [{name: o, kind: {apiVersion: apps/v1, kind: ReplicaSet}, ownerOf: object}], validations: [{expression: lookups.o.spec.replica > 1}]`,
-		`did you mean "ReplicaSet"`: `lookups: [{name: o, kind: {apiVersion: apps/v1, kind: Replicaset}, ownerOf: object}], validations: [{expression: lookups.o == null}]`,
+		`did you mean "Ingress"`:    `lookups: [{name: o, kind: {apiVersion: networking.k8s.io/v1, kind: Ingres}, ownerOf: object}], validations: [{expression: lookups.o == null}]`,
+		`is served in ["v1"]`:       `lookups: [{name: o, kind: {apiVersion: apps/v1beta1, kind: ReplicaSet}, ownerOf: object}], validations: [{expression: lookups.o == null}]`,
 	} {
 		if warnings := compile(t, registrationv1.MatchResources{}, "{appliesTo: podSpec, "+settings+"}").Lint(); len(warnings) != 1 || !strings.Contains(warnings[0].Detail, want) {
 			t.Errorf("got %v, want one warning with %s", warnings, want)

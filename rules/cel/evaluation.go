@@ -50,7 +50,11 @@ func (e *evaluation) pod() jsondoc.Value { return e.workload.Pod(e.request.Objec
 func (e *evaluation) resolve(name string) (ref.Val, bool) {
 	switch name {
 	case itemName:
-		return celenv.Part(e.item.value), true
+		// A loop may ask on every turn, and converting is not counted as cost.
+		if e.item.converted == nil {
+			e.item.converted = celenv.Part(e.item.value)
+		}
+		return e.item.converted, true
 	case keyName:
 		return e.item.key, true
 	}

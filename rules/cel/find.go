@@ -13,21 +13,27 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/gavel-policy/gavel/internal/factquery"
+	"github.com/gavel-policy/gavel/internal/fieldpath"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/celenv"
 )
 
 // findByName gives null for a null or empty name.
-func findByName(request *rules.Request, query rules.Query, key ref.Val) (ref.Val, error) {
+func (l *lookup) findByName(request *rules.Request, query rules.Query, key ref.Val) (ref.Val, error) {
 	name, isText := key.(types.String)
 	if !isText && key != types.NullValue {
 		return nil, fmt.Errorf("the name must be a string, not a %s", key.Type().TypeName())
 	}
 	query.Name = string(name)
 	object, err := findOne(request, query)
-	return celenv.Value(object), err
+	if err != nil {
+		return nil, err
+	}
+	return l.show(object)
 }
 
 func findOne(request *rules.Request, query rules.Query) (*rules.Object, error) {
@@ -48,7 +54,7 @@ func findOne(request *rules.Request, query rules.Query) (*rules.Object, error) {
 }
 
 // findOwner gives null unless the object has a controller of the lookup's kind, and that very one still exists.
-func findOwner(request *rules.Request, query rules.Query, owned ref.Val) (ref.Val, error) {
+func (l *lookup) findOwner(request *rules.Request, query rules.Query, owned ref.Val) (ref.Val, error) {
 	content, isObject := owned.Value().(map[string]any)
 	if !isObject && owned != types.NullValue {
 		return nil, fmt.Errorf("ownerOf must give an object or null, not a %s", owned.Type().TypeName())
@@ -59,21 +65,24 @@ func findOwner(request *rules.Request, query rules.Query, owned ref.Val) (ref.Va
 	}
 	query.Name = controller.Name
 	owner, err := findOne(request, query)
+	if err != nil {
+		return nil, err
+	}
 	// Manifests on disk have no uid to compare.
 	if uid := owner.Text("metadata", "uid"); uid != "" && controller.UID != "" && uid != string(controller.UID) {
 		return types.NullValue, nil
 	}
-	return celenv.Value(owner), err
+	return l.show(owner)
 }
 
-// findByLabels takes a map of labels, or a selector in kubectl's syntax.
-func findByLabels(request *rules.Request, query rules.Query, key ref.Val) (ref.Val, error) {
+// findByLabels takes a map of labels, a LabelSelector, or a selector in kubectl's syntax.
+func (l *lookup) findByLabels(request *rules.Request, query rules.Query, key ref.Val) (ref.Val, error) {
 	selector, err := selectorOf(key)
 	if err != nil {
 		return nil, fmt.Errorf("byLabels must give a map of labels or a selector: %w", err)
 	}
 	query.LabelSelector = selector.String()
-	return findAll(request, query)
+	return l.findAll(request, query)
 }
 
 func selectorOf(key ref.Val) (labels.Selector, error) {
@@ -83,6 +92,13 @@ func selectorOf(key ref.Val) (labels.Selector, error) {
 	if _, isMap := key.(traits.Mapper); !isMap {
 		return nil, fmt.Errorf("got a %s", key.Type().TypeName())
 	}
+	if content, _ := key.Value().(map[string]any); isLabelSelector(content) {
+		var selector metav1.LabelSelector
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(content, &selector, true); err != nil {
+			return nil, err
+		}
+		return metav1.LabelSelectorAsSelector(&selector)
+	}
 	pairs, err := key.ConvertToNative(reflect.TypeFor[map[string]string]())
 	if err != nil {
 		return nil, err
@@ -90,8 +106,15 @@ func selectorOf(key ref.Val) (labels.Selector, error) {
 	return labels.ValidatedSelectorFromSet(pairs.(map[string]string))
 }
 
+// isLabelSelector tells one from a map of labels, whose values are all strings.
+func isLabelSelector(content map[string]any) bool {
+	_, hasLabels := content["matchLabels"].(map[string]any)
+	_, hasExpressions := content["matchExpressions"].([]any)
+	return hasLabels || hasExpressions
+}
+
 // findByPath takes one value or a list of them.
-func findByPath(request *rules.Request, query rules.Query, key ref.Val) (ref.Val, error) {
+func (l *lookup) findByPath(request *rules.Request, query rules.Query, key ref.Val) (ref.Val, error) {
 	list, isList := key.(traits.Lister)
 	if !isList {
 		list = types.NewRefValList(types.DefaultTypeAdapter, []ref.Val{key})
@@ -111,14 +134,39 @@ func findByPath(request *rules.Request, query rules.Query, key ref.Val) (ref.Val
 		return types.NewRefValList(types.DefaultTypeAdapter, nil), nil
 	}
 	query.Having.Values = slices.Compact(slices.Sorted(slices.Values(values)))
-	return findAll(request, query)
+	return l.findAll(request, query)
 }
 
-func findAll(request *rules.Request, query rules.Query) (ref.Val, error) {
+func (l *lookup) findAll(request *rules.Request, query rules.Query) (ref.Val, error) {
 	found, err := request.Find(query)
 	objects := make([]ref.Val, len(found))
-	for i, object := range found {
-		objects[i] = celenv.Value(object)
+	for i := 0; i < len(found) && err == nil; i++ {
+		objects[i], err = l.show(found[i])
 	}
 	return types.NewRefValList(types.DefaultTypeAdapter, objects), err
+}
+
+// show leaves out the fields that the lookup does not declare. Files have them, and a cache only if
+// another rule does, so a rule that read one would pass its tests and then find it absent.
+func (l *lookup) show(object *rules.Object) (ref.Val, error) {
+	if l.kept == nil || object == nil {
+		return celenv.Value(object), nil
+	}
+	item, err := l.kept.Item(l.read.Kind.GroupVersion().String(), l.read.Kind.Kind, []byte(object.JSON()))
+	if err != nil {
+		return nil, err
+	}
+	object, err = rules.ParseObject(item.JSON())
+	return celenv.Value(object), err
+}
+
+func projectionOf(read rules.Read) (kept factquery.Projection) {
+	if len(read.Fields) == 0 {
+		return nil
+	}
+	for _, text := range slices.Concat(read.Fields, read.Indexes) {
+		path, _ := fieldpath.Parse(text) // Compiling has refused any that does not parse.
+		kept = append(kept, path)
+	}
+	return kept
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -36,10 +37,24 @@ func (p *paths) UnmarshalJSON(text []byte) error {
 
 // item is one element of a list, or one entry of a map, that a validation is run for.
 type item struct {
-	// field is the path within the pod, or within the object.
-	field string
-	key   ref.Val
-	value jsondoc.Value
+	// collection is the path of the list or map within the pod, or within the object.
+	collection string
+	key        ref.Val
+	value      jsondoc.Value
+	// converted is value as CEL sees it, once an expression has asked.
+	converted ref.Val
+}
+
+// field puts the item's own path before one that starts at it.
+func (i *item) field(below string) string {
+	switch {
+	case i.collection == "":
+		return below
+	case below == "" || below[0] == '[':
+		return fmt.Sprintf("%s[%v]%s", i.collection, i.key, below)
+	default:
+		return fmt.Sprintf("%s[%v].%s", i.collection, i.key, below)
+	}
 }
 
 func (b *builder) parsePath(text string, at *field.Path) fieldpath.Path {
@@ -62,6 +77,9 @@ func (b *builder) anchored(text string) string {
 
 // compileForEach returns the paths of the lists and maps to go through.
 func (b *builder) compileForEach(texts paths, at *field.Path) (collections []fieldpath.Path) {
+	if len(texts) > 0 && b.onlyDeletes {
+		b.refuse(field.Forbidden(at, "the rule matches only DELETE, which has no object to go through: use all() on oldObject"))
+	}
 	for _, text := range texts {
 		path := b.parsePath(b.anchored(strings.TrimSuffix(text, "[*]")), at)
 		switch position := slices.Index(path, allContainers); {
@@ -78,21 +96,24 @@ func (b *builder) compileForEach(texts paths, at *field.Path) (collections []fie
 	return collections
 }
 
-// itemsOf gives nothing for a collection that is absent.
-func itemsOf(root jsondoc.Value, collections []fieldpath.Path) (items []item, err error) {
-	for _, collection := range collections {
-		collection.Visit(root, func(at string, value jsondoc.Value) {
-			if value.Kind() < jsondoc.Array {
-				err = fmt.Errorf("forEach needs a list or a map at %s", at)
-			}
-			for i, element := range value.Children() {
-				var key ref.Val = types.Int(i)
-				if value.Kind() == jsondoc.Object {
-					key = types.String(element.Key())
+// itemsOf gives nothing for a collection that is absent, and one empty item for no collections at all.
+func itemsOf(root jsondoc.Value, collections []fieldpath.Path) iter.Seq2[item, error] {
+	return func(yield func(item, error) bool) {
+		more := len(collections) > 0 || yield(item{}, nil)
+		for _, collection := range collections {
+			collection.Visit(root, func(at string, value jsondoc.Value) {
+				if more && value.Kind() < jsondoc.Array {
+					more = yield(item{}, fmt.Errorf("forEach needs a list or a map at %s", at))
 				}
-				items = append(items, item{fmt.Sprintf("%s[%v]", at, key), key, element})
-			}
-		})
+				for i := 0; more && i < value.Len(); i++ {
+					element := value.At(i)
+					var key ref.Val = types.Int(i)
+					if value.Kind() == jsondoc.Object {
+						key = types.String(element.Key())
+					}
+					more = yield(item{collection: at, key: key, value: element}, nil)
+				}
+			})
+		}
 	}
-	return items, err
 }

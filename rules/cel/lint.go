@@ -45,10 +45,10 @@ func extended(starts []fieldpath.Path, steps fieldpath.Path) []fieldpath.Path {
 	return whole
 }
 
-func (b *builder) lint(source rules.Settings, scope registrationv1.MatchResources) field.ErrorList {
-	warnings := b.TypeCheck(b.schemas, scope, schema.GroupVersionKind{})
+func (b *builder) lint(source rules.Settings, matched registrationv1.MatchResources) field.ErrorList {
+	warnings := b.TypeCheck(b.schemas, matched, schema.GroupVersionKind{})
 	for _, written := range b.written {
-		if mistake := b.schemas.CheckPlace(scope, written.Place); mistake != "" {
+		if mistake := b.schemas.CheckPlace(matched, written.Place); mistake != "" {
 			warnings = append(warnings, strictjson.Mistake(written.at, mistake))
 		}
 	}
@@ -58,20 +58,26 @@ func (b *builder) lint(source rules.Settings, scope registrationv1.MatchResource
 		}
 	}
 	if len(b.validations) > 0 {
-		for _, escape := range b.Escapes(b.schemas, scope, source.Match) {
+		for _, escape := range b.Escapes(b.schemas, matched, source.Match) {
 			warnings = append(warnings, strictjson.Mistake(field.NewPath("spec", "match"), escape))
 		}
 	}
 	return warnings
 }
 
-// checkBuiltInKind finds a kind that its built-in API group lacks.
+// checkBuiltInKind finds a kind or a version that its built-in API group lacks.
 func checkBuiltInKind(kind schema.GroupVersionKind) string {
-	var inGroup []string
+	var inGroup, versions []string
 	for _, resource := range kinds.All() {
 		if resource.Group == kind.Group {
 			inGroup = append(inGroup, resource.Kind)
+			if resource.Kind == kind.Kind {
+				versions = append(versions, resource.Version)
+			}
 		}
+	}
+	if len(versions) > 0 && !slices.Contains(versions, kind.Version) {
+		return fmt.Sprintf("%s is served in %q, so the lookup finds nothing", kind.Kind, versions)
 	}
 	if len(inGroup) == 0 || slices.Contains(inGroup, kind.Kind) {
 		return ""

@@ -1,6 +1,7 @@
 package cel
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -13,6 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/gavel-policy/gavel/internal/factquery"
+	"github.com/gavel-policy/gavel/internal/kinds"
+	"github.com/gavel-policy/gavel/internal/strictjson"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/celenv"
 )
@@ -45,8 +49,15 @@ type lookup struct {
 	allNamespaces bool
 	key           *celenv.Expression
 	// find turns the key's value into the lookup's.
-	find func(request *rules.Request, query rules.Query, key ref.Val) (ref.Val, error)
+	find func(l *lookup, request *rules.Request, query rules.Query, key ref.Val) (ref.Val, error)
+	// kept is nil when the lookup shows whole objects.
+	kept factquery.Projection
+	// depth counts the lookups that must be answered one after another, this one included.
+	depth int
 }
+
+// maxDepth is what a caller's four rounds can answer, since the last one must decide.
+const maxDepth = 3
 
 var identifier = regexp.MustCompile(`^[_a-zA-Z][_a-zA-Z0-9]*$`)
 
@@ -64,20 +75,50 @@ func (b *builder) compileLookup(spec lookupSpec, path *field.Path) {
 	result := celgo.ListType(celgo.DynType)
 	switch {
 	case spec.ByName != "":
-		l.key, l.find, result = compile(spec.ByName, path.Child("byName"), celgo.StringType, celgo.DynType), findByName, celgo.DynType
+		l.key, l.find, result = compile(spec.ByName, path.Child("byName"), celgo.StringType, celgo.DynType), (*lookup).findByName, celgo.DynType
 		l.read.Name = constantText(l.key)
 	case spec.OwnerOf != "":
-		l.key, l.find, result = compile(spec.OwnerOf, path.Child("ownerOf"), celgo.DynType), findOwner, celgo.DynType
+		l.key, l.find, result = compile(spec.OwnerOf, path.Child("ownerOf"), celgo.DynType), (*lookup).findOwner, celgo.DynType
 	case spec.ByLabels != "":
-		l.key, l.find = compile(spec.ByLabels, path.Child("byLabels")), findByLabels
+		l.key, l.find = compile(spec.ByLabels, path.Child("byLabels")), (*lookup).findByLabels
 	case spec.ByPath != nil:
 		b.checkPathIn(l.read.Kind, spec.ByPath.Path, path.Child("byPath", "path"))
-		l.key, l.find = compile(spec.ByPath.Values, path.Child("byPath", "values")), findByPath
+		l.key, l.find = compile(spec.ByPath.Values, path.Child("byPath", "values")), (*lookup).findByPath
 		l.read.Indexes = []string{spec.ByPath.Path}
 	}
+	b.link(l, spec.OwnerOf != "")
 	b.names[lookupPrefix+spec.Name] = result
 	b.places[lookupPrefix+spec.Name] = celenv.Place{Kind: l.read.Kind, List: result != celgo.DynType}
 	b.lookups = append(b.lookups, l)
+}
+
+// link ties a lookup to the earlier ones that its keys use.
+func (b *builder) link(l *lookup, readsOwners bool) {
+	l.depth = 1
+	for _, earlier := range b.lookups {
+		if !earlier.usedBy(l.key) && !earlier.usedBy(l.namespace) {
+			continue
+		}
+		l.depth = max(l.depth, earlier.depth+1)
+		if readsOwners && len(earlier.read.Fields) > 0 {
+			earlier.read.Fields = append(earlier.read.Fields, "metadata.ownerReferences")
+		}
+	}
+	if l.depth == maxDepth+1 {
+		b.refuse(field.Forbidden(l.path, fmt.Sprintf("at most %d lookups can depend on one another in a row", maxDepth)))
+	}
+}
+
+func (l *lookup) usedBy(expression *celenv.Expression) bool {
+	if expression == nil {
+		return false
+	}
+	for _, reference := range expression.AST.NativeRep().ReferenceMap() {
+		if reference.Name == lookupPrefix+l.name {
+			return true
+		}
+	}
+	return false
 }
 
 func (b *builder) checkLookup(spec lookupSpec, path *field.Path) {
@@ -89,6 +130,9 @@ func (b *builder) checkLookup(spec lookupSpec, path *field.Path) {
 	}
 	if kind := spec.Kind.GroupVersionKind(); kind.Version == "" || kind.Kind == "" {
 		b.refuse(field.Required(path.Child("kind"), "give apiVersion and kind"))
+	} else if err := kinds.Misspelt(kind); err != nil {
+		// A kind that is not served has no objects, so the rule would pass everything.
+		b.refuse(strictjson.Mistake(path.Child("kind"), err.Error()))
 	}
 	ways := slices.DeleteFunc([]bool{spec.ByName != "", spec.OwnerOf != "", spec.ByLabels != "", spec.ByPath != nil}, func(set bool) bool { return !set })
 	if len(ways) != 1 {
@@ -125,7 +169,7 @@ func (l *lookup) run(e *evaluation) (ref.Val, error) {
 		}
 		// An empty namespace would widen the lookup to all of them.
 		if query.Namespace, _ = value.Value().(string); query.Namespace == "" {
-			return nil, fmt.Errorf("the namespace must be a string that is not empty, not a %s", value.Type().TypeName())
+			return nil, errors.New("the namespace must be a string that is not empty")
 		}
 	case !l.allNamespaces:
 		query.Namespace = e.request.Namespace
@@ -137,7 +181,7 @@ func (l *lookup) run(e *evaluation) (ref.Val, error) {
 	if err != nil {
 		return nil, err
 	}
-	return l.find(e.request, query, key)
+	return l.find(l, e.request, query, key)
 }
 
 func (l *lookup) readsSecrets() bool {

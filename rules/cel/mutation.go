@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/gavel-policy/gavel/internal/jsondoc"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/celenv"
 	"github.com/gavel-policy/gavel/rules/internal/podspec"
@@ -26,7 +28,9 @@ func (p *program) mutate(ctx context.Context, request *rules.Request, object *un
 		accessErr := celenv.WithAccess(request, func(access *celenv.Access) {
 			var e *evaluation
 			if e, err = p.start(ctx, request, access); err == nil {
-				mutated, err = e.apply(ctx, mutation)
+				if mutated, err = e.apply(ctx, mutation); err != nil {
+					err = errors.New(e.explainFailure(mutation.Expression, err))
+				}
 			}
 		})
 		if err := cmp.Or(accessErr, err); err != nil {
@@ -50,9 +54,23 @@ func (p *program) whyNotMutable(request *rules.Request) string {
 	case request.Operation != admissionv1.Create && (workload.Kind == "Pod" || workload.Kind == "Job"):
 		// The API server would refuse the patched update, and with it every write to the object.
 		return "the pod spec of an existing " + workload.Kind + " cannot change"
+	case workload.Kind == "ReplicaSet" && hasController(request.Object):
+		// A Deployment that finds no ReplicaSet with its own template makes another, without end.
+		return "the template of a ReplicaSet must stay the same as its controller's"
+	case workload.Pod(request.Object).Equal(workload.Pod(request.OldObject)):
+		return "the update leaves the template alone, and changing it would restart the pods"
 	default:
 		return ""
 	}
+}
+
+func hasController(object *rules.Object) bool {
+	for _, owner := range (*jsondoc.Document)(object).Root().Get("metadata", "ownerReferences").Children() {
+		if owner.Member("controller").Bool() {
+			return true
+		}
+	}
+	return false
 }
 
 // apply patches the object or, for a template, the Pod that the template describes.

@@ -3,12 +3,14 @@ package cel
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
 	celgo "github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	plugincel "k8s.io/apiserver/pkg/admission/plugin/cel"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 
 	"github.com/gavel-policy/gavel/internal/fieldpath"
@@ -19,6 +21,9 @@ import (
 const (
 	defaultCode = "Forbidden"
 	codeError   = "Error"
+
+	// maxListedItems bounds the findings of one validation: a list of a few megabytes could give gigabytes of them.
+	maxListedItems = 1000
 )
 
 type validationSpec struct {
@@ -51,7 +56,7 @@ func (b *builder) compileValidation(spec validationSpec, path *field.Path) {
 		declarations.Extra[itemName], declarations.Extra[keyName] = celgo.DynType, celgo.DynType
 		declarations.Places[itemName] = b.place(starts...)
 		b.written = append(b.written, writtenPlace{b.place(starts...), path.Child("forEach")})
-	} else {
+	} else if spec.Field != "" {
 		v.field = b.anchored(spec.Field)
 	}
 	if spec.Field != "" {
@@ -62,10 +67,29 @@ func (b *builder) compileValidation(spec validationSpec, path *field.Path) {
 		b.written = append(b.written, writtenPlace{b.place(extended(starts, steps)...), path.Child("field")})
 	}
 	v.expression = b.Compile(spec.Expression, path.Child("expression"), declarations, celgo.BoolType, celgo.DynType)
+	if len(spec.ForEach) == 0 && spec.Field == "" && b.readsOnlyPodSpec(v.expression) {
+		v.field = "spec"
+	}
 	if spec.MessageExpression != "" {
 		v.messageExpression = b.Compile(spec.MessageExpression, path.Child("messageExpression"), declarations, celgo.StringType, celgo.DynType)
 	}
 	b.validations = append(b.validations, v)
+}
+
+// readsOnlyPodSpec reports whether an unchanged pod spec means that an update has not touched what the
+// expression judges. Only then can the pod spec stand in for a field that was left out.
+func (b *builder) readsOnlyPodSpec(expression *celenv.Expression) bool {
+	reachable := []*celenv.Expression{expression}
+	for _, variable := range b.program.variables {
+		reachable = append(reachable, variable.Expression)
+	}
+	for _, lookup := range b.lookups {
+		reachable = append(reachable, lookup.key, lookup.namespace)
+	}
+	mentioned := func(name string) bool {
+		return slices.ContainsFunc(reachable, func(each *celenv.Expression) bool { return each != nil && each.Mentions(name) })
+	}
+	return mentioned(podSpecName) && !mentioned(podMetadataName) && !mentioned(plugincel.ObjectVarName)
 }
 
 func (p *program) validate(ctx context.Context, request *rules.Request) (result rules.Result, err error) {
@@ -83,40 +107,59 @@ func (e *evaluation) validate() (result rules.Result, err error) {
 		return rules.Result{Skipped: noPodReason}, nil
 	}
 	for _, v := range e.validations {
-		items := []item{{}}
-		if len(v.forEach) > 0 {
-			if items, err = itemsOf(e.pod(), v.forEach); err != nil {
-				return result, err
-			}
-		}
-		for _, e.item = range items {
-			outcome, err := e.evaluate(v.expression)
-			if err != nil {
-				return result, err
-			}
-			if outcome.Value != types.True {
-				result.Findings = append(result.Findings, e.finding(v, outcome))
-			}
+		if err := e.check(v, &result); err != nil {
+			return result, err
 		}
 	}
 	return result, nil
 }
 
-func (e *evaluation) finding(v *validation, outcome celenv.Outcome) rules.Finding {
-	at := e.item.field + v.field
-	if e.item.field != "" && v.field != "" && v.field[0] != '[' {
-		at = e.item.field + "." + v.field
+// check runs one validation on each of its items. Errors and violations are counted apart, so that
+// errors which the failure policy ignores cannot crowd out a violation.
+func (e *evaluation) check(v *validation, result *rules.Result) error {
+	var violations, failures int
+	for each, err := range itemsOf(e.pod(), v.forEach) {
+		if err != nil {
+			return err
+		}
+		e.item = each
+		outcome, err := e.evaluate(v.expression)
+		if err != nil {
+			return err
+		}
+		if outcome.Value == types.True {
+			continue
+		}
+		count, rest := &violations, rules.Finding{Code: v.code}
+		if outcome.Value != types.False {
+			count, rest = &failures, rules.Finding{Code: codeError, Failed: true}
+		}
+		switch *count++; {
+		case *count <= maxListedItems:
+			result.Findings = append(result.Findings, e.finding(v, outcome))
+		case *count == maxListedItems+1:
+			// With no field, it is not excused because the listed ones are unchanged.
+			rest.Message = fmt.Sprintf("more than %d items fail, and the rest are not listed: %s", maxListedItems, v.message)
+			result.Findings = append(result.Findings, rest)
+		}
 	}
-	finding := rules.Finding{Code: codeError, Field: e.workload.Field(at), Failed: true}
+	return nil
+}
+
+func (e *evaluation) finding(v *validation, outcome celenv.Outcome) rules.Finding {
+	finding := rules.Finding{Code: codeError, Failed: true}
+	if at := e.item.field(v.field); at != "" {
+		finding.Field = e.workload.Field(at)
+	}
 	switch {
 	case outcome.Err != nil:
-		finding.Message = outcome.Err.Error()
+		finding.Message = e.explainFailure(v.expression, outcome.Err)
 	case outcome.Value != types.False:
 		finding.Message = "expression '" + v.expression.Source + "' must give a bool, not a " + outcome.Value.Type().TypeName()
 	default:
 		finding.Code, finding.Message, finding.Failed = v.code, e.messageOf(v), false
 		if e.request.Explain {
-			finding.Evidence = e.scope.Evidence(v.expression, slices.ContainsFunc(e.lookups, (*lookup).readsSecrets))
+			finding.Evidence = e.scope.Evidence(v.expression, e.secretInSight())
 		}
 	}
 	return finding

@@ -1,3 +1,4 @@
+# The scale subresource is left out, so that autoscalers and `kubectl scale` keep working.
 apiVersion: gavel.dev/v1
 kind: Rule
 metadata:
