@@ -48,6 +48,8 @@ func parse(t testing.TB, text string) *jsondoc.Document {
 
 type request struct{ object *jsondoc.Document }
 
+func (r *request) Bytes() int { return 0 }
+
 func (r *request) Input(name string) fastcel.Value {
 	if name == "typed" {
 		return fastcel.Of(common.SchemalessTypedToVal(r.object.Root().Untyped()))

@@ -14,12 +14,16 @@ const (
 	gaveUp = 1 << 40
 	// The context is consulted once in this many loop steps.
 	cancellationInterval = 128
+	// A pooled Run keeps its last request in memory, so the runs of a larger one share nothing.
+	maxPooledRequestBytes = 1 << 20
 )
 
 // Request supplies the inputs that are the same for every policy. Runs that are started with equal
 // Requests share their work, so it should be a pointer, made once for each request.
 type Request interface {
 	Input(name string) Value
+	// Bytes is the size of its objects as JSON.
+	Bytes() int
 }
 
 // Machine runs the expressions of one Compiler. It is safe for concurrent use.
@@ -97,7 +101,9 @@ func (r *Run) Renew() { r.bind(runLevel, Value{}) }
 // Finish ends the run. Results stay valid.
 func (r *Run) Finish() {
 	r.ctx = nil
-	r.machine.runs.Put(r)
+	if r.request.Bytes() <= maxPooledRequestBytes {
+		r.machine.runs.Put(r)
+	}
 }
 
 // Spent is at least what the reference would have charged for the run's expressions so far.
