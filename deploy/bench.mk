@@ -9,5 +9,10 @@ bench: build $(OPA) $(KUBEBUILDER_ASSETS)/kube-apiserver ## Measure speed and me
 	go build -o bin/bench-idle ./deploy/bench/internal/idle
 	cd deploy/bench && GAVEL_BENCH_OPA=$(OPA) GAVEL_BENCH_IDLE=$(CURDIR)/bin/bench-idle $(BENCH) -bench Targets -benchtime 1x $(BENCHFLAGS)
 
+bench-all: bench ## Run make bench, then every other benchmark in docs/performance.md
+	$(BENCH) -bench Fifty -benchtime 1x ./deploy/bench
+	$(BENCH) -bench . -benchtime 1x ./deploy/bench/cli ./deploy/e2e/memory ./deploy/e2e/quota ./deploy/e2e/replay ./internal/manifest
+	$(BENCH) -bench . ./internal/factquery ./rules/admissionpolicy
+
 $(OPA):
 	GOBIN=$(@D) go install github.com/open-policy-agent/opa@v$(OPA_VERSION)

@@ -34,9 +34,10 @@ func measureInProcess(b *testing.B, w workload, pods, largePods []sample, t *tar
 	kubernetes := &evaluator{tally: tally{name: "Kubernetes' evaluator"}, judge: kubernetesJudge(b, w.many), samples: pods, copies: 1}
 	gavel := &evaluator{tally: tally{name: "Gavel"}, judge: decide, samples: pods, copies: 1}
 	large := &evaluator{tally: tally{name: "Gavel, Pods 10 times as large"}, judge: decide, samples: largePods, copies: 1}
-	tenfold := &evaluator{tally: tally{name: "Gavel, 10 times the policies"}, judge: gavelJudge(b, copyPolicies(b, w.many, 10), pods[0]), samples: pods, copies: 10}
+	once := &evaluator{tally: tally{name: "Gavel, 1 unshared copy"}, judge: gavelJudge(b, copyPolicies(b, w.many, 1), pods[0]), samples: pods, copies: 1}
+	tenfold := &evaluator{tally: tally{name: "Gavel, 10 unshared copies"}, judge: gavelJudge(b, copyPolicies(b, w.many, 10), pods[0]), samples: pods, copies: 10}
 	strict := &evaluator{tally: tally{name: "Gavel, 51 that deny every Pod"}, judge: gavelJudge(b, w.strict, pods[0]), samples: judgedBy(b, w.strict, pods), copies: 1}
-	all := []*evaluator{kubernetes, gavel, strict, large, tenfold}
+	all := []*evaluator{kubernetes, gavel, strict, large, once, tenfold}
 	interleave(*rounds, all, func(e *evaluator) { e.turn(b) })
 
 	rows := []string{"In process, 51 policies\t" + tallyHeader + "\tallocations"}
@@ -47,7 +48,7 @@ func measureInProcess(b *testing.B, w workload, pods, largePods []sample, t *tar
 	t.atLeast("Bytes to verdict, 51 policies: Kubernetes' CPU / Gavel's", kubernetes.cpuEach()/gavel.cpuEach(), 50)
 	t.atMost("Bytes to verdict, 51 policies: allocations", gavel.allocationsEach(), 300)
 	t.atMost("Bytes to verdict, Pods 10 times as large: CPU ratio", large.cpuEach()/gavel.cpuEach(), 12)
-	t.atMost("Bytes to verdict, 10 times the policies: CPU ratio", tenfold.cpuEach()/gavel.cpuEach(), 12)
+	t.atMost("Bytes to verdict, 10 times the policies: CPU ratio", tenfold.cpuEach()/once.cpuEach(), 12)
 }
 
 func (e *evaluator) allocationsEach() float64 { return float64(e.allocations) / float64(e.requests) }

@@ -55,8 +55,9 @@ func measureGrowth(b *testing.B, w workload, pods, largePods []sample, t *target
 	others := start("1,000 more for other resources", pods, 1, "-p", w.many, "-p", otherPolicies(b, 1000))
 	logging := start("Logging every decision", pods, 1, "-p", w.many, "--decision-log", filepath.Join(b.TempDir(), "decisions.jsonl"))
 	large := start("Pods 10 times as large", largePods, 1, "-p", w.many)
-	tenfold := start("10 times the policies", pods, 10, "-p", copyPolicies(b, w.many, 10))
-	race(b, "Gavel over HTTPS, concurrency 32", base, others, logging, large, tenfold)
+	once := start("1 unshared copy", pods, 1, "-p", copyPolicies(b, w.many, 1))
+	tenfold := start("10 unshared copies", pods, 10, "-p", copyPolicies(b, w.many, 10))
+	race(b, "Gavel over HTTPS, concurrency 32", base, others, logging, large, once, tenfold)
 
 	// A dropped record costs nothing, so it would flatter the figure.
 	if dropped := logging.webhook.processes[1].Metric("gavel_decision_log_dropped_total"); dropped > 0 {
@@ -64,6 +65,6 @@ func measureGrowth(b *testing.B, w workload, pods, largePods []sample, t *target
 	}
 	t.under("1,000 more policies for other resources: CPU ratio", others.cpuEach()/base.cpuEach(), 1.1)
 	t.atMost("Pods 10 times as large: CPU ratio", large.cpuEach()/base.cpuEach(), 12)
-	t.atMost("10 times the matching policies: CPU ratio", tenfold.cpuEach()/base.cpuEach(), 12)
+	t.atMost("10 times the matching policies: CPU ratio", tenfold.cpuEach()/once.cpuEach(), 12)
 	t.under("Logging every decision: CPU ratio", logging.cpuEach()/base.cpuEach(), 1.3)
 }

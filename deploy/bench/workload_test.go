@@ -127,7 +127,8 @@ func enlarge(b *testing.B, pod *corev1.Pod, times int) []byte {
 }
 
 // copyPolicies repeats a set under new names. Each copy reaches the object in a way of its own:
-// else the evaluator would share their results, and the copies would be all but free.
+// else the evaluator would share their results, and the copies would be all but free. That also
+// makes one copy dearer than the original, so copies are compared only with copies.
 func copyPolicies(b *testing.B, file string, copies int) string {
 	var text bytes.Buffer
 	for document, err := range manifest.ReadPaths([]string{file}, nil) {

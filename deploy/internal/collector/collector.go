@@ -32,7 +32,7 @@ func adjust(struct{}) {
 const (
 	// A collection costs in proportion to the memory that holds pointers. With room for garbage in
 	// the same proportion, a request's share of that cost does not grow with the policy set.
-	roomPerScannedByte = 4
+	roomPerScannedByte = 3
 	// maxExtraRoom is where that stops, and Go's usual doubling takes over.
 	maxExtraRoom = 96 << 20
 	// minPercent holds for a heap of large reviews. They have no pointers, so collecting often is cheap.

@@ -14,8 +14,8 @@ func TestRoomFollowsTheMemoryThatHoldsPointers(t *testing.T) {
 		liveMiB, scannedMiB uint64
 		want                int
 	}{
-		{"before the first collection", 0, 0, 400},
-		{"policies", 10, 10, 400},
+		{"before the first collection", 0, 0, 300},
+		{"policies", 10, 10, 300},
 		{"a large cache", 500, 500, 100},
 		{"large reviews", 500, 10, 25},
 	} {
