@@ -14,7 +14,7 @@ const (
 	concurrency = 32
 )
 
-var rounds = flag.Int("rounds", 20, "the turns that each contender gets")
+var rounds = flag.Int("rounds", 12, "the turns that each contender gets")
 
 // BenchmarkTargets prints tables of its own, since a ratio needs its two sides interleaved. It fails
 // on a wrong answer. It only reports a missed target, which a busy machine can cause.

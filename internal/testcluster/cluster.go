@@ -12,10 +12,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-logr/zapr"
+	"go.uber.org/zap"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
 // patience is long because tests of several packages start their servers at once.
@@ -66,6 +69,7 @@ func New(t testing.TB, options Options) *Cluster {
 
 // Start starts a cluster from the programs in KUBEBUILDER_ASSETS. The caller must Stop it.
 func Start(options Options) (*Cluster, error) {
+	log.SetLogger(zapr.NewLogger(zap.NewNop())) // With none, envtest prints a stack in a process older than 30 s.
 	assets := os.Getenv("KUBEBUILDER_ASSETS")
 	if assets == "" {
 		return nil, errors.New(`KUBEBUILDER_ASSETS is not set: run "make test", or set it to a folder with etcd, kube-apiserver and kubectl`)

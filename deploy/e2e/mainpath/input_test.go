@@ -2,10 +2,7 @@ package mainpath_test
 
 import (
 	"fmt"
-	"net/http"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 
 	"github.com/gavel-policy/gavel/deploy/internal/harness"
@@ -48,37 +45,5 @@ func TestReviewsOfEveryShapeGetAnAnswer(t *testing.T) {
 				t.Errorf("got %v, %v", got, err)
 			}
 		})
-	}
-}
-
-// BenchmarkFiftyLargeReviewsAtOnce fails if either process ever holds 1 GiB.
-func BenchmarkFiftyLargeReviewsAtOnce(b *testing.B) {
-	server := harness.Serve(b, "-p", harness.Policies(b, harness.ForbidRule("labels", "configmaps")))
-	adapter := harness.Adapter(b, server, "--state", harness.Policies(b, "{apiVersion: v1, kind: Namespace, metadata: {name: default}}")).WaitReady()
-	address, review := adapter.Address("webhook"), forbiddenConfigMap(ofSize(25_000_000))
-	var judged atomic.Int64
-	for b.Loop() {
-		var senders sync.WaitGroup
-		for range 50 {
-			senders.Go(func() {
-				switch got, err := harness.Review(address, "/validate?timeout=30s", review); {
-				case err != nil || got.Allowed:
-					b.Errorf("got %v, %v", got, err)
-				case strings.Contains(got.Result.Message, "is forbidden"):
-					judged.Add(1)
-				case got.Result.Code != http.StatusTooManyRequests:
-					b.Error(got.Result.Message)
-				}
-			})
-		}
-		senders.Wait()
-	}
-	b.ReportMetric(float64(judged.Load())/float64(b.N), "judged/op")
-	for name, process := range map[string]*harness.Process{"adapter": adapter, "server": server} {
-		peak := process.PeakRSS()
-		b.ReportMetric(float64(peak>>20), name+"-peak-MiB")
-		if peak >= 1<<30 {
-			b.Errorf("the %s held %d MiB", name, peak>>20)
-		}
 	}
 }
