@@ -19,6 +19,7 @@ const (
 	// linger is how long a quota's writer, and its copy of the quota, outlast the last request.
 	linger      = 2 * time.Second
 	callTimeout = 10 * time.Second
+	maxPause    = 250 * time.Millisecond
 	minBackoff  = 4 * time.Millisecond
 	maxBackoff  = 250 * time.Millisecond
 )
@@ -95,11 +96,19 @@ func (r *reserver) drain(name string, q *queue) {
 			continue
 		}
 		var err error
-		if known, err = r.flush(name, known, batch); err == nil {
-			batch, failures = nil, 0
-		} else {
+		started := time.Now()
+		known, err = r.flush(name, known, batch)
+		// A write costs the API server the same for one edit as for many. Under load, a pause as long as
+		// the write lets a batch gather, and gives the other replicas and the recount their turn.
+		pause := min(time.Since(started), maxPause)
+		if err != nil {
 			failures++
-			time.Sleep(backoff(failures))
+			time.Sleep(pause + backoff(failures))
+		} else {
+			if len(batch) > 1 {
+				time.Sleep(pause)
+			}
+			batch, failures = nil, 0
 		}
 		r.mu.Lock()
 		if q.failure = err; apierrors.IsConflict(err) {

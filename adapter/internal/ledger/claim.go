@@ -52,8 +52,6 @@ func (c *claimer) takeAll(ctx context.Context, w write, claims []*gavelv1.Claim)
 
 // giveBack leaves any claim that has changed since, as another write may rely on it.
 func (c *claimer) giveBack(ctx context.Context, created []*valueClaim) {
-	ctx, cancel := context.WithTimeout(ctx, undoTimeout)
-	defer cancel()
 	for _, claim := range created {
 		c.metrics.wrote("release", c.store.remove(ctx, claim))
 	}

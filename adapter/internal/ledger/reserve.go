@@ -16,13 +16,10 @@ import (
 )
 
 const (
-	// provisionalWait is how long a write that only provisional reservations keep out waits for them to be withdrawn.
-	provisionalWait = 2 * time.Second
+	// A write that only provisional reservations keep out waits for half its time to see them withdrawn.
 	provisionalPoll = 100 * time.Millisecond
 	// advisoryWait bounds the delay that an effect which cannot deny may add to a write.
 	advisoryWait = time.Second
-	// undoTimeout bounds giving back what a refused write took. What is left then expires.
-	undoTimeout = 2 * time.Second
 )
 
 // charge is all that one write asks of one quota.
@@ -70,7 +67,8 @@ func (r *reserver) reserve(ctx context.Context, w write, wire []*gavelv1.Charge)
 	if err != nil {
 		return nil, err
 	}
-	patience, cancel := context.WithTimeout(ctx, provisionalWait)
+	deadline, _ := ctx.Deadline()
+	patience, cancel := context.WithTimeout(ctx, time.Until(deadline)/2)
 	defer cancel()
 	for {
 		withdraw, failure := r.reserveInOrder(ctx, w, charges)
@@ -104,9 +102,8 @@ func (r *reserver) check(ctx context.Context, w write, charges []charge) (worst 
 // could each take the last of one quota, and refuse each other.
 func (r *reserver) reserveInOrder(ctx context.Context, w write, charges []charge) (withdraw func(), failure outcome) {
 	nonces := map[string]string{}
+	// What cannot be given back in time expires.
 	withdraw = func() {
-		ctx, cancel := context.WithTimeout(ctx, undoTimeout)
-		defer cancel()
 		for _, c := range charges {
 			if nonce := nonces[c.ledger.GetName()]; nonce != "" {
 				r.submit(ctx, c.ledger.GetName(), withdrawal(c.Key, nonce))

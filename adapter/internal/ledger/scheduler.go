@@ -25,6 +25,9 @@ const (
 	// lazyDelay defers a recount that most likely changes nothing, such as for a pod's new status.
 	lazyDelay = 2 * time.Second
 
+	// Each reservation slows every write to its quota, so past this many a recount cannot wait.
+	crowded = 100
+
 	byMember = "member"
 )
 
@@ -40,7 +43,7 @@ type scheduler struct {
 	due map[string]time.Time
 	// selectors has each valid selector compiled, as each is tried on every change of a namespace.
 	selectors map[string]func(*metav1.ObjectMeta) bool
-	// urgent ends a rest, for a quota that refuses writes until it is counted.
+	// urgent ends a rest, for a quota that refuses or slows writes until it is counted.
 	urgent chan struct{}
 }
 
@@ -100,6 +103,9 @@ func (s *scheduler) quotaChanged(e event[quotaapi.Quota]) {
 		signal(s.urgent)
 	case e.before.Status.Epoch == quota.Status.Epoch && len(quota.Status.Reservations) > 0:
 		s.schedule(quota.Name, 0)
+		if len(quota.Status.Reservations) > max(crowded, len(e.before.Status.Reservations)) {
+			signal(s.urgent)
+		}
 	case len(quota.Status.Reservations) > 0 || quota.Status.ObservedGeneration != quota.Generation:
 		s.schedule(quota.Name, lazyDelay)
 	}

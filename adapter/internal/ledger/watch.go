@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic/dynamicinformer"
-	"k8s.io/client-go/metadata/metadatainformer"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -94,16 +93,40 @@ func (w *watches) follow(ctx context.Context, of schema.GroupVersionResource) {
 	if w.running[of] != nil {
 		return
 	}
-	informer := metadatainformer.NewFilteredMetadataInformer(w.api.metadata, of, metav1.NamespaceAll, 0, cache.Indexers{}, nil).Informer()
-	_ = informer.SetTransform(func(item any) (any, error) {
-		if full, isMetadata := item.(*metav1.PartialObjectMetadata); isMetadata && of != namespaces.GroupVersionResource {
-			full.ObjectMeta = metav1.ObjectMeta{Namespace: full.Namespace, Name: full.Name, UID: full.UID, ResourceVersion: full.ResourceVersion}
-		}
-		return item, nil
-	})
+	informer := w.informer(of)
 	notify(informer, func(e metadataEvent) { w.handle(of.GroupResource(), e) })
 	ctx, w.running[of] = context.WithCancel(ctx)
 	go informer.RunWithContext(ctx)
+}
+
+func (w *watches) informer(of schema.GroupVersionResource) cache.SharedIndexInformer {
+	trim := func(full *metav1.PartialObjectMetadata) {
+		if of != namespaces.GroupVersionResource {
+			full.ObjectMeta = metav1.ObjectMeta{Namespace: full.Namespace, Name: full.Name, UID: full.UID, ResourceVersion: full.ResourceVersion}
+		}
+	}
+	client := w.api.metadata.Resource(of)
+	informer := cache.NewSharedIndexInformer(&cache.ListWatch{
+		WatchFuncWithContext: client.Watch,
+		// An informer's own list comes in one piece, with every annotation, before any transform runs.
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			page, err := client.List(ctx, metav1.ListOptions{Limit: pageSize, Continue: options.Continue})
+			if err != nil {
+				return nil, err
+			}
+			for i := range page.Items {
+				trim(&page.Items[i])
+			}
+			return page, nil
+		},
+	}, &metav1.PartialObjectMetadata{}, 0, cache.Indexers{})
+	_ = informer.SetTransform(func(item any) (any, error) {
+		if full, isMetadata := item.(*metav1.PartialObjectMetadata); isMetadata {
+			trim(full)
+		}
+		return item, nil
+	})
+	return informer
 }
 
 func (w *watches) keepOnly(wanted sets.Set[schema.GroupVersionResource]) {
