@@ -97,7 +97,10 @@ func TestInvalidRequestsNameTheirCause(t *testing.T) {
 		"each of its items":                 {Object: object("{apiVersion: v1, kind: List}")},
 		"send its request.object":           {Object: object("{apiVersion: admission.k8s.io/v1, kind: AdmissionReview}")},
 		`belongs to resource "configmaps"`:  {Target: &gavelv1.Target{Resource: "configmap"}, Object: configMap("")},
-		"unknown operation":                 {Operation: 99, Object: configMap("")},
+		"give the target's group": {
+			Target: &gavelv1.Target{Resource: "deployments", Subresource: "scale"}, Object: object("{apiVersion: autoscaling/v1, kind: Scale}"),
+		},
+		"unknown operation": {Operation: 99, Object: configMap("")},
 	} {
 		_, err := decider.Decide(t.Context(), &gavelv1.DecideRequest{Admission: admission})
 		if status.Code(err) != codes.InvalidArgument || !strings.Contains(err.Error(), cause) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -54,7 +55,14 @@ func refuseNonResource(kind schema.GroupVersionKind) error {
 // checkHandWritten holds a target against the kind, unless it comes from an API server, which always sends a uid.
 func checkHandWritten(request *rules.Request) error {
 	target := &request.Target
-	if request.UID != "" || target.Subresource != "" {
+	if request.UID != "" {
+		return nil
+	}
+	if resource := target.Resource; target.Subresource != "" {
+		// A Scale does not tell the group of what it scales, and that of a custom resource has a dot.
+		if _, found := kinds.ByResource(resource); !found && !strings.Contains(resource.Group, ".") {
+			return fmt.Errorf("%s has no resource %q: give the target's group and version", resource.GroupVersion(), resource.Resource)
+		}
 		return nil
 	}
 	builtIn, found := kinds.ByKind(target.Kind)
