@@ -58,6 +58,17 @@ type program struct {
 	uses        celenv.Uses
 }
 
+// sharedExpressions are those of the variables and lookups, on which any other may depend. Some are nil.
+func (p *program) sharedExpressions() (shared []*celenv.Expression) {
+	for _, variable := range p.variables {
+		shared = append(shared, variable.Expression)
+	}
+	for _, lookup := range p.lookups {
+		shared = append(shared, lookup.key, lookup.namespace)
+	}
+	return shared
+}
+
 // builder compiles a program, declaring each name as it comes.
 type builder struct {
 	*celenv.Compiler

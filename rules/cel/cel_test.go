@@ -177,8 +177,10 @@ func TestLintFindsTypos(t *testing.T) {
 		`did you mean "containers"`: `validations: [{forEach: contaners, expression: "true"}]`,
 		`did you mean "resources"`:  `validations: [{forEach: allContainers, field: resorces.limits, expression: "true"}]`,
 		`did you mean "replicas"`:   `lookups: [{name: o, kind: {apiVersion: apps/v1, kind: ReplicaSet}, ownerOf: object}], validations: [{expression: lookups.o.spec.replica > 1}]`,
-		`did you mean "Ingress"`:    `lookups: [{name: o, kind: {apiVersion: networking.k8s.io/v1, kind: Ingres}, ownerOf: object}], validations: [{expression: lookups.o == null}]`,
-		`is served in ["v1"]`:       `lookups: [{name: o, kind: {apiVersion: apps/v1beta1, kind: ReplicaSet}, ownerOf: object}], validations: [{expression: lookups.o == null}]`,
+		"spec.paused is read, but not listed": `lookups: [{name: o, kind: {apiVersion: apps/v1, kind: Deployment}, ownerOf: object, fields: [spec.template.metadata]}],
+			validations: [{expression: "lookups.o.spec.?paused.orValue(false) || lookups.o.spec.template.metadata.name == lookups.o.metadata.labels['a']"}]`,
+		`did you mean "Ingress"`: `lookups: [{name: o, kind: {apiVersion: networking.k8s.io/v1, kind: Ingres}, ownerOf: object}], validations: [{expression: lookups.o == null}]`,
+		`is served in ["v1"]`:    `lookups: [{name: o, kind: {apiVersion: apps/v1beta1, kind: ReplicaSet}, ownerOf: object}], validations: [{expression: lookups.o == null}]`,
 	} {
 		if warnings := compile(t, registrationv1.MatchResources{}, "{appliesTo: podSpec, "+settings+"}").Lint(); len(warnings) != 1 || !strings.Contains(warnings[0].Detail, want) {
 			t.Errorf("got %v, want one warning with %s", warnings, want)

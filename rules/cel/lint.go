@@ -56,6 +56,11 @@ func (b *builder) lint(source rules.Settings, matched registrationv1.MatchResour
 		if mistake := checkBuiltInKind(lookup.read.Kind); mistake != "" {
 			warnings = append(warnings, strictjson.Mistake(lookup.path.Child("kind"), mistake))
 		}
+		for _, expression := range b.expressions() {
+			for _, mistake := range lookup.unkept(expression) {
+				warnings = append(warnings, strictjson.Mistake(lookup.path.Child("fields"), mistake))
+			}
+		}
 	}
 	if len(b.validations) > 0 {
 		for _, escape := range b.Escapes(b.schemas, matched, source.Match) {
@@ -63,6 +68,18 @@ func (b *builder) lint(source rules.Settings, matched registrationv1.MatchResour
 		}
 	}
 	return warnings
+}
+
+// expressions lists all that the program has.
+func (p *program) expressions() []*celenv.Expression {
+	all := p.sharedExpressions()
+	for _, v := range p.validations {
+		all = append(all, v.expression, v.messageExpression)
+	}
+	for _, mutation := range p.mutations {
+		all = append(all, mutation.Expression)
+	}
+	return slices.DeleteFunc(all, func(expression *celenv.Expression) bool { return expression == nil })
 }
 
 // checkBuiltInKind finds a kind or a version that its built-in API group lacks.

@@ -79,13 +79,7 @@ func (b *builder) compileValidation(spec validationSpec, path *field.Path) {
 // readsOnlyPodSpec reports whether an unchanged pod spec means that an update has not touched what the
 // expression judges. Only then can the pod spec stand in for a field that was left out.
 func (b *builder) readsOnlyPodSpec(expression *celenv.Expression) bool {
-	reachable := []*celenv.Expression{expression}
-	for _, variable := range b.program.variables {
-		reachable = append(reachable, variable.Expression)
-	}
-	for _, lookup := range b.lookups {
-		reachable = append(reachable, lookup.key, lookup.namespace)
-	}
+	reachable := append(b.sharedExpressions(), expression)
 	mentioned := func(name string) bool {
 		return slices.ContainsFunc(reachable, func(each *celenv.Expression) bool { return each != nil && each.Mentions(name) })
 	}
