@@ -80,4 +80,6 @@ type Claim struct {
 	Field string
 	// SharedInNamespace makes the object's namespace the holder.
 	SharedInNamespace bool
+	// Optional lets the write through, on the rule's own check, in a cluster where claims are not installed.
+	Optional bool
 }

@@ -48,8 +48,8 @@ func defaultPodSpec(spec *corev1.PodSpec) {
 	ifZero(&spec.SchedulerName, corev1.DefaultSchedulerName)
 	ifNil(&spec.SecurityContext, corev1.PodSecurityContext{})
 	ifNil(&spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
-	ifZero(&spec.ServiceAccountName, spec.DeprecatedServiceAccount) //nolint:staticcheck // The API server keeps both names equal.
-	spec.DeprecatedServiceAccount = spec.ServiceAccountName         //nolint:staticcheck // Likewise.
+	ifZero(&spec.ServiceAccountName, spec.DeprecatedServiceAccount) // The API server keeps both names equal.
+	spec.DeprecatedServiceAccount = spec.ServiceAccountName
 }
 
 func defaultContainer(container *corev1.Container) {

@@ -22,12 +22,12 @@ func projection(t testing.TB, texts ...string) (paths Projection) {
 
 func TestProjection(t *testing.T) {
 	const (
-		object = `{"kind":"Old","metadata":{"name":"a","managedFields":[{}],"annotations":{"a.b/c":"1","d":"2"}},` +
-			`"spec":{"managedFields":1,"list":[{"x":1,"y":2},null,{"y":3}],"map":{"k":{"x":1,"y":2},"l":{"x":3,"y":4}}}}`
-		start = `{"apiVersion":"v1","kind":"Thing","metadata":{"name":"a"`
+		spec   = `"spec":{"managedFields":1,"list":[{"x":1,"y":2},null,{"y":3}],"map":{"k":{"x":1,"y":2},"l":{"x":3,"y":4}}}}`
+		object = `{"kind":"Old","metadata":{"name":"a","managedFields":[{}],"annotations":{"a.b/c":"1","d":"2"}},` + spec
+		start  = `{"apiVersion":"v1","kind":"Thing","metadata":{"name":"a"`
 	)
 	for name, test := range map[string]struct{ paths, want string }{
-		"everything but managedFields": {"", `,"annotations":{"a.b/c":"1","d":"2"}},` + object[strings.Index(object, `"spec"`):]},
+		"everything but managedFields": {"", `,"annotations":{"a.b/c":"1","d":"2"}},` + spec},
 		"all of metadata":              {"metadata", `,"annotations":{"a.b/c":"1","d":"2"}}}`},
 		"a key with dots":              {"metadata.annotations[a.b/c]", `,"annotations":{"a.b/c":"1"}}}`},
 		"a path that is absent":        {"status.phase", `}}`},

@@ -3,6 +3,7 @@ package manifest
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -42,7 +43,7 @@ func (r reader) object(e entry) bool {
 		return r.fail(&Error{Line: document.Line, Message: "the object cannot be written as JSON"})
 	}
 	document.JSON = bytes.TrimSuffix(encoded.Bytes(), []byte("\n"))
-	document.Duplicates = append(e.inherited, e.outline.duplicates()...)
+	document.Duplicates = slices.Concat(e.inherited, e.outline.duplicates())
 	return r.yield(document, nil)
 }
 

@@ -19,7 +19,7 @@ var (
 )
 
 const (
-	// CountPrefix, before a resource and its group, names the number of its objects.
+	// CountPrefix stands before a resource and its group, to name the number of its objects.
 	CountPrefix = "count/"
 	// StorageClassInfix stands between a storage class and a name that volume claims use.
 	StorageClassInfix = ".storageclass.storage.k8s.io/"

@@ -203,7 +203,9 @@ func inputsOf(request *rules.Request, inCondition bool) *requestInputs {
 	return rules.Memo(request, inputsKey{converted}, func() *requestInputs { return &requestInputs{request, converted} })
 }
 
-func (i *requestInputs) Bytes() int { return len(i.request.Object.JSON()) + len(i.request.OldObject.JSON()) }
+func (i *requestInputs) Bytes() int {
+	return len(i.request.Object.JSON()) + len(i.request.OldObject.JSON())
+}
 
 func (i *requestInputs) Input(name string) fastcel.Value {
 	switch name {

@@ -152,7 +152,7 @@ func (b *builder) compile(spec settings, source rules.Settings) {
 	for i, lookup := range spec.Lookups {
 		b.compileLookup(lookup, path.Child("lookups").Index(i))
 	}
-	b.program.variables = b.Variables(spec.Variables, path.Child("variables"), b.declarations())
+	b.variables = b.Variables(spec.Variables, path.Child("variables"), b.declarations())
 	if len(spec.Validations)+len(spec.Mutations) == 0 {
 		b.refuse(field.Required(path.Child("validations"), "give at least one validation or mutation"))
 	}

@@ -81,7 +81,9 @@ func (c *compiledProgram) validate(ctx context.Context, request *rules.Request) 
 }
 
 // Bytes is the size of the request's objects.
-func (e *evaluation) Bytes() int { return len(e.request.Object.JSON()) + len(e.request.OldObject.JSON()) }
+func (e *evaluation) Bytes() int {
+	return len(e.request.Object.JSON()) + len(e.request.OldObject.JSON())
+}
 
 // Input is resolve for the compiled evaluator, which reads JSON in place.
 func (e *evaluation) Input(name string) fastcel.Value {

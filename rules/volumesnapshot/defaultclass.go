@@ -15,7 +15,7 @@ func (k kind) isDefault(class *rules.Object) bool {
 
 // claim settles a race between two new defaults, neither of which a cache shows yet.
 func (k kind) claim(class *rules.Object) rules.Claim {
-	return rules.Claim{Domain: k.Name, Value: class.Text("driver"), Field: k.defaultField()}
+	return rules.Claim{Domain: k.Name, Value: class.Text("driver"), Field: k.defaultField(), Optional: true}
 }
 
 // defaultClassReads index on the annotation, so that an answer holds about one class for each

@@ -156,11 +156,11 @@ func (r resource) decode(text []byte, content bool) (object, error) {
 
 // store reads and conditionally writes one of Gavel's own cluster-scoped kinds.
 type store[T metav1.Object] interface {
-	get(ctx context.Context, name string) (T, error)
-	create(context.Context, T) (T, error)
-	// update and remove return a Conflict error if the object has changed since it was read.
-	update(context.Context, T) (T, error)
-	remove(context.Context, T) error
+	Get(ctx context.Context, name string) (T, error)
+	Create(context.Context, T) (T, error)
+	// Update and Remove return a Conflict error if the object has changed since it was read.
+	Update(context.Context, T) (T, error)
+	Remove(context.Context, T) error
 }
 
 type pointerToObject[T any] interface {
@@ -175,19 +175,19 @@ type apiStore[T any, P pointerToObject[T]] struct {
 	subresource []string
 }
 
-func (s apiStore[T, P]) get(ctx context.Context, name string) (P, error) {
+func (s apiStore[T, P]) Get(ctx context.Context, name string) (P, error) {
 	return s.send(ctx, s.api.request(http.MethodGet, s.resource, "").Name(name))
 }
 
-func (s apiStore[T, P]) create(ctx context.Context, value P) (P, error) {
+func (s apiStore[T, P]) Create(ctx context.Context, value P) (P, error) {
 	return s.send(ctx, withBody(s.api.request(http.MethodPost, s.resource, ""), value))
 }
 
-func (s apiStore[T, P]) update(ctx context.Context, value P) (P, error) {
+func (s apiStore[T, P]) Update(ctx context.Context, value P) (P, error) {
 	return s.send(ctx, withBody(s.api.request(http.MethodPut, s.resource, "").Name(value.GetName()).SubResource(s.subresource...), value))
 }
 
-func (s apiStore[T, P]) remove(ctx context.Context, value P) error {
+func (s apiStore[T, P]) Remove(ctx context.Context, value P) error {
 	unchanged := metav1.Preconditions{UID: new(value.GetUID()), ResourceVersion: new(value.GetResourceVersion())}
 	return s.api.dynamic.Resource(s.resource).Delete(ctx, value.GetName(), metav1.DeleteOptions{Preconditions: &unchanged})
 }

@@ -153,12 +153,12 @@ func (r *reserver) flush(name string, known *quotaapi.Quota, batch []ticket) (*q
 		edited, outcomes = applyAll(known, batch)
 	}
 	if edited == nil {
-		if known, err = r.store.get(ctx, name); err == nil {
+		if known, err = r.store.Get(ctx, name); err == nil {
 			edited, outcomes = applyAll(known, batch)
 		}
 	}
 	if edited != nil {
-		known, err = r.store.update(ctx, edited)
+		known, err = r.store.Update(ctx, edited)
 		r.metrics.wrote("reservation", err)
 	}
 	switch {

@@ -53,7 +53,7 @@ func (c *claimer) takeAll(ctx context.Context, w write, claims []*gavelv1.Claim)
 // giveBack leaves any claim that has changed since, as another write may rely on it.
 func (c *claimer) giveBack(ctx context.Context, created []*valueClaim) {
 	for _, claim := range created {
-		c.metrics.wrote("release", c.store.remove(ctx, claim))
+		c.metrics.wrote("release", c.store.Remove(ctx, claim))
 	}
 }
 
@@ -66,6 +66,8 @@ func (c *claimer) take(ctx context.Context, w write, wanted *gavelv1.Claim) (*va
 		switch {
 		case err == nil || refused:
 			return created, err
+		case errors.Is(err, errNoClaimKind) && wanted.GetOptional():
+			return nil, nil
 		case errors.Is(err, errNoClaimKind), apierrors.IsForbidden(err), apierrors.IsInvalid(err):
 			refusal := unavailable(wanted.GetRule(), "claim a value", err)
 			refusal.Retry = false
@@ -82,14 +84,14 @@ func (c *claimer) take(ctx context.Context, w write, wanted *gavelv1.Claim) (*va
 func (c *claimer) tryToTake(ctx context.Context, w write, wanted *gavelv1.Claim) (*valueClaim, error) {
 	own := newClaim(w, wanted)
 	if !w.dryRun {
-		created, err := c.store.create(ctx, own)
+		created, err := c.store.Create(ctx, own)
 		if c.metrics.wrote("claim", err); apierrors.IsNotFound(err) {
 			return nil, errNoClaimKind
 		} else if !apierrors.IsAlreadyExists(err) {
 			return created, err
 		}
 	}
-	existing, err := c.store.get(ctx, own.Name)
+	existing, err := c.store.Get(ctx, own.Name)
 	if w.dryRun && apierrors.IsNotFound(err) {
 		return nil, nil
 	} else if err != nil {
@@ -110,7 +112,7 @@ func (c *claimer) tryToTake(ctx context.Context, w write, wanted *gavelv1.Claim)
 	if w.dryRun {
 		return nil, nil
 	}
-	next, err = c.store.update(ctx, next)
+	next, err = c.store.Update(ctx, next)
 	if c.metrics.wrote("claim", err); !created {
 		return nil, err
 	}
@@ -201,10 +203,10 @@ func (c *claimer) settle(ctx context.Context, claim *valueClaim, expired bool) (
 	case err != nil:
 		return false, err
 	case !current.needed():
-		err = c.store.remove(ctx, claim)
+		err = c.store.Remove(ctx, claim)
 		c.metrics.wrote("release", err)
 	case current.Spec.Holder != claim.Spec.Holder || len(current.Spec.Pending) != len(claim.Spec.Pending):
-		_, err = c.store.update(ctx, current.valueClaim)
+		_, err = c.store.Update(ctx, current.valueClaim)
 		c.metrics.wrote("confirmation", err)
 	}
 	if apierrors.IsNotFound(err) {

@@ -58,11 +58,11 @@ type slowStore struct {
 	failure error
 }
 
-func (s slowStore) update(ctx context.Context, quota *quotaapi.Quota) (*quotaapi.Quota, error) {
+func (s slowStore) Update(ctx context.Context, quota *quotaapi.Quota) (*quotaapi.Quota, error) {
 	if time.Sleep(10 * time.Millisecond); s.failure != nil {
 		return nil, s.failure
 	}
-	return s.store.update(ctx, quota)
+	return s.store.Update(ctx, quota)
 }
 
 func TestSimultaneousReservationsShareAWrite(t *testing.T) {

@@ -98,11 +98,11 @@ func (r *recounter) save(ctx context.Context, c *count) error {
 		if c.err == nil {
 			updated.Status.Epoch++
 		}
-		_, err := r.store.update(ctx, &updated)
+		_, err := r.store.Update(ctx, &updated)
 		if r.metrics.wrote("recount", err); !apierrors.IsConflict(err) {
 			return err
 		}
-		if latest, err = r.store.get(ctx, latest.Name); err != nil {
+		if latest, err = r.store.Get(ctx, latest.Name); err != nil {
 			return err
 		}
 		// A later count may have dropped reservations for objects that this one has not seen.

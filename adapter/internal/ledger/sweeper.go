@@ -118,7 +118,23 @@ func (s *sweeper) objectChanged(of schema.GroupResource, e metadataEvent) {
 	}
 }
 
+// awaitClaimKind keeps an informer from logging a missing CRD for ever. It is false if ctx ended first.
+func (s *sweeper) awaitClaimKind(ctx context.Context) bool {
+	warn := sync.OnceFunc(func() { s.ledger.options.Logger.Warn("no value can be claimed", zap.Error(errNoClaimKind)) })
+	for {
+		if _, served, err := s.ledger.api.locate(ctx, claimResource.GroupResource()); served || err != nil {
+			return true
+		}
+		if warn(); !sleep(ctx, discoveryInterval) {
+			return false
+		}
+	}
+}
+
 func (s *sweeper) run(ctx context.Context) {
+	if !s.awaitClaimKind(ctx) {
+		return
+	}
 	go s.claims.RunWithContext(ctx)
 	s.ledger.sweeper.Store(s)
 	defer s.ledger.sweeper.CompareAndSwap(s, nil)

@@ -251,7 +251,7 @@ type table[T any, P pointerToObject[T]] struct {
 	versions map[string][]P
 }
 
-func (t table[T, P]) get(ctx context.Context, name string) (value P, err error) {
+func (t table[T, P]) Get(ctx context.Context, name string) (value P, err error) {
 	err = t.call(ctx, func() error {
 		if value = latest(t.versions[name]); value == nil {
 			return apierrors.NewNotFound(schema.GroupResource{}, name)
@@ -286,10 +286,10 @@ func (t table[T, P]) put(ctx context.Context, read, next P) (stored P, err error
 	return stored, nil
 }
 
-func (t table[T, P]) create(ctx context.Context, value P) (P, error) { return t.put(ctx, value, value) }
-func (t table[T, P]) update(ctx context.Context, value P) (P, error) { return t.put(ctx, value, value) }
+func (t table[T, P]) Create(ctx context.Context, value P) (P, error) { return t.put(ctx, value, value) }
+func (t table[T, P]) Update(ctx context.Context, value P) (P, error) { return t.put(ctx, value, value) }
 
-func (t table[T, P]) remove(ctx context.Context, value P) error {
+func (t table[T, P]) Remove(ctx context.Context, value P) error {
 	_, err := t.put(ctx, value, nil)
 	return err
 }

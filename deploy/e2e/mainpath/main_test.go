@@ -10,8 +10,9 @@ import (
 
 var cluster *testcluster.Cluster
 
+// Gavel's own CRDs are left out, since these modules must work without them.
 func TestMain(m *testing.M) {
-	harness.Main(m, &cluster, testcluster.Options{CRDPaths: []string{"../../chart/crds"}})
+	harness.Main(m, &cluster, testcluster.Options{})
 }
 
 func kubectl(stdin string, args ...string) error {

@@ -174,7 +174,9 @@ type Claim struct {
 	// The holder is the object's namespace, not the object.
 	SharedInNamespace bool `protobuf:"varint,5,opt,name=shared_in_namespace,json=sharedInNamespace,proto3" json:"shared_in_namespace,omitempty"`
 	// A collision is no reason to deny: the rule only warns or audits, or an exception lifts it.
-	Advisory      bool `protobuf:"varint,6,opt,name=advisory,proto3" json:"advisory,omitempty"`
+	Advisory bool `protobuf:"varint,6,opt,name=advisory,proto3" json:"advisory,omitempty"`
+	// In a cluster where claims are not installed, the rule's own check is enough.
+	Optional      bool `protobuf:"varint,7,opt,name=optional,proto3" json:"optional,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -251,6 +253,13 @@ func (x *Claim) GetAdvisory() bool {
 	return false
 }
 
+func (x *Claim) GetOptional() bool {
+	if x != nil {
+		return x.Optional
+	}
+	return false
+}
+
 var File_gavel_v1_effects_proto protoreflect.FileDescriptor
 
 const file_gavel_v1_effects_proto_rawDesc = "" +
@@ -274,14 +283,15 @@ const file_gavel_v1_effects_proto_rawDesc = "" +
 	"\x03uid\x18\x03 \x01(\tR\x03uid\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x04 \x01(\x03R\n" +
-	"generation\"\xab\x01\n" +
+	"generation\"\xc7\x01\n" +
 	"\x05Claim\x12\x12\n" +
 	"\x04rule\x18\x01 \x01(\tR\x04rule\x12\x16\n" +
 	"\x06domain\x18\x02 \x01(\tR\x06domain\x12\x14\n" +
 	"\x05value\x18\x03 \x01(\tR\x05value\x12\x14\n" +
 	"\x05field\x18\x04 \x01(\tR\x05field\x12.\n" +
 	"\x13shared_in_namespace\x18\x05 \x01(\bR\x11sharedInNamespace\x12\x1a\n" +
-	"\badvisory\x18\x06 \x01(\bR\badvisoryB6Z4github.com/gavel-policy/gavel/proto/gavel/v1;gavelv1b\x06proto3"
+	"\badvisory\x18\x06 \x01(\bR\badvisory\x12\x1a\n" +
+	"\boptional\x18\a \x01(\bR\boptionalB6Z4github.com/gavel-policy/gavel/proto/gavel/v1;gavelv1b\x06proto3"
 
 var (
 	file_gavel_v1_effects_proto_rawDescOnce sync.Once

@@ -33,6 +33,6 @@ func quantities(list corev1.ResourceList) map[string]string {
 func Claim(rule string, claim rules.Claim, enforced bool) *gavelv1.Claim {
 	return &gavelv1.Claim{
 		Rule: rule, Domain: claim.Domain, Value: claim.Value, Field: claim.Field,
-		SharedInNamespace: claim.SharedInNamespace, Advisory: !enforced,
+		SharedInNamespace: claim.SharedInNamespace, Advisory: !enforced, Optional: claim.Optional,
 	}
 }
