@@ -55,7 +55,8 @@ func Load(paths ...string) (*Files, error) {
 }
 
 // Add puts an object into the cluster, in place of any with its kind, namespace and name.
-// A namespaced object that names no namespace goes into "default".
+// A namespaced object that names no namespace goes into "default". It gets the API server's defaults: a custom
+// resource those of its definition, whenever that is added.
 func (f *Files) Add(objectJSON []byte) error {
 	object, err := readObject(objectJSON)
 	if err != nil {
@@ -116,7 +117,7 @@ func (f *Files) objects(query *gavelv1.ObjectQuery) (*gavelv1.Objects, error) {
 		return factquery.Answer(kind, true, factquery.Only(f.namespace(query.GetName())))
 	}
 	if f.partial && (kind != factquery.CRDKind || f.clusterScoped(kind, query.GetName()) == nil) {
-		return nil, notSupplied("no cluster state was supplied to look up %s in", factquery.KindName(kind))
+		return nil, notSupplied("only Namespaces and CRDs are known, by name")
 	}
 	view, err := f.held(kind.GroupKind()).view(kind)
 	if err != nil {

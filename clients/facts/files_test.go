@@ -18,7 +18,8 @@ import (
 const (
 	widgetCRD = `{"apiVersion":"apiextensions.k8s.io/v1","kind":"CustomResourceDefinition","metadata":{"name":"widgets.example.com"},
 		"spec":{"group":"example.com","scope":"Namespaced","names":{"kind":"Widget","plural":"widgets"},
-		"conversion":{"strategy":"Webhook"},"versions":[{"name":"v1","served":true},{"name":"v2","served":true}]}}`
+		"conversion":{"strategy":"Webhook"},"versions":[{"name":"v2","served":true},{"name":"v1","served":true,
+		"schema":{"openAPIV3Schema":{"type":"object","properties":{"size":{"type":"integer","default":3}}}}}]}}`
 	widget       = `{"apiVersion":"example.com/v1","kind":"Widget","metadata":{"name":"a"}}`
 	placedWidget = `{"apiVersion":"example.com/v1","kind":"Widget","metadata":{"name":"b","namespace":"shop"}}`
 	shop         = `{"apiVersion":"v1","kind":"Namespace","metadata":{"name":"shop","labels":{"team":"a"}}}`
@@ -44,6 +45,11 @@ func TestFiles(t *testing.T) {
 		"a kind with no namespaces has none":      {[]string{widget}, `objects{` + widgets + `namespace:"shop"}`, `{"name":"a"}`},
 		"one namespace makes the kind namespaced": {[]string{widget, placedWidget}, `objects{` + widgets + `name:"a"}`, `"namespace":"default"`},
 		"a later CRD gives the scope":             {[]string{widget, widgetCRD}, `objects{` + widgets + `}`, `"namespace":"default"`},
+		"a later CRD gives the defaults":          {[]string{widget, widgetCRD}, `objects{` + widgets + `}`, `"size":3`},
+		"a Secret is as the API server stores it": {
+			[]string{`{"apiVersion":"v1","kind":"Secret","metadata":{"name":"a"},"stringData":{"pin":"42"}}`},
+			`objects{kind{api_version:"v1" kind:"Secret"}}`, `"data":{"pin":"NDI="}`,
+		},
 		"a later object replaces an earlier one": {
 			[]string{shop, strings.Replace(shop, `"a"`, `"b"`, 1)}, `objects{` + namespaces + `label_selector:"team=a"}`, "none",
 		},
@@ -101,6 +107,7 @@ func TestLoadNamesThePlaceOfAMistake(t *testing.T) {
 	for object, want := range map[string]string{
 		"{apiVersion: v1, kind: Pod, metadata: {generateName: a-}}":                                      "needs a metadata.name",
 		"{apiVersion: v1, kind: Namespace, metadata: {name: a, labels: {live: true}}}":                   `"live" must be a string`,
+		"{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {frozen: true}}":                   "data.frozen",
 		"{apiVersion: v1, kind: namespace, metadata: {name: a}}":                                         "Namespace",
 		"{apiVersion: a/b/c, kind: Pod, metadata: {name: a}}":                                            "apiVersion",
 		"{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: a.b.c}}": "needs spec.group",

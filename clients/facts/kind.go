@@ -55,7 +55,15 @@ func (h *heldKind) view(kind schema.GroupVersionKind) (*view, error) {
 		h.views[kind.Version] = v
 	}
 	for ; v.placed < len(h.objects); v.placed++ {
-		v.place(h.objects[v.placed], h.definition != nil && h.definition.versionsAlike)
+		written := h.objects[v.placed]
+		if h.definition != nil {
+			crd, err := h.definition.schema()
+			if err != nil {
+				return nil, err
+			}
+			written = written.defaultedBy(crd)
+		}
+		v.place(written, h.definition != nil && h.definition.versionsAlike)
 	}
 	return v, nil
 }

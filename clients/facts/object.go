@@ -3,11 +3,13 @@ package facts
 import (
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/go-json-experiment/json"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/gavel-policy/gavel/internal/defaults"
 	"github.com/gavel-policy/gavel/internal/factquery"
 	"github.com/gavel-policy/gavel/internal/jsondoc"
 	"github.com/gavel-policy/gavel/internal/kinds"
@@ -41,18 +43,11 @@ func readObject(text []byte) (object, error) {
 		return object{}, err
 	}
 	item, err := factquery.Projection(nil).Item(apiVersion, kind.Kind, text)
-	if err != nil {
-		return object{}, err
+	if _, builtIn := kinds.ByKind(kind); builtIn && err == nil {
+		item = edit(item, func(written *unstructured.Unstructured) { err = defaults.Apply(written.Object) })
 	}
-	if kind == factquery.NamespaceKind && root.Get("metadata", "labels", factquery.NameLabel).Text() != name {
-		item = edit(item, func(namespace *unstructured.Unstructured) {
-			labels := map[string]string{}
-			for _, label := range root.Get("metadata", "labels").Children() {
-				labels[label.Key()] = label.Text()
-			}
-			labels[factquery.NameLabel] = name
-			namespace.SetLabels(labels)
-		})
+	if err != nil {
+		return object{}, fmt.Errorf("%s %q: %w", kind.Kind, name, err)
 	}
 	return object{kind, item}, nil
 }
@@ -68,6 +63,11 @@ func checkLabels(labels jsondoc.Value) error {
 		}
 	}
 	return nil
+}
+
+func (o object) defaultedBy(crd *defaults.CRD) object {
+	o.item = edit(o.item, func(written *unstructured.Unstructured) { crd.SetDefaults(written.Object) })
+	return o
 }
 
 func (o object) as(kind schema.GroupVersionKind, namespace string) *factquery.Item {
@@ -97,6 +97,8 @@ type definition struct {
 	served     []string
 	// versionsAlike says that the API server converts an object by changing only its apiVersion.
 	versionsAlike bool
+	// schema is compiled on demand, since most definitions in a cluster's dump are never used.
+	schema func() (*defaults.CRD, error)
 }
 
 func readDefinition(text []byte) (*definition, error) {
@@ -114,6 +116,7 @@ func readDefinition(text []byte) (*definition, error) {
 		item:          item,
 		namespaced:    resources[0].Namespaced,
 		versionsAlike: spec.Get("conversion", "strategy").Text() != "Webhook",
+		schema:        sync.OnceValues(func() (*defaults.CRD, error) { return defaults.NewCRD([]byte(item.JSON())) }),
 	}
 	for _, version := range spec.Member("versions").Children() {
 		if served := version.Member("served"); served.Bool() || !served.IsSet() {
