@@ -50,7 +50,8 @@ func syntaxError(text source, err error) *Error {
 			offset = max(offset-1, 0)
 		}
 		lastLine := bytes.Count(bytes.TrimRight(text.text, " \t\r\n"), []byte("\n"))
-		return &Error{Line: text.line + min(offset, lastLine), Message: language + ": " + match[2] + match[3]}
+		offset = min(offset, lastLine)
+		return &Error{Line: text.line + offset, Message: language + ": " + match[2] + match[3] + likelyCause(text.text, offset)}
 	}
 	for _, rewording := range rewordings {
 		if strings.Contains(err.Error(), rewording.phrase) {
@@ -58,6 +59,29 @@ func syntaxError(text source, err error) *Error {
 		}
 	}
 	return &Error{Line: text.line, Message: language}
+}
+
+// slips are the usual causes of a syntax error that the parser's own words do not reveal.
+var slips = []struct {
+	line *regexp.Regexp
+	hint string
+}{
+	{regexp.MustCompile(`^ *\t`), "; indent with spaces, not tabs"},
+	{regexp.MustCompile("^```"), "; remove the Markdown fence"},
+}
+
+// likelyCause looks at the line that is offset lines into the text.
+func likelyCause(text []byte, offset int) string {
+	for range offset {
+		_, text, _ = bytes.Cut(text, []byte("\n"))
+	}
+	line, _, _ := bytes.Cut(text, []byte("\n"))
+	for _, slip := range slips {
+		if slip.line.Match(line) {
+			return slip.hint
+		}
+	}
+	return ""
 }
 
 // aliasOffset returns how many lines come before the alias that err names, or 0.
