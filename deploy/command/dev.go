@@ -30,7 +30,7 @@ The policy files are reloaded when they change.`,
 	grpcAddress := command.Flags().String("listen", defaultServerAddress, "the gRPC server's host:port, or unix:///path")
 	webhookAddress := command.Flags().String("webhook-listen", "127.0.0.1:8443", "the webhook's host:port")
 
-	command.RunE = func(command *cobra.Command, _ []string) error {
+	command.RunE = serving.closeAfter(func(command *cobra.Command, _ []string) error {
 		p, err := running.start(command, "gavel-dev")
 		if err != nil {
 			return err
@@ -63,7 +63,7 @@ The policy files are reloaded when they change.`,
 		return p.run(command.Context(), webhook.Ready,
 			func(ctx context.Context) error { return decisions.Serve(ctx, grpcListener) },
 			func(ctx context.Context) error { return webhook.Serve(ctx, webhookListener) })
-	}
+	})
 	return command
 }
 

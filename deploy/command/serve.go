@@ -29,8 +29,18 @@ func addServerFlags(command *cobra.Command, modules []rules.Module) *serverFlags
 	flags.BoolVar(&f.compiledCEL, "compiled-cel", true, "evaluate CEL with the compiled evaluator where it can")
 	flags.DurationVar(&f.options.ReloadInterval, "reload-interval", server.DefaultReloadInterval, "how often to look for changed policy files")
 	f.decisionLog = addDecisionLogFlags(command)
-	command.PostRunE = func(*cobra.Command, []string) error { return f.started.Close() }
 	return f
+}
+
+// closeAfter writes out the decision log however a command ends. Its last records matter most after a failure.
+func (f *serverFlags) closeAfter(run func(*cobra.Command, []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		err := run(command, args)
+		if f.started == nil {
+			return err
+		}
+		return errors.Join(err, f.started.Close())
+	}
 }
 
 func (f *serverFlags) newServer(p *process) (*server.Server, error) {
@@ -66,7 +76,7 @@ set is a refusal to start; later, it leaves the last good set serving.`,
 	var transport grpctls.ServerFlags
 	transport.AddTo(flags)
 
-	command.RunE = func(command *cobra.Command, _ []string) error {
+	command.RunE = serving.closeAfter(func(command *cobra.Command, _ []string) error {
 		if serving.options.MaxInFlightRequests <= 0 || serving.options.MaxInFlightBytes <= 0 {
 			return errors.New("--max-inflight-requests and --max-inflight-bytes must be positive")
 		}
@@ -94,6 +104,6 @@ set is a refusal to start; later, it leaves the last good set serving.`,
 		p.onDrain = decisions.Drain
 		return p.run(command.Context(), func() error { return nil },
 			func(ctx context.Context) error { return decisions.Serve(ctx, listener) })
-	}
+	})
 	return command
 }
