@@ -1,10 +1,18 @@
 package command
 
 import (
+	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"k8s.io/client-go/rest"
 
 	"github.com/gavel-policy/gavel/internal/testcluster"
 )
@@ -61,6 +69,13 @@ func testAudit(t *testing.T, cluster *testcluster.Cluster) {
 		audit(t, "-n", "mistyped").exits(2).says("no objects")
 		audit(t, "-n", "shop", "-o", "text").says("deny    Deployment shop/web", "in Pod web-2-a and 2 more", "3 objects").omits("shop/good", "\x1b")
 	})
+	t.Run("goes on when a list's snapshot has expired", func(t *testing.T) {
+		server, refusals := expiringSnapshots(t, cluster)
+		auditAs(t, saved(t, "kubeconfig"), cliPolicies, "--server", server, "-n", "shop", "--chunk-size", "2").exits(1).gives(inShop...)
+		if refusals.Load() == 0 {
+			t.Error("no list was continued")
+		}
+	})
 	t.Run("judges custom resources", func(t *testing.T) {
 		create(t, "{apiVersion: example.com/v1, kind: Widget, metadata: {namespace: lab, name: big}, spec: {size: 9}}")
 		policy := saved(t, "policy.yaml", validatingPolicy("example.com", "widgets", requiring("object.spec.size < 5")))
@@ -106,4 +121,49 @@ func testAudit(t *testing.T, cluster *testcluster.Cluster) {
 		audit(t, "-n", "shop", "--baseline", baseline).exits(1).gives("allow Pod shop/good", "deny Pod shop/newcomer images")
 		audit(t, "--baseline", saved(t, "other.json", "{}")).exits(2).says("is not the output of gavel audit -o json")
 	})
+	t.Run("names a group that does not answer, if a rule covers it", func(t *testing.T) {
+		create(t, `{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.down.example.com}, spec: {
+  group: down.example.com, version: v1, groupPriorityMinimum: 100, versionPriority: 1, service: {namespace: lab, name: missing}}}`)
+		defer kubectlOrFail(t, cluster, "", "delete", "apiservice", "v1.down.example.com")
+		anyGroup := saved(t, "policy.yaml", validatingPolicy("*", "pods", requiring("true")))
+		testcluster.Eventually(t, time.Minute, func() error {
+			if run := auditAs(t, cluster.Kubeconfig, anyGroup, "-n", "lab"); run.exit == 0 {
+				return errors.New("the audit reports no failure")
+			}
+			return nil
+		})
+		auditAs(t, cluster.Kubeconfig, anyGroup, "-n", "lab").exits(2).gives("allow Pod lab/trial").says("cannot find the resources of down.example.com/v1")
+		audit(t, "-n", "lab").exits(0).omits("down.example.com")
+	})
+}
+
+// expiringSnapshots stands before the API server, and refuses each continued list as that does after a compaction:
+// with another token, which leads to the rest.
+func expiringSnapshots(t *testing.T, cluster *testcluster.Cluster) (address string, refusals *atomic.Int32) {
+	target, err := url.Parse(cluster.Config.Host)
+	if err != nil {
+		t.Fatal(err)
+	}
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	if proxy.Transport, err = rest.TransportFor(cluster.Config); err != nil {
+		t.Fatal(err)
+	}
+	refusals = &atomic.Int32{}
+	server := httptest.NewServer(http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
+		query := request.URL.Query()
+		token, renewed := strings.CutPrefix(query.Get("continue"), "renewed-")
+		if renewed {
+			query.Set("continue", token)
+			request.URL.RawQuery = query.Encode()
+		} else if token != "" {
+			refusals.Add(1)
+			response.Header().Set("Content-Type", "application/json")
+			response.WriteHeader(http.StatusGone)
+			_, _ = fmt.Fprintf(response, `{"apiVersion":"v1","kind":"Status","status":"Failure","reason":"Expired","code":410,"metadata":{"continue":%q}}`, "renewed-"+token)
+			return
+		}
+		proxy.ServeHTTP(response, request)
+	}))
+	t.Cleanup(server.Close)
+	return server.URL, refusals
 }
