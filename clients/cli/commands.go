@@ -50,15 +50,15 @@ type Problem struct {
 // command's output has said it all. Any other error means exit code 2.
 func Commands(backend Backend) []*cobra.Command {
 	return []*cobra.Command{
-		newCheckCommand(backend),
-		newTestCommand(backend),
+		rereadingPolicies(newCheckCommand(backend)),
+		rereadingPolicies(newTestCommand(backend)),
 		newLintCommand(backend),
-		newAuditCommand(backend),
+		rereadingPolicies(newAuditCommand(backend)),
 		newQuotaCommand(),
-		newExplainCommand(backend),
-		newReplayCommand(backend),
+		rereadingPolicies(newExplainCommand(backend)),
+		rereadingPolicies(newReplayCommand(backend)),
 		newStatusCommand(),
 		newBreakglassCommand(),
-		newRBACCommand(backend),
+		rereadingPolicies(newRBACCommand(backend)),
 	}
 }

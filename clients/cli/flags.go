@@ -69,12 +69,29 @@ func (c *choice) Set(value string) error {
 
 // addNowFlag adds --now. The function that it returns gives that time, or else the present.
 func addNowFlag(command *cobra.Command) func() time.Time {
-	now := command.Flags().Time("now", time.Time{}, []string{time.RFC3339Nano, time.DateOnly},
-		"the time that rules and exceptions see, such as 2027-03-01T00:00:00Z (default: the present)")
+	var now *time.Time
+	command.Flags().Func("now", "the `time` that rules and exceptions see, such as 2027-03-01T00:00:00Z (default: the present)", func(text string) error {
+		given, isTime := parseTime(text)
+		if !isTime {
+			return errors.New("expected a date such as 2027-03-01, or a time with its zone such as 2027-03-01T09:30:00Z")
+		}
+		now = &given
+		return nil
+	})
 	return func() time.Time {
-		if command.Flags().Changed("now") {
+		if now != nil {
 			return *now
 		}
 		return time.Now()
 	}
+}
+
+// parseTime takes a date for its first instant in UTC.
+func parseTime(text string) (_ time.Time, isTime bool) {
+	for _, layout := range []string{time.RFC3339, time.DateOnly} {
+		if parsed, err := time.Parse(layout, text); err == nil {
+			return parsed, true
+		}
+	}
+	return time.Time{}, false
 }

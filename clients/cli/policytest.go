@@ -21,7 +21,7 @@ The exit code is 0 if every case passes, 1 if one fails, and 2 if one cannot run
 	}
 	policies, now := addPolicyFlags(command), addNowFlag(command)
 	command.Flag("policies").Usage = "use this policy file or folder, not those that the tests name; may be repeated"
-	command.Flag("now").Usage = "the time for cases that name none, such as 2027-03-01T00:00:00Z (default: the present)"
+	command.Flag("now").Usage = "the `time` for cases that name none, such as 2027-03-01T00:00:00Z (default: the present)"
 	format := addOutputFlag(command, report.FormatText, report.FormatJUnit)
 
 	command.RunE = func(command *cobra.Command, paths []string) error {

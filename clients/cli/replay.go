@@ -75,7 +75,7 @@ be read, or if --fail-on names unknown and there is such a result.`,
 func addReplayFlags(command *cobra.Command, backend Backend) func(logs []string) (*replay.Replayer, error) {
 	policies, state, now := addPolicyFlags(command), addStateFlag(command), addNowFlag(command)
 	command.Flag("state").Usage = "a file or folder of objects that answer what the log does not; may be repeated"
-	command.Flag("now").Usage = "the time that rules and exceptions see, such as 2027-03-01T00:00:00Z (default: each record's own)"
+	command.Flag("now").Usage = "the `time` that rules and exceptions see, such as 2027-03-01T00:00:00Z (default: each record's own)"
 	return func(logs []string) (_ *replay.Replayer, err error) {
 		if slices.Contains(logs, "-") && slices.Contains(*state, "-") {
 			return nil, errors.New("standard input can be read only once")
@@ -103,10 +103,8 @@ func parseSince(text string, now time.Time) (time.Time, error) {
 	if text == "" {
 		return time.Time{}, nil
 	}
-	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if since, err := time.Parse(layout, text); err == nil {
-			return since, nil
-		}
+	if since, isTime := parseTime(text); isTime {
+		return since, nil
 	}
 	duration := text
 	if count, rest, found := strings.Cut(text, "d"); found {

@@ -2,6 +2,7 @@ package command
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 )
@@ -103,7 +104,7 @@ func TestCheckRefusesBadUsage(t *testing.T) {
 		"missing-old.yaml":      {"-p", cliPolicies, "--old", "missing-old.yaml", pod},
 		"only once":             {"-p", cliPolicies, "--old", "-", "-"},
 		"expected one of text":  {"-p", cliPolicies, "-o", "yaml", pod},
-		"--now":                 {"-p", cliPolicies, "--now", "tomorrow", pod},
+		"such as 2027-03-01":    {"-p", cliPolicies, "--now", "tomorrow", pod},
 	} {
 		runCLI(t, append([]string{"check"}, args...)...).exits(2).says(says)
 	}
@@ -116,4 +117,29 @@ func TestCheckPointsAtTheFieldsLine(t *testing.T) {
 	}, "\n"))
 	probe.run(t, "check", "-p", saved(t, "rule.yaml", probeRule), file).exits(1).
 		says("deny    Pod default/web  "+file+":1", "probe: spec.containers[1].image: no  "+file+":8", "1 object: 0 allowed, 1 denied")
+}
+
+func TestCheckWarnsOfAPolicyAmongTheManifests(t *testing.T) {
+	runCLI(t, "check", "-p", cliPolicies, saved(t, "more.yaml", hostsRule, validatingPolicy("", "pods", requiring("false")))).exits(0).
+		says(`more.yaml:1: warning: Rule "hosts" is judged as a manifest`, `ValidatingAdmissionPolicy "pods" is judged as a manifest`)
+	runCLI(t, "check", "-p", cliPolicies, cliPolicies).omits("is judged as a manifest")
+}
+
+func TestCheckTakesCRDsFromPipedPolicies(t *testing.T) {
+	widget := saved(t, "widget.yaml", "{apiVersion: example.com/v1, kind: Widget, metadata: {name: w}, spec: {}}")
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = reader.Close() }()
+	go func() {
+		_, _ = fmt.Fprintf(writer, "---\n%s\n---\n%s", widgetCRD, validatingPolicy("example.com", "widgets", requiring("!has(object.spec.size)")))
+		_ = writer.Close()
+	}()
+	temporary := t.TempDir()
+	t.Setenv("TMPDIR", temporary)
+	runCLI(t, "check", "-p", fmt.Sprintf("/dev/fd/%d", reader.Fd()), "-o", "json", widget).exits(1).gives("deny Widget default/w widgets")
+	if left, err := os.ReadDir(temporary); err != nil || len(left) > 0 {
+		t.Errorf("left behind: %v, %v", left, err)
+	}
 }

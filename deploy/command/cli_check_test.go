@@ -63,7 +63,7 @@ func TestCheckTellsUnknownFromAbsent(t *testing.T) {
 	policy = strings.Replace(policy, "validationActions", "paramRef: {name: freeze, parameterNotFoundAction: Allow}, validationActions", 1)
 	check := []string{"check", "-o", "json", "-p", saved(t, "policy.yaml", policy), saved(t, "pod.yaml", podWith("name: web", goodContainer))}
 	frozen := saved(t, "state.yaml", `{apiVersion: v1, kind: ConfigMap, metadata: {name: freeze}, data: {frozen: "true"}}`)
-	runCLI(t, check...).exits(2).gives("unknown Pod default/web pods")
+	runCLI(t, check...).exits(2).gives("unknown Pod default/web pods").says("--state")
 	runCLI(t, append(check, "--state", saved(t, "empty.yaml"))...).exits(0).gives("allow Pod default/web")
 	runCLI(t, append(check, "--state", frozen)...).exits(1).gives("deny Pod default/web pods")
 }
@@ -158,6 +158,18 @@ func TestCheckNeverPrintsASecretsValues(t *testing.T) {
 		leaky.run(t, "check", "-p", saved(t, "rule.yaml", probeRule), "--explain", "-o", format, secret).exits(1).says("was [redacted], is [redacted]").
 			omits(password[:9], rotated, encoded([]byte(password)), encoded([]byte(rotated)), "b2xkZXItdmFsdWU")
 	}
+}
+
+func TestCheckHidesASecretsValueThatARuleCopies(t *testing.T) {
+	const token = "hunter2-correct-horse"
+	copies := probeModule{mutate: func(object *unstructured.Unstructured) {
+		object.SetAnnotations(map[string]string{"authorization": "Bearer " + token})
+	}}
+	policies := saved(t, "policies.yaml", probeRule,
+		"{apiVersion: v1, kind: Secret, metadata: {name: api}, stringData: {host: registry.example.com, token: "+token+"}}")
+	pod := saved(t, "pod.yaml", podWith("name: web", goodContainer))
+	copies.run(t, "check", "-p", policies, pod).exits(0).says("Bearer [redacted]").omits(token)
+	copies.run(t, "check", "-p", policies, "-o", "json", pod).exits(0).says("Bearer [redacted]", "registry.example.com/app:1").omits(token)
 }
 
 func TestCheckAsksAServer(t *testing.T) {

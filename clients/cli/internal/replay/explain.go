@@ -131,7 +131,7 @@ func describeAnswer(fact *gavelv1.Fact) string {
 // Write writes the explanation as report.FormatText or report.FormatJSON.
 func (e *Explanation) Write(output io.Writer, format string) error {
 	if format == report.FormatJSON {
-		return writeJSON(output, e)
+		return report.WriteJSON(output, e)
 	}
 	palette := terminal.PaletteFor(output)
 	var text strings.Builder

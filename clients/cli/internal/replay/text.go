@@ -6,9 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/gavel-policy/gavel/clients/cli/internal/objectdiff"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
 	"github.com/gavel-policy/gavel/clients/cli/internal/terminal"
@@ -32,17 +29,13 @@ const (
 func (r *Report) Write(output io.Writer, format string) (err error) {
 	switch format {
 	case report.FormatJSON:
-		err = writeJSON(output, r)
+		err = report.WriteJSON(output, r)
 	case FormatMarkdown:
 		_, err = io.WriteString(output, r.markdown())
 	default:
 		_, err = io.WriteString(output, r.text(terminal.PaletteFor(output)))
 	}
 	return err
-}
-
-func writeJSON[T any](output io.Writer, document T) error {
-	return json.MarshalEncode(jsontext.NewEncoder(output, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true)), document, json.Deterministic(true))
 }
 
 func (r *Report) text(palette terminal.Palette) string {

@@ -117,8 +117,8 @@ func (r *Replayer) expectation(ctx context.Context, testCase *policytest.Case, p
 	if phase != phaseValidate {
 		expected.Changed = new(outcome.Object != nil)
 	}
-	// A rule may have put real values into a Secret.
-	if outcome.Object != nil && !secrets.IsSecret(outcome.APIVersion, outcome.Kind) {
+	// A rule may have put real values into a Secret, or copied them out of one.
+	if outcome.Object != nil && slices.Equal([]byte(outcome.Object), outcome.Final) && !secrets.IsSecret(outcome.APIVersion, outcome.Kind) {
 		expected.Object = &policytest.Objects{Inline: outcome.Final}
 	}
 	return expected, nil

@@ -100,9 +100,9 @@ func (r *Report) Write(output, diagnostics io.Writer, format string) error {
 	}
 	switch format {
 	case FormatJSON:
-		return writeJSON(output, r)
+		return WriteJSON(output, r)
 	case FormatSARIF:
-		return writeJSON(output, r.sarif())
+		return WriteJSON(output, r.sarif())
 	case FormatJUnit:
 		return r.writeJUnit(output)
 	case FormatPolicyReport:
@@ -114,8 +114,8 @@ func (r *Report) Write(output, diagnostics io.Writer, format string) error {
 	}
 }
 
-// writeJSON streams, as the whole text is several times the size of the report.
-func writeJSON[T any](output io.Writer, document T) error {
+// WriteJSON writes indented JSON. It streams, as the whole text is several times the size of the report.
+func WriteJSON[T any](output io.Writer, document T) error {
 	encoder := jsontext.NewEncoder(output, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
 	return json.MarshalEncode(encoder, document, json.Deterministic(true))
 }

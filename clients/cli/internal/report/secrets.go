@@ -16,9 +16,6 @@ func (r *Result) HideSecrets(admission *gavelv1.Admission, facts []*gavelv1.Fact
 		for _, text := range []string{admission.GetObject().GetJson(), admission.GetOldObject().GetJson(), string(r.Original), string(r.Object)} {
 			values.Add(text)
 		}
-		if r.Object != nil {
-			r.Original, r.Object = secrets.HidePair(r.Original, r.Object)
-		}
 	}
 	for _, fact := range facts {
 		if kind := fact.GetQuery().GetObjects().GetKind(); secrets.IsSecret(kind.GetApiVersion(), kind.GetKind()) {
@@ -29,6 +26,12 @@ func (r *Result) HideSecrets(admission *gavelv1.Admission, facts []*gavelv1.Fact
 	}
 	if values.Empty() {
 		return
+	}
+	if r.Object != nil && secrets.IsSecret(r.APIVersion, r.Kind) {
+		r.Original, r.Object = secrets.HidePair(r.Original, r.Object)
+	}
+	if r.Object != nil {
+		r.Original, r.Object = values.HideCopies(r.Object, r.Original), values.HideCopies(r.Original, r.Object)
 	}
 	for i := range r.Findings {
 		finding := &r.Findings[i]

@@ -12,6 +12,9 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -65,16 +68,19 @@ func openFile(path string, stdin io.Reader) (*file, error) {
 			return nil, err
 		}
 	}
-	opened := &file{Closer: source, name: path, reader: bufio.NewReaderSize(source, bufferBytes)}
+	buffered := bufio.NewReader(source)
+	var text io.Reader = buffered
 	// An error here comes again with the first line.
-	if start, _ := opened.reader.Peek(len(gzipMagic)); bytes.Equal(start, gzipMagic) {
-		unzipped, err := gzip.NewReader(opened.reader)
+	if start, _ := buffered.Peek(len(gzipMagic)); bytes.Equal(start, gzipMagic) {
+		unzipped, err := gzip.NewReader(buffered)
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("reading %s: %w", path, err), source.Close())
 		}
-		opened.reader = bufio.NewReaderSize(unzipped, bufferBytes)
+		text = unzipped
 	}
-	return opened, nil
+	// PowerShell's > writes UTF-16.
+	text = transform.NewReader(text, unicode.BOMOverride(transform.Nop))
+	return &file{Closer: source, name: path, reader: bufio.NewReaderSize(text, bufferBytes)}, nil
 }
 
 // nextLine returns a line that is valid until the next call, or errLineLost, or io.EOF.
