@@ -9,7 +9,12 @@ import (
 
 // Line spells out line breaks, escape sequences and direction overrides as Go escapes.
 func Line(text string) string {
-	if !strings.ContainsFunc(text, isActive) {
+	// Nearly all text is printable ASCII, which needs no decoding.
+	plain := 0
+	for plain < len(text) && ' ' <= text[plain] && text[plain] < unicode.MaxASCII {
+		plain++
+	}
+	if !strings.ContainsFunc(text[plain:], isActive) {
 		return text
 	}
 	var line strings.Builder

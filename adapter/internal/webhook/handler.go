@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -140,10 +141,12 @@ var jsonContentType = []string{"application/json"}
 
 func send(w http.ResponseWriter, request review.Review, response *admissionv1.AdmissionResponse) {
 	response.UID = types.UID(request.UID)
-	w.Header()["Content-Type"] = jsonContentType
-	// Writing fails only when the API server has stopped listening.
-	_ = json.NewEncoder(w).Encode(&admissionv1.AdmissionReview{
+	answer, _ := json.Marshal(&admissionv1.AdmissionReview{ // It holds nothing that can fail to encode.
 		TypeMeta: metav1.TypeMeta{APIVersion: request.APIVersion, Kind: review.Kind},
 		Response: response,
 	})
+	w.Header()["Content-Type"] = jsonContentType
+	// Without a length, a long denial goes out in chunks, at a system call each.
+	w.Header()["Content-Length"] = []string{strconv.Itoa(len(answer))}
+	_, _ = w.Write(answer) // It fails only when the API server has stopped listening.
 }
