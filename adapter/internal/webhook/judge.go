@@ -43,7 +43,7 @@ func (h *Handler) judge(ctx context.Context, queue *queue, route *phase, admissi
 	for {
 		response, err := h.decide(ctx, route, admission)
 		// A failed call here would let a flood of reviews past a failure policy of Ignore.
-		if queue.waited && status.Code(err) == codes.DeadlineExceeded {
+		if queue.waited && (status.Code(err) == codes.DeadlineExceeded || status.Code(err) == codes.Unavailable && ctx.Err() != nil) {
 			return nil, busy("too many reviews are in flight")
 		}
 		if !errors.Is(err, ledger.ErrStale) {

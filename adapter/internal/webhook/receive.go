@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gavel-policy/gavel/internal/grpctuning"
 	"github.com/gavel-policy/gavel/internal/review"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -73,6 +74,8 @@ func (h *Handler) receive(ctx context.Context, queue *queue, w http.ResponseWrit
 	case err != nil:
 		return salvage(buffer), release, malformed(err.Error())
 	}
+	// One this large may queue in the server too, which the adapter cannot see.
+	queue.waited = queue.waited || buffer.Len() > grpctuning.StreamWindowBytes
 	request, err := review.Parse(buffer.Bytes())
 	if err != nil {
 		return request, release, malformed(err.Error())

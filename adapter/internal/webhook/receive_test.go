@@ -122,3 +122,11 @@ func TestSendersThatStallAreCutOffAndStarveNobody(t *testing.T) {
 		}
 	}
 }
+
+func TestALargeReviewThatRunsOutOfTimeInTheServerIsToldToRetry(t *testing.T) {
+	url := serve(t, script(func(context.Context, *gavelv1.DecideRequest) (*gavelv1.Decision, error) {
+		return nil, status.FromContextError(context.DeadlineExceeded).Err()
+	}), Options{}).URL + ValidatePath
+	got, _ := post(t, url, reviewOfSize(1<<20))
+	expectDenial(t, got, 429, "too many reviews")
+}
