@@ -66,12 +66,15 @@ func (s *Source) Health() []CacheHealth {
 	return all
 }
 
-// Ready returns nil once every cache of the latest reads has been filled, or refused by the API server.
-// A refusal or a lost watch fails only the rules that need that cache, so neither counts against it.
+// readyWait is how long a cache that keeps failing, with no refusal, may hold up all the other rules.
+const readyWait = 30 * time.Second
+
+// Ready returns nil once every cache of the latest reads has been filled, refused by the API server, or
+// failing for readyWait. That, like a lost watch, fails only the rules that need the cache.
 func (s *Source) Ready() error {
 	for _, caches := range s.caches.Load().byKind {
 		for _, c := range caches {
-			if current := c.status.Load(); !current.answered {
+			if current := c.status.Load(); !current.answered && (current.err == nil || time.Since(current.since) < readyWait) {
 				return notSynchronized(c, current)
 			}
 		}
@@ -79,7 +82,7 @@ func (s *Source) Ready() error {
 	return nil
 }
 
-// AwaitReady waits until Ready would return nil. It gives up when the API server cannot be reached.
+// AwaitReady waits until every cache has been filled or refused. It gives up at any other failure.
 func (s *Source) AwaitReady(ctx context.Context) error {
 	for _, c := range s.caches.Load().all() {
 		for current := c.status.Load(); !current.answered; current = c.status.Load() {
