@@ -118,7 +118,7 @@ func (a *Adapter) Ready() error {
 		if err := a.source.Ready(); err != nil {
 			return err
 		}
-		if err := a.member.registered(); err != nil {
+		if err := a.member.callable(); err != nil {
 			return err
 		}
 		a.warm.Store(true)
@@ -127,7 +127,7 @@ func (a *Adapter) Ready() error {
 }
 
 // Drain begins a shutdown. Reviews are still answered, but callers are told to connect anew, which
-// moves them to other replicas, and the webhook configurations are no longer written.
+// moves them to other replicas, and the webhook configurations are no longer updated.
 func (a *Adapter) Drain() {
 	a.draining.Store(true)
 	if a.member != nil {

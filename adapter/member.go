@@ -1,6 +1,7 @@
 package adapter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,6 +50,7 @@ type member struct {
 	plannedRevision string
 	plannedAt       time.Time
 	registration    atomic.Pointer[error]
+	retired         bool
 }
 
 func newMember(a *Adapter) (*member, error) {
@@ -95,6 +97,14 @@ func newMember(a *Adapter) (*member, error) {
 // registered returns the error of the last attempt to register. It is nil if none was asked for.
 func (m *member) registered() error { return *m.registration.Load() }
 
+// callable returns nil if every configuration that exists was up to date at the last attempt.
+func (m *member) callable() error {
+	if err := m.registered(); !errors.Is(err, register.ErrHalfRegistered) {
+		return err
+	}
+	return nil
+}
+
 func (m *member) run(ctx context.Context, address net.Addr) {
 	m.reporter.name = replicaName(m.adapter.options.Name, address)
 	defer m.reporter.withdraw(ctx)
@@ -102,8 +112,12 @@ func (m *member) run(ctx context.Context, address net.Addr) {
 		want, err := m.want()
 		// Other replicas must be able to see what this one wants before they see its writes.
 		m.reporter.publish(ctx, m.report(want))
-		if m.registrar != nil && !m.adapter.draining.Load() {
-			m.note(errors.Join(err, m.register(ctx, want)))
+		switch {
+		case m.registrar == nil:
+		case m.adapter.draining.Load():
+			m.retire(ctx)
+		default:
+			m.note(m.register(ctx, want, err))
 			m.reporter.publish(ctx, m.report(want))
 		}
 		pause := syncInterval
@@ -121,8 +135,11 @@ func (m *member) want() (register.Want, error) {
 	want := register.Want{Plan: m.plan, Roots: m.adapter.certificates.Roots()}
 	description, _ := m.adapter.follower.latest()
 	isFresh := description.GetRevision() == m.plannedRevision && time.Since(m.plannedAt) < replanInterval
-	if m.registrar == nil || description == nil || isFresh || m.adapter.source.Ready() != nil {
+	if m.registrar == nil || description == nil || isFresh {
 		return want, nil
+	}
+	if err := m.adapter.source.Ready(); err != nil {
+		return want, fmt.Errorf("%w: %w", errNotRegistered, err)
 	}
 	plan, err := register.NewPlan(description.GetInterests(), m.endpoint, m.client.Discovery())
 	if err != nil {
@@ -140,19 +157,31 @@ func (m *member) isWarmingUp() bool {
 	return (awaitsPlan || !m.adapter.warm.Load()) && time.Since(state.adopted) < warmUpTime
 }
 
-func (m *member) register(ctx context.Context, want register.Want) error {
+// register is given why the want is not that of the newest revision, if it is not.
+func (m *member) register(ctx context.Context, want register.Want, outdated error) error {
 	if len(want.Roots) == 0 {
 		want.Plan = nil // Nobody could call a replica that has no certificate.
 	}
 	trusted, err := m.registrar.Sync(ctx, want)
-	if err != nil {
+	if err != nil && !errors.Is(err, register.ErrHalfRegistered) {
 		return err
 	}
 	m.adapter.certificates.Trusted(trusted)
 	if want.Plan == nil {
-		return errNotRegistered
+		err = errNotRegistered
 	}
-	return nil
+	return cmp.Or(outdated, err)
+}
+
+// retire is for a replica that is shutting down. It may be doing so because its namespace is being deleted.
+func (m *member) retire(ctx context.Context) {
+	if m.retired {
+		return
+	}
+	err := m.registrar.Retire(ctx)
+	if m.retired = err == nil; err != nil && ctx.Err() == nil {
+		m.adapter.options.Logger.Warn("could not make sure that no webhook outlives Gavel's namespace", zap.Error(err))
+	}
 }
 
 func (m *member) note(err error) {

@@ -337,7 +337,7 @@ metadata:
     app.kubernetes.io/name: gavel
     app.kubernetes.io/instance: "gavel"
 rules:
-  # Some clusters ask for delete of whoever sets an owner, as the adapter does.
+  # The adapter deletes them when its namespace is deleted.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
     resourceNames: [gavel]

@@ -84,3 +84,12 @@ func (c Configurations) Save(ctx context.Context, configuration *Configuration) 
 	}
 	return nil
 }
+
+// Delete removes a configuration from Get, but not one that has taken its name since.
+func (c Configurations) Delete(ctx context.Context, configuration *Configuration) error {
+	same := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &configuration.UID}}
+	if err := c.resource(Kind(configuration.Kind)).Delete(ctx, c.Name, same); err != nil {
+		return fmt.Errorf("deleting %s %s: %w", configuration.Kind, c.Name, err)
+	}
+	return nil
+}

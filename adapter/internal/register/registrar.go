@@ -4,6 +4,7 @@ package register
 import (
 	"context"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -75,7 +76,13 @@ func (w Want) Report() *installation.Registration {
 	return report
 }
 
-// Sync brings both configurations up to date. It returns the roots that the API server now trusts.
+// ErrHalfRegistered means that one configuration is gone for good, and that the other is up to date.
+var ErrHalfRegistered = errors.New("only one webhook configuration is left")
+
+var errGone = errors.New("install again to restore it")
+
+// Sync brings both configurations up to date. It returns the roots that the API server now trusts,
+// also with ErrHalfRegistered.
 func (r *Registrar) Sync(ctx context.Context, want Want) (trusted []*x509.Certificate, err error) {
 	lostRace := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 	err = retry.OnError(retry.DefaultRetry, lostRace, func() error {
@@ -87,22 +94,30 @@ func (r *Registrar) Sync(ctx context.Context, want Want) (trusted []*x509.Certif
 
 func (r *Registrar) sync(ctx context.Context, want Want) ([]*x509.Certificate, error) {
 	// gavel breakglass writes in the other order, so a mutating configuration is never newer than the record.
-	mutating, err := r.read(ctx, installation.Mutating, want)
+	mutating, err := r.read(ctx, installation.Mutating)
 	if err != nil {
 		return nil, err
 	}
-	validating, err := r.read(ctx, installation.Validating, want)
-	if err != nil || mutating == nil || validating == nil {
+	validating, err := r.read(ctx, installation.Validating)
+	if err != nil {
 		return nil, err
 	}
-	suspension := installation.SuspensionOf(validating)
+	record := validating
+	if isBlank(record) {
+		record = mutating
+	}
+	suspension := installation.SuspensionOf(record)
 	expired := suspension != nil && !suspension.ActiveAt(time.Now())
 	if expired {
 		suspension = nil
 	}
 	peers := sync.OnceValues(func() ([]installation.Replica, error) { return r.options.Replicas.List(ctx) })
+	var gone []error
 	for _, configuration := range []*installation.Configuration{mutating, validating} {
-		if err := r.update(ctx, configuration, want, suspension, peers); err != nil {
+		// The one that is left still sends calls here, so it must be looked after.
+		if err := r.keep(ctx, configuration, want, suspension, peers); errors.Is(err, errGone) {
+			gone = append(gone, err)
+		} else if err != nil {
 			return nil, err
 		}
 	}
@@ -113,33 +128,50 @@ func (r *Registrar) sync(ctx context.Context, want Want) ([]*x509.Certificate, e
 	}
 	if expired {
 		r.options.Logger.Warn("the break-glass time is over, and policies are enforced again")
-		if err := installation.Announce(ctx, r.options.Core, validating, installation.SuspensionEnded, "Its time is over: policies are enforced again."); err != nil {
+		if err := installation.Announce(ctx, r.options.Core, record, installation.SuspensionEnded, "Its time is over: policies are enforced again."); err != nil {
 			r.options.Logger.Warn("could not announce the end of a suspension", zap.Error(err))
 		}
 	}
-	return want.Roots, nil
+	if len(gone) == 1 {
+		return want.Roots, fmt.Errorf("%w: %w", ErrHalfRegistered, gone[0])
+	}
+	return want.Roots, errors.Join(gone...)
 }
 
-// read returns a blank if the configuration is to be created, and nil if it is too early for that.
-func (r *Registrar) read(ctx context.Context, kind installation.Kind, want Want) (*installation.Configuration, error) {
+func isBlank(configuration *installation.Configuration) bool {
+	return configuration.ResourceVersion == ""
+}
+
+// read returns a blank if there is no such configuration.
+func (r *Registrar) read(ctx context.Context, kind installation.Kind) (*installation.Configuration, error) {
 	configuration, err := r.options.Configurations.Get(ctx, kind)
-	switch {
-	case err == nil:
-		if owner := configuration.Annotations[installation.NamespaceAnnotation]; owner != "" && owner != r.options.Namespace {
-			return nil, fmt.Errorf("%s %s belongs to the installation in namespace %s: delete it, or give this one another --name", kind, configuration.Name, owner)
-		}
-		r.installed[kind] = configuration.Labels[installation.Label] == ""
+	if apierrors.IsNotFound(err) {
+		configuration = r.options.Configurations.Blank(kind)
+		metav1.SetMetaDataLabel(&configuration.ObjectMeta, installation.Label, configuration.Name)
 		return configuration, nil
-	case !apierrors.IsNotFound(err):
+	} else if err != nil {
 		return nil, err
-	case r.installed[kind]:
-		return nil, fmt.Errorf("%w; it came from an installer, so install again to restore it", err)
-	case want.Plan == nil:
-		return nil, nil
 	}
-	configuration = r.options.Configurations.Blank(kind)
-	metav1.SetMetaDataLabel(&configuration.ObjectMeta, installation.Label, configuration.Name)
+	if owner := configuration.Annotations[installation.NamespaceAnnotation]; owner != "" && owner != r.options.Namespace {
+		return nil, fmt.Errorf("%s %s belongs to the installation in namespace %s: delete it, or give this one another --name", kind, configuration.Name, owner)
+	}
+	r.installed[kind] = configuration.Labels[installation.Label] == ""
 	return configuration, nil
+}
+
+// keep updates a configuration. It creates a blank one if there is a plan, and if that is this replica's to do.
+func (r *Registrar) keep(ctx context.Context, found *installation.Configuration, want Want, suspension *installation.Suspension, peers listPeers) error {
+	switch {
+	case isBlank(found) && r.installed[installation.Kind(found.Kind)]:
+		return fmt.Errorf("%s %s was deleted; it came from an installer, so %w", found.Kind, found.Name, errGone)
+	case isBlank(found) && want.Plan == nil:
+		return nil
+	}
+	err := r.update(ctx, found, want, suspension, peers)
+	if isBlank(found) && apierrors.IsForbidden(err) {
+		return fmt.Errorf("%w; grant that, or %w", err, errGone)
+	}
+	return err
 }
 
 type listPeers = func() ([]installation.Replica, error)
@@ -201,22 +233,4 @@ func mayBeWanted(peers listPeers, wants func(installation.Replica) bool) bool {
 	return err != nil || slices.ContainsFunc(replicas, func(peer installation.Replica) bool {
 		return peer.AliveAt(time.Now()) && peer.Registration != nil && wants(peer)
 	})
-}
-
-// adopt makes Gavel's namespace the configuration's owner, so that deleting the namespace cannot
-// leave a webhook that nobody answers.
-func (r *Registrar) adopt(ctx context.Context, configuration *installation.Configuration) error {
-	if configuration.Annotations[installation.NamespaceAnnotation] == r.options.Namespace {
-		return nil
-	}
-	namespace, err := r.options.Core.Namespaces().Get(ctx, r.options.Namespace, metav1.GetOptions{})
-	if err != nil {
-		return fmt.Errorf("reading Gavel's namespace: %w", err)
-	}
-	if namespace.DeletionTimestamp != nil {
-		return fmt.Errorf("the adapter's namespace, %s, is being deleted", namespace.Name)
-	}
-	metav1.SetMetaDataAnnotation(&configuration.ObjectMeta, installation.NamespaceAnnotation, namespace.Name)
-	configuration.OwnerReferences = append(configuration.OwnerReferences, metav1.OwnerReference{APIVersion: "v1", Kind: "Namespace", Name: namespace.Name, UID: namespace.UID})
-	return nil
 }

@@ -24,7 +24,7 @@ metadata:
   labels:
     {{- include "gavel.labels" . | nindent 4 }}
 rules:
-  # Some clusters ask for delete of whoever sets an owner, as the adapter does.
+  # The adapter deletes them when its namespace is deleted.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
     resourceNames: [{{ .Release.Name }}]

@@ -150,6 +150,32 @@ func TestInstallEnforceAndUninstall(t *testing.T) {
 		t.Errorf("the chart's role lacks a permission:\n%s", log)
 	}
 
+	// An upgrade leaves the webhooks alone, so nothing gets in meanwhile.
+	const generation = "get validatingwebhookconfiguration gavel -o jsonpath={.metadata.uid}/{.metadata.generation}"
+	before := kubectl("", generation)
+	helm(t, slices.Concat([]string{"upgrade", "gavel", chart, "--reuse-values", "--set", "replicas=3"}, release)...)
+	if kubectl("", "get service gavel -n gavel-system -o jsonpath={.spec.externalName}") != "localhost" {
+		t.Fatal("the Service no longer leads to loopback")
+	}
+	if after := kubectl("", generation); after != before {
+		t.Errorf("the upgrade took the configuration from %s to %s", before, after)
+	}
+
+	// A replica that lacks its Secret, and a configuration that it may not create, still serves the other one.
+	for _, container := range containers {
+		container.Kill()
+	}
+	kubectl("", "delete secret gavel-tls -n gavel-system")
+	kubectl("", "delete mutatingwebhookconfiguration gavel")
+	containers = runPod(t, cluster)
+	awaitRefusal("create secret generic s", "the namespace is locked")
+	testcluster.Eventually(t, harness.Patience, func() error {
+		if status := harness.Run(t, "status", "--kubeconfig", cluster.Kubeconfig); status.ExitCode != 1 || !strings.Contains(status.Stdout, "install again") {
+			return fmt.Errorf("%+v", status)
+		}
+		return nil
+	})
+
 	// The pods outlive the release for a moment, and must not register again.
 	helm(t, append([]string{"uninstall", "gavel"}, release...)...)
 	for _, container := range containers {

@@ -19,7 +19,9 @@ import (
 
 var cluster *testcluster.Cluster
 
-func TestMain(m *testing.M) { harness.Main(m, &cluster, testcluster.Options{}) }
+func TestMain(m *testing.M) {
+	harness.Main(m, &cluster, testcluster.Options{Controllers: []string{testcluster.NamespaceController, testcluster.GarbageCollector}})
+}
 
 var podRule = harness.ForbidRule("pods", "pods")
 
