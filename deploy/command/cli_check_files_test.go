@@ -143,3 +143,19 @@ func TestCheckTakesCRDsFromPipedPolicies(t *testing.T) {
 		t.Errorf("left behind: %v, %v", left, err)
 	}
 }
+
+func TestCheckWarnsOfAQuotaThatTheStateLacks(t *testing.T) {
+	rule, quota := saved(t, "rule.yaml", quotaRule), saved(t, "quota.yaml", podQuota("default", 1))
+	runCLI(t, "check", "-p", rule, "--state", saved(t, "empty.yaml"), quota).exits(0).says(`"team" is judged as a manifest`, "--state")
+	runCLI(t, "check", "-p", rule, "--state", quota, quota).exits(0).omits("warning")
+}
+
+func TestCheckRefusesAMisspeltReview(t *testing.T) {
+	for header, remedy := range map[string]string{
+		"apiVersion: admission/v1, kind: AdmissionReview":       "admission.k8s.io/v1",
+		"apiVersion: admission.k8s.io/v1, kind: AdmisionReview": "not AdmissionReview",
+	} {
+		review := saved(t, "review.yaml", "{"+header+", request: {uid: u, operation: CREATE, object: "+podWith("name: web", privilegedContainer)+"}}")
+		runCLI(t, "check", "-p", cliPolicies, review).exits(2).says("review.yaml:1: error:", remedy)
+	}
+}

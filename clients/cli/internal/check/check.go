@@ -53,6 +53,9 @@ func Run(ctx context.Context, decider gavel.Decider, options Options) (*report.R
 	}
 	documents := c.read(cluster, options)
 	c.warnOfPolicies(documents)
+	if state != nil {
+		c.warnOfQuotas(documents, state)
+	}
 	if err := c.readOld(options); err != nil {
 		return nil, err
 	}
@@ -104,24 +107,6 @@ func (c *checker) read(cluster *dryrun.Cluster, options Options) (documents []*m
 		documents = append(documents, document)
 	}
 	return documents
-}
-
-// warnOfPolicies catches "-p policies/*.yaml app.yaml", where the shell leaves all but the first policy file among the manifests.
-func (c *checker) warnOfPolicies(documents []*manifest.Document) {
-	loaded := map[string]bool{}
-	for _, interest := range c.judge.Description().GetInterests() {
-		loaded[interest.GetRule()] = true
-	}
-	for _, document := range documents {
-		isRule := document.APIVersion == "gavel.dev/v1" && document.Kind == "Rule"
-		isPolicy := strings.HasPrefix(document.APIVersion, "admissionregistration.k8s.io/") && strings.HasSuffix(document.Kind, "AdmissionPolicy")
-		if (isRule || isPolicy) && !loaded[document.Name] {
-			c.report.Warnings = append(c.report.Warnings, report.Notice{
-				File: document.File, Line: document.Line,
-				Message: fmt.Sprintf("%s %q is judged as a manifest, and not enforced; to enforce it, give its file or folder a -p of its own", document.Kind, document.Name),
-			})
-		}
-	}
 }
 
 // readOld fails on any mistake, since an update whose old object went missing would be judged as a create.

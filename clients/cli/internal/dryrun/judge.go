@@ -62,9 +62,10 @@ func NewJudge(ctx context.Context, decider gavel.Decider, cluster *Cluster, opti
 // Description outlines the policy set.
 func (j *Judge) Description() *gavelv1.DescribeResponse { return j.description }
 
-// IsReview reports whether a document is an AdmissionReview and not a manifest.
+// IsReview reports whether a document is meant as an AdmissionReview and not as a manifest. Half of the type
+// is enough: taken for a custom resource, a misspelt review would match no rule and be allowed.
 func IsReview(document *manifest.Document) bool {
-	return document.Kind == review.Kind && strings.HasPrefix(document.APIVersion, "admission.k8s.io/")
+	return strings.EqualFold(document.Kind, review.Kind) || strings.HasPrefix(document.APIVersion, "admission.k8s.io/")
 }
 
 // Review judges an AdmissionReview exactly as it stands.
