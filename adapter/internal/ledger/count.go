@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -8,6 +9,8 @@ import (
 
 	"github.com/gavel-policy/gavel/internal/quotaapi"
 )
+
+var leases = coordinationv1.Resource("leases")
 
 // count is one recount of one quota.
 type count struct {
@@ -62,6 +65,9 @@ func newCount(quota *quotaapi.Quota, plan *plan, previous *count) *count {
 			c.notEnforced(reasonNotCharged, "no rule charges "+user.String()+" (see the cluster-quota setting countResources)", name)
 		default:
 			c.names[user] = append(c.names[user], name)
+			if user == leases {
+				c.notEnforced(reasonNotCharged, "Leases are never sent to the webhook, so they are only counted", name)
+			}
 		}
 	}
 	return c

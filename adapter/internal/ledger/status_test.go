@@ -1,14 +1,17 @@
 package ledger
 
 import (
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	quantity "k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gavel-policy/gavel/internal/quotaapi"
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
 // The list has one pod, web, at version 7 and using 2. Each reservation is for 3.
@@ -50,5 +53,17 @@ func TestWhatARecountMakesOfAReservation(t *testing.T) {
 				t.Errorf("%s is held, want %d", held.Cpu(), c.wantHeld)
 			}
 		})
+	}
+}
+
+func TestALimitOnLeasesIsCountedButNotCalledEnforced(t *testing.T) {
+	const name = "count/leases.coordination.k8s.io"
+	chargingAll := &plan{readingQuotas: sets.New("*"), resources: []*gavelv1.ResourceRule{{Groups: []string{"*"}, Resources: []string{"*"}}}}
+	quota := &quotaapi.Quota{}
+	quota.Spec.Quota.Hard = corev1.ResourceList{name: quantity.MustParse("1"), "count/jobs.batch": quantity.MustParse("1")}
+	status := newCount(quota, chargingAll, nil).status(quota.Status)
+	enforced := meta.FindStatusCondition(status.Conditions, quotaapi.Enforced)
+	if !strings.HasPrefix(enforced.Message, name) || strings.Contains(enforced.Message, "jobs") || len(status.Total.Used) != 2 {
+		t.Errorf("got %+v", status)
 	}
 }
