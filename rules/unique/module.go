@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -54,7 +55,7 @@ func (module) Compile(settings rules.Settings) (*rules.Rule, error) {
 		errs = append(errs, field.Required(at.Child("path"), "such as spec.rules[*].host"))
 	case err != nil:
 		errs = append(errs, field.Invalid(at.Child("path"), chosen.Path, err.Error()))
-	case values.kind.GroupKind() == schema.GroupKind{Kind: "Secret"} && values.path[0] != "metadata" && values.path[0] != "type":
+	case values.kind.GroupKind() == schema.GroupKind{Kind: "Secret"} && reachesSecretData(values.path):
 		errs = append(errs, field.Forbidden(at.Child("path"), "a Secret's data would be written into claims and denials"))
 	}
 	if values.kind.Version == "" || values.kind.Kind == "" {
@@ -71,6 +72,13 @@ func (module) Compile(settings rules.Settings) (*rules.Rule, error) {
 		Validate: values.validate,
 		Meter:    values.meter,
 	}, nil
+}
+
+// reachesSecretData includes the annotation in which kubectl apply keeps a copy of the whole Secret.
+func reachesSecretData(path fieldpath.Path) bool {
+	reachesCopy := slices.EqualFunc(path, []string{"metadata", "annotations", corev1.LastAppliedConfigAnnotation},
+		func(step, key string) bool { return step == key || step == fieldpath.Wildcard })
+	return reachesCopy || path[0] != "metadata" && path[0] != "type"
 }
 
 // matchOf asks for writes in the version that the path is written for. The resource is the one that
