@@ -66,6 +66,13 @@ func TestCheckTellsUnknownFromAbsent(t *testing.T) {
 	runCLI(t, check...).exits(2).gives("unknown Pod default/web pods").says("--state")
 	runCLI(t, append(check, "--state", saved(t, "empty.yaml"))...).exits(0).gives("allow Pod default/web")
 	runCLI(t, append(check, "--state", frozen)...).exits(1).gives("deny Pod default/web pods")
+
+	refusing := saved(t, "refusing.yaml", "{apiVersion: gavel.dev/v1, kind: Rule, metadata: {name: r}, spec: {module: pod-security, settings: {level: restricted}}}")
+	runCLI(t, append(check, "-p", refusing)...).exits(2).says(`"verdict": "deny"`)
+}
+
+func TestCompletionRefusesAnUnknownShell(t *testing.T) {
+	runCLI(t, "completion", "nosh").exits(2)
 }
 
 func TestCheckAddsUpQuotasAndClaimsAcrossFiles(t *testing.T) {

@@ -34,6 +34,11 @@ func newRoot(modules []rules.Module) *cobra.Command {
 	})
 	root.AddCommand(serveCommand(modules), adapterCommand(), devCommand(modules), versionCommand())
 	root.AddCommand(cliCommands(modules)...)
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		// Left without a job of its own, it would answer an unknown shell with its help and exit code 0.
+		completion.RunE = func(command *cobra.Command, _ []string) error { return command.Help() }
+	}
 	return root
 }
 

@@ -4,6 +4,7 @@ package report
 import (
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -77,8 +78,12 @@ func (r *Report) Count(verdict Verdict) (count int) {
 	return count
 }
 
-// Incomplete reports whether anything could not be judged.
-func (r *Report) Incomplete() bool { return len(r.Errors) > 0 || r.Count(Unknown) > 0 }
+// Incomplete reports whether anything could not be judged, be it one rule on an object that another denies.
+func (r *Report) Incomplete() bool {
+	return len(r.Errors) > 0 || r.Count(Unknown) > 0 || slices.ContainsFunc(r.Results, func(result Result) bool {
+		return slices.ContainsFunc(result.Findings, func(finding Finding) bool { return finding.Unknown })
+	})
+}
 
 // The formats that Write knows.
 const (
