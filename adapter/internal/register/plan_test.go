@@ -184,7 +184,7 @@ func planFor(t *testing.T, interests ...*gavelv1.Interest) *Plan {
 
 func TestEachRequestOfInterestGoesToOneWebhookWithTheRightFailurePolicy(t *testing.T) {
 	shared := 0
-	for seed := range uint64(40) {
+	for seed := range uint64(150) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		interests := []*gavelv1.Interest{randomInterest(random), randomInterest(random), randomInterest(random)}
 		var planned, wanted []webhook.WebhookAccessor
