@@ -48,7 +48,7 @@ func (f *inFlight) service() *grpc.ServiceDesc {
 	service.Methods = slices.Clone(service.Methods)
 	decide := &service.Methods[slices.IndexFunc(service.Methods, func(method grpc.MethodDesc) bool { return method.MethodName == "Decide" })]
 	unbounded := decide.Handler
-	decide.Handler = func(server any, ctx context.Context, read func(any) error, interceptor grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // The order is gRPC's.
+	decide.Handler = func(server any, ctx context.Context, read func(any) error, interceptor grpc.UnaryServerInterceptor) (any, error) {
 		size, read, err := f.announced(ctx, read)
 		if err != nil {
 			return nil, err
