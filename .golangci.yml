@@ -17,6 +17,8 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
+      # Cached results can make a needed directive look unused.
+      allow-unused: true
     revive:
       rules:
         - name: context-as-argument

@@ -184,7 +184,7 @@ func (c *Cluster) StopAPIServer() error {
 // StartAPIServer starts the API server after StopAPIServer, and waits until it is ready.
 func (c *Cluster) StartAPIServer() error {
 	server := c.environment.ControlPlane.APIServer
-	server.Args = nil // Start left the last command line here, and would take it for a template.
+	server.Args = nil //nolint:staticcheck // Start left the last command line here, and would take it for a template.
 	if err := server.Start(); err != nil {
 		return fmt.Errorf("starting the API server again: %w\n%s", err, c.logTail())
 	}
