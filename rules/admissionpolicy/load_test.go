@@ -28,6 +28,7 @@ func TestMistakesAreNamedAndPlaced(t *testing.T) {
 		`2 metadata.name: Duplicate value: "p"`:                                      {valid[0], valid[1], valid[0]},
 		`0 spec.variables[1].name: Duplicate value: "a"`:                             bound(onConfigMaps+validations("true")+", variables: [{name: a, expression: '1'}, {name: a, expression: '2'}]", ""),
 		"0 spec.validations[1].expression: compilation failed: ERROR: <input>:2:3: ": bound(onConfigMaps+validations("true", "true &&\n  objet.a"), ""),
+		"the planner cannot handle this expression":                                  bound(onConfigMaps+validations("size({b'a': 1}) == 1"), ""),
 		"the type checker cannot handle this expression":                             bound(onConfigMaps+validations("[?object.x] == []"), ""),
 	} {
 		bindings, problems := admissionpolicy.Compile(parse(t, documents...), rules.Environment{})

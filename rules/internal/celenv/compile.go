@@ -111,9 +111,7 @@ func (c *Compiler) check(source string, declarations Declarations) (*Expression,
 		return nil, errors.New("compilation failed: " + issues.String())
 	}
 	library := c.environment.Library()
-	plan := func() (cel.Program, error) {
-		return library.Program(checked, cel.InterruptCheckFrequency(celconfig.CheckFrequency))
-	}
+	plan := func() (cel.Program, error) { return planIn(library, checked) }
 	// Only planning finds some mistakes, such as a bad pattern given to find().
 	if _, err := plan(); err != nil {
 		return nil, fmt.Errorf("program instantiation failed: %w", err)
@@ -133,6 +131,16 @@ func compileIn(checker *cel.Env, source string) (checked *cel.Ast, issues *cel.I
 		}
 	}()
 	return checker.Compile(source)
+}
+
+// planIn reports a panic as an error: cel-go panics as it folds a constant map with bytes for a key.
+func planIn(library *cel.Env, checked *cel.Ast) (program cel.Program, err error) {
+	defer func() {
+		if panicked := recover(); panicked != nil {
+			program, err = nil, fmt.Errorf("the planner cannot handle this expression: %v", panicked)
+		}
+	}()
+	return library.Program(checked, cel.InterruptCheckFrequency(celconfig.CheckFrequency))
 }
 
 func checkResult(got *cel.Type, wanted []*cel.Type) error {
