@@ -22,9 +22,20 @@ type span struct{ start, end uint32 }
 
 type node struct {
 	kind Kind
-	key  span
+	// tag is tagOf the key.
+	tag uint16
+	key span
 	// body is a string's text, a container's children, or the two halves of a number or boolean.
 	body span
+}
+
+// tagOf is a cheap hash, which tells apart most of the keys that one object has.
+func tagOf[Text string | []byte](key Text) uint16 {
+	length := len(key)
+	if length == 0 {
+		return 0
+	}
+	return uint16(7*length) + 259*uint16(key[length/2]) + uint16(key[length-1])
 }
 
 func (s span) bits() uint64 { return uint64(s.start)<<32 | uint64(s.end) }

@@ -16,9 +16,11 @@ const (
 	// maxBytes keeps offsets, those of unescaped copies included, within 32 bits.
 	maxBytes = 1 << 30
 	// Members of a larger object are sorted by key and found by bisection.
-	linearSearchLimit = 16
+	linearSearchLimit = 32
 	// Scanners that grew past this are left to the collector.
 	maxPooledBytes = 128 << 10
+	// A text up to this size gets room for the most values that it could hold, without counting them.
+	maxUncountedBytes = 16 << 10
 )
 
 var (
@@ -43,7 +45,7 @@ func Parse(text string) (*Document, error) {
 	}
 	room := maxValues(text)
 	s.text, s.nodes, s.open = text, slices.Grow(s.nodes, room)[:room], room
-	end := s.value(0, span{}, 0)
+	end := s.value(0, node{}, 0)
 	if end == refused || s.skipSpace(end) < len(text) {
 		return nil, explain(text, s.limit)
 	}
@@ -64,7 +66,11 @@ func Parse(text string) (*Document, error) {
 // maxValues bounds the values that a scan can begin, in valid JSON or not. Each but the first follows
 // one of three characters, and takes two bytes unless the scan fails inside it.
 func maxValues(text string) int {
-	return 1 + min(strings.Count(text, ",")+strings.Count(text, "[")+strings.Count(text, "{"), len(text)/2+MaxDepth)
+	bound := len(text)/2 + MaxDepth
+	if len(text) > maxUncountedBytes {
+		bound = min(bound, strings.Count(text, ",")+strings.Count(text, "[")+strings.Count(text, "{"))
+	}
+	return 1 + bound
 }
 
 func (s *scanner) release() {

@@ -3,6 +3,7 @@ package jsondoc_test
 import (
 	"errors"
 	"fmt"
+	"io"
 	"reflect"
 	"strings"
 	"testing"
@@ -29,6 +30,7 @@ func FuzzParse(f *testing.F) {
 		` "text" `, `""`, `{"a":1,"a":2}`, `[1,]`, `{} {}`, `1e999`, "\"\xff\"", wideObject(40),
 		`{"a":1,"\u0061":2}`, `{"é":1,"\u00e9":2}`, `{"":1,"":2}`, `{"a":1,}`, `{"a" 1}`, `[1 2]`, `[,]`, `[01]`, `-`, `+1`, `-01`, `1.`, `.5`, `1e`, `-0.0e+1`, `tru`,
 		" {\t\"a\" :\r\n[ 1 , { } ] } ", `"a long plain string \\"`, `"a long plain string \"`, "\"a long plain\x1f string\"", "\"a long plain\x7f stré\"",
+		`{"a":{"b":{"}}}}}}}}}":"{{{{{{{{{\\","c\"}":[{},{"d":"\\\"}"}]}},"e":"ûýÜ¢"}`, wideObject(31), wideObject(32),
 		`"\ud83d"`, `"\x"`, "[1]\x00", strings.Replace(wideObject(40), "939", "940", 1),
 	} {
 		f.Add(seed)
@@ -68,6 +70,11 @@ func checkParse(t *testing.T, text string) {
 	if !root.Equal(root) { //nolint:gocritic // The comparison with itself is the point.
 		t.Fatal("a member cannot be found by its key")
 	}
+	if object := strings.TrimSpace(text); root.Kind() == jsondoc.Object {
+		if length, err := jsondoc.ObjectLength(object + `,"next":{}}}}}`); length != len(object) || err != nil {
+			t.Fatalf("%q: ObjectLength is %d, %v", object, length, err)
+		}
+	}
 }
 
 func TestRefusals(t *testing.T) {
@@ -85,6 +92,18 @@ func TestDepthLimit(t *testing.T) {
 	}
 	if _, err := jsondoc.Parse(nested(jsondoc.MaxDepth + 1)); !errors.Is(err, jsondoc.ErrTooDeep) {
 		t.Errorf("past the limit: %v", err)
+	}
+}
+
+func TestObjectLengthRefuses(t *testing.T) {
+	nested := func(depth int) string { return strings.Repeat(`{"":`, depth) + "0" + strings.Repeat("}", depth) }
+	for text, want := range map[string]error{
+		nested(jsondoc.MaxDepth): nil, nested(jsondoc.MaxDepth + 1): jsondoc.ErrTooDeep,
+		`{"a":{"b":"a string that never ends}}`: io.ErrUnexpectedEOF, `{"a":"\`: io.ErrUnexpectedEOF,
+	} {
+		if _, err := jsondoc.ObjectLength(text); !errors.Is(err, want) {
+			t.Errorf("%.40q: got %v, want %v", text, err, want)
+		}
 	}
 }
 

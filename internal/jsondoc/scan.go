@@ -46,32 +46,32 @@ func (s *scanner) skipSpace(i int) int {
 	return i
 }
 
-// value stacks one node.
-func (s *scanner) value(i int, key span, depth int) int {
-	i = s.skipSpace(i)
-	var kind Kind
-	var body span
-	switch s.at(i) {
+// value stacks one node, of which the key is already filled in.
+func (s *scanner) value(i int, n node, depth int) int {
+	switch i = s.skipSpace(i); s.at(i) {
 	case '"':
-		kind = String
-		body, i = s.string(i)
+		n.kind = String
+		n.body, i = s.string(i)
 	case '{':
-		kind = Object
-		body, i = s.container(i, '}', depth)
+		if n.kind = Object; s.at(i+1) == '}' && depth < MaxDepth {
+			i += len("{}")
+		} else {
+			n.body, i = s.object(i, depth)
+		}
 	case '[':
-		kind = Array
-		body, i = s.container(i, ']', depth)
+		n.kind = Array
+		n.body, i = s.array(i, depth)
 	case 't':
-		kind, body, i = Bool, spanOfBits(1), s.word(i, "true")
+		n.kind, n.body, i = Bool, spanOfBits(1), s.word(i, "true")
 	case 'f':
-		kind, i = Bool, s.word(i, "false")
+		n.kind, i = Bool, s.word(i, "false")
 	case 'n':
-		kind, i = Null, s.word(i, "null")
+		n.kind, i = Null, s.word(i, "null")
 	default:
-		kind, body, i = s.number(i)
+		n.kind, n.body, i = s.number(i)
 	}
 	s.open--
-	s.nodes[s.open] = node{kind, key, body}
+	s.nodes[s.open] = n
 	return i
 }
 
@@ -82,36 +82,69 @@ func (s *scanner) word(i int, word string) int {
 	return i + len(word)
 }
 
-func (s *scanner) container(i int, closer byte, depth int) (children span, end int) {
+func (s *scanner) array(i, depth int) (items span, end int) {
 	if depth >= MaxDepth {
 		s.limit = ErrTooDeep
 		return span{}, refused
 	}
 	outer := s.open
-	var keys keyFilter
 	i = s.skipSpace(i + 1)
-	for more := s.at(i) != closer; more; {
-		var key span
-		if closer == '}' {
-			if key, i = s.key(i); i == refused {
-				return span{}, refused
-			}
-			keys.add(s.text, key)
-		}
-		if i = s.skipSpace(s.value(i, key, depth+1)); s.at(i) == ',' {
+	for more := s.at(i) != ']'; more; {
+		i = s.skipSpace(s.value(i, node{}, depth+1))
+		if more = s.at(i) == ','; more {
 			i++
-		} else {
-			more = false
 		}
 	}
-	if s.at(i) != closer {
+	if s.at(i) != ']' {
 		return span{}, refused
 	}
-	children = s.unstack(outer)
-	if keys.mayRepeat || closer == '}' && children.end-children.start > linearSearchLimit {
-		s.unchecked = append(s.unchecked, children)
+	return s.unstack(outer), i + 1
+}
+
+func (s *scanner) object(i, depth int) (members span, end int) {
+	if depth >= MaxDepth {
+		s.limit = ErrTooDeep
+		return span{}, refused
 	}
-	return children, i + 1
+	outer := s.open
+	// Comparing tags shows, for most objects, that no key repeats. Bits of them rule out most comparisons.
+	var tagBits uint64
+	unchecked := false
+	i = s.skipSpace(i + 1)
+	for more := s.at(i) != '}'; more; {
+		if s.at(i) != '"' {
+			return span{}, refused
+		}
+		var n node
+		if quote := s.skipPlain(i + 1); s.at(quote) == '"' {
+			n.key, n.tag, i = span{uint32(i + 1), uint32(quote)}, tagOf(s.text[i+1:quote]), quote+1
+		} else if n.key, i = s.unescape(i, quote); i != refused {
+			n.tag = tagOf(s.unescaped[int(n.key.start)-len(s.text):])
+		}
+		if i = s.skipSpace(i); s.at(i) != ':' {
+			return span{}, refused
+		}
+		bit := uint64(1) << (n.tag % 64)
+		if earlier := s.nodes[s.open:outer]; len(earlier) >= linearSearchLimit || tagBits&bit != 0 && hasTag(earlier, n.tag) {
+			unchecked = true
+		}
+		tagBits |= bit
+		i = s.skipSpace(s.value(i+1, n, depth+1))
+		if more = s.at(i) == ','; more {
+			i = s.skipSpace(i + 1)
+		}
+	}
+	if s.at(i) != '}' {
+		return span{}, refused
+	}
+	if members = s.unstack(outer); unchecked {
+		s.unchecked = append(s.unchecked, members)
+	}
+	return members, i + 1
+}
+
+func hasTag(members []node, tag uint16) bool {
+	return slices.ContainsFunc(members, func(member node) bool { return member.tag == tag })
 }
 
 // unstack moves to the front, in the order of the text, what was stacked since open stood at outer.
@@ -122,40 +155,17 @@ func (s *scanner) unstack(outer int) span {
 	return span{uint32(start), uint32(s.closed)}
 }
 
-// key reads a member's name and the colon after it.
-func (s *scanner) key(i int) (key span, end int) {
-	if i = s.skipSpace(i); s.at(i) != '"' {
-		return span{}, refused
-	}
-	key, i = s.string(i)
-	if i = s.skipSpace(i); s.at(i) != ':' {
-		return span{}, refused
-	}
-	return key, i + 1
-}
-
-// keyFilter shows, for most objects, that no key repeats, without comparing any.
-type keyFilter struct {
-	seen      uint64
-	mayRepeat bool
-}
-
-func (f *keyFilter) add(text string, key span) {
-	if int(key.start) >= len(text) {
-		f.mayRepeat = true
-		return
-	}
-	// An empty key is hashed by its quotes.
-	bit := uint64(1) << ((7*(key.end-key.start) + 3*uint32(text[key.start]) + uint32(text[key.end-1])) % 64)
-	f.mayRepeat, f.seen = f.mayRepeat || f.seen&bit != 0, f.seen|bit
-}
-
 // string locates a string's content, and copies it only if it is not plain ASCII.
 func (s *scanner) string(quote int) (content span, end int) {
 	i := s.skipPlain(quote + 1)
 	if s.at(i) == '"' {
 		return span{uint32(quote + 1), uint32(i)}, i + 1
 	}
+	return s.unescape(quote, i)
+}
+
+// unescape copies the string that opens at quote, and is plain up to i.
+func (s *scanner) unescape(quote, i int) (content span, end int) {
 	for ; i < len(s.text) && s.text[i] != '"'; i = s.skipPlain(i + 1) {
 		if s.text[i] == '\\' {
 			i++
@@ -174,11 +184,8 @@ func (s *scanner) string(quote int) (content span, end int) {
 
 // skipPlain stops at a quote, a backslash, a control character or a byte outside ASCII.
 func (s *scanner) skipPlain(i int) int {
-	const ones, highBits = 0x0101010101010101, 0x8080808080808080
 	for text := s.text; i+8 <= len(text); i += 8 {
-		b := text[i : i+8]
-		word := uint64(b[0]) | uint64(b[1])<<8 | uint64(b[2])<<16 | uint64(b[3])<<24 |
-			uint64(b[4])<<32 | uint64(b[5])<<40 | uint64(b[6])<<48 | uint64(b[7])<<56
+		word := eightBytes(text, i)
 		// Subtracting sets the high bit of the first byte that is too small. Later ones do not matter.
 		if stops := (word | (word - ' '*ones) | ((word ^ '"'*ones) - ones) | ((word ^ '\\'*ones) - ones)) & highBits; stops != 0 {
 			return i + bits.TrailingZeros64(stops)/8

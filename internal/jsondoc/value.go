@@ -122,27 +122,41 @@ func (v Value) Children() iter.Seq2[int, Value] {
 	}
 }
 
+// Name is a key that is ready to be looked up many times.
+type Name struct {
+	text string
+	tag  uint16
+}
+
+// NameOf prepares a key.
+func NameOf(key string) Name { return Name{key, tagOf(key)} }
+
 // Member returns the value that an object has under key.
-func (v Value) Member(key string) Value {
+func (v Value) Member(key string) Value { return v.Named(NameOf(key)) }
+
+// Named is Member for a prepared key.
+func (v Value) Named(name Name) Value {
 	if v.Kind() != Object {
 		return Value{}
 	}
-	members := v.children()
+	members := v.document.nodes[v.node.body.start:v.node.body.end]
 	if len(members) > linearSearchLimit {
-		i, found := slices.BinarySearchFunc(members, key, func(member node, key string) int {
-			return strings.Compare(v.document.slice(member.key), key)
-		})
-		if !found {
-			return Value{}
-		}
-		return Value{v.document, &members[i]}
+		return v.document.bisect(members, name.text)
 	}
 	for i := range members {
-		if name := members[i].key; int(name.end-name.start) == len(key) && v.document.slice(name) == key {
-			return Value{v.document, &members[i]}
+		if member := &members[i]; member.tag == name.tag && v.document.slice(member.key) == name.text {
+			return Value{v.document, member}
 		}
 	}
 	return Value{}
+}
+
+func (d *Document) bisect(members []node, key string) Value {
+	i, found := slices.BinarySearchFunc(members, key, func(member node, key string) int { return strings.Compare(d.slice(member.key), key) })
+	if !found {
+		return Value{}
+	}
+	return Value{d, &members[i]}
 }
 
 // Get descends through nested objects.

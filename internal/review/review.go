@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/gavel-policy/gavel/internal/jsondoc"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -24,33 +25,28 @@ type Review struct {
 	Admission  *gavelv1.Admission
 }
 
-// Parse reads a review, and keeps no reference to body. The objects are checked only for JSON
-// syntax. With an error, the Review has no Admission but is still enough to address a denial.
+// Parse reads a review, and keeps no reference to body. Whether its objects are valid JSON is left
+// to the server. With an error, the Review has no Admission but is still enough to address a denial.
 func Parse(body []byte) (Review, error) {
-	r := newReader(body)
-	defer r.release()
-	var (
-		kind, apiVersion string
-		admission        *gavelv1.Admission
-	)
-	for name := range r.members("the review") {
-		switch string(name) {
-		case "kind":
-			kind = r.text("kind")
-		case "apiVersion":
-			apiVersion = r.text("apiVersion")
-		case "request":
-			admission = readRequest(r)
-		default:
-			r.skip()
-		}
-	}
-	if err := cmp.Or(r.finish(), checkEnvelope(kind, apiVersion, admission)); err != nil {
+	parsed, err := parse(string(body))
+	if err != nil {
 		var salvage Salvage
 		_, _ = salvage.Write(body) // It never fails.
 		return salvage.Review(), err
 	}
-	return Review{APIVersion: apiVersion, UID: admission.GetUid(), Admission: admission}, nil
+	return parsed, nil
+}
+
+func parse(text string) (Review, error) {
+	e, err := openEnvelope(text)
+	if err != nil {
+		return Review{}, err
+	}
+	var r reader
+	root := r.expect(jsondoc.Object, e.root, "the review")
+	kind, apiVersion := r.text(root.Member("kind"), "kind"), r.text(root.Member("apiVersion"), "apiVersion")
+	admission := r.request(r.expect(jsondoc.Object, root.Member("request"), "request"), e)
+	return Review{APIVersion: apiVersion, UID: admission.GetUid(), Admission: admission}, cmp.Or(r.err, checkEnvelope(kind, apiVersion, admission))
 }
 
 func checkEnvelope(kind, apiVersion string, admission *gavelv1.Admission) error {
@@ -73,49 +69,32 @@ type address struct {
 
 type groupVersionName struct{ group, version, name string }
 
-func readRequest(r *reader) *gavelv1.Admission {
-	if r.null() {
+func (r *reader) request(request jsondoc.Value, e *envelope) *gavelv1.Admission {
+	if !request.IsSet() {
 		return nil
 	}
-	admission := new(gavelv1.Admission)
-	var target, requested address
-	for name := range r.members("request") {
-		switch string(name) {
-		case "uid":
-			admission.Uid = r.text("request.uid")
-		case "kind":
-			target.kind = readGroupVersion(r, "request.kind", "kind")
-		case "resource":
-			target.resource = readGroupVersion(r, "request.resource", "resource")
-		case "subResource":
-			target.subresource = r.text("request.subResource")
-		case "requestKind":
-			requested.kind = readGroupVersion(r, "request.requestKind", "kind")
-		case "requestResource":
-			requested.resource = readGroupVersion(r, "request.requestResource", "resource")
-		case "requestSubResource":
-			requested.subresource = r.text("request.requestSubResource")
-		case "name":
-			admission.Name = r.text("request.name")
-		case "namespace":
-			admission.Namespace = r.text("request.namespace")
-		case "operation":
-			admission.Operation = readOperation(r)
-		case "userInfo":
-			admission.User = readUser(r)
-		case "object":
-			admission.Object = r.object("request.object")
-		case "oldObject":
-			admission.OldObject = r.object("request.oldObject")
-		case "options":
-			admission.Options = r.object("request.options")
-		case "dryRun":
-			admission.DryRun = r.boolean("request.dryRun")
-		default:
-			r.skip()
-		}
+	target := address{
+		r.groupVersion(request.Member("kind"), "request.kind", "kind"),
+		r.groupVersion(request.Member("resource"), "request.resource", "resource"),
+		r.text(request.Member("subResource"), "request.subResource"),
 	}
-	admission.Target = target.toTarget()
+	requested := address{
+		r.groupVersion(request.Member("requestKind"), "request.requestKind", "kind"),
+		r.groupVersion(request.Member("requestResource"), "request.requestResource", "resource"),
+		r.text(request.Member("requestSubResource"), "request.requestSubResource"),
+	}
+	admission := &gavelv1.Admission{
+		Uid:       r.text(request.Member("uid"), "request.uid"),
+		Target:    target.toTarget(),
+		Name:      r.text(request.Member("name"), "request.name"),
+		Namespace: r.text(request.Member("namespace"), "request.namespace"),
+		Operation: r.operation(request.Member("operation")),
+		User:      r.user(request.Member("userInfo")),
+		Object:    r.object(request.Member("object"), e.object, "request.object"),
+		OldObject: r.object(request.Member("oldObject"), e.oldObject, "request.oldObject"),
+		Options:   r.object(request.Member("options"), e.options, "request.options"),
+		DryRun:    r.expect(jsondoc.Bool, request.Member("dryRun"), "request.dryRun").Bool(),
+	}
 	if requested != target && requested.resource.name != "" {
 		admission.Requested = requested.toTarget()
 	}
@@ -136,20 +115,9 @@ func (a address) toTarget() *gavelv1.Target {
 	return target
 }
 
-func readGroupVersion(r *reader, field, nameKey string) (read groupVersionName) {
-	for name := range r.members(field) {
-		switch string(name) {
-		case "group":
-			read.group = r.text(field)
-		case "version":
-			read.version = r.text(field)
-		case nameKey:
-			read.name = r.text(field)
-		default:
-			r.skip()
-		}
-	}
-	return read
+func (r *reader) groupVersion(value jsondoc.Value, field, nameKey string) groupVersionName {
+	value = r.expect(jsondoc.Object, value, field)
+	return groupVersionName{r.text(value.Member("group"), field), r.text(value.Member("version"), field), r.text(value.Member(nameKey), field)}
 }
 
 var operations = map[string]gavelv1.Operation{
@@ -160,8 +128,8 @@ var operations = map[string]gavelv1.Operation{
 	"CONNECT": gavelv1.Operation_OPERATION_CONNECT,
 }
 
-func readOperation(r *reader) gavelv1.Operation {
-	name := r.text("request.operation")
+func (r *reader) operation(value jsondoc.Value) gavelv1.Operation {
+	name := r.text(value, "request.operation")
 	operation, known := operations[name]
 	if !known {
 		r.fail(fmt.Errorf("request.operation is %.64q, not CREATE, UPDATE, DELETE or CONNECT", name))
@@ -169,25 +137,19 @@ func readOperation(r *reader) gavelv1.Operation {
 	return operation
 }
 
-func readUser(r *reader) *gavelv1.User {
-	user := new(gavelv1.User)
-	for name := range r.members("request.userInfo") {
-		switch string(name) {
-		case "username":
-			user.Name = r.text("request.userInfo.username")
-		case "uid":
-			user.Uid = r.text("request.userInfo.uid")
-		case "groups":
-			user.Groups = r.texts("request.userInfo.groups")
-		case "extra":
-			user.Extra = map[string]*gavelv1.Strings{}
-			for key := range r.members("request.userInfo.extra") {
-				values := new(gavelv1.Strings)
-				user.Extra[string(key)] = values
-				values.Values = r.texts("request.userInfo.extra")
-			}
-		default:
-			r.skip()
+func (r *reader) user(info jsondoc.Value) *gavelv1.User {
+	if !r.expect(jsondoc.Object, info, "request.userInfo").IsSet() {
+		return nil
+	}
+	user := &gavelv1.User{
+		Name:   r.text(info.Member("username"), "request.userInfo.username"),
+		Uid:    r.text(info.Member("uid"), "request.userInfo.uid"),
+		Groups: r.texts(info.Member("groups"), "request.userInfo.groups"),
+	}
+	if extra := r.expect(jsondoc.Object, info.Member("extra"), "request.userInfo.extra"); extra.Len() > 0 {
+		user.Extra = make(map[string]*gavelv1.Strings, extra.Len())
+		for _, values := range extra.Children() {
+			user.Extra[values.Key()] = &gavelv1.Strings{Values: r.texts(values, "request.userInfo.extra")}
 		}
 	}
 	return user

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gavel-policy/gavel/internal/jsondoc"
 	"github.com/gavel-policy/gavel/internal/review"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -38,6 +39,10 @@ var goodRequests = map[string]struct{ request, want string }{
 		"requestKind":{"version":"v1","kind":"Pod"},"requestResource":{"version":"v1","resource":"pods"},
 		"operation":"DELETE","object":null,"oldObject":{},"options":null,"dryRun":false}`,
 		`uid:"u" operation:OPERATION_DELETE old_object{json:"{}"} target{version:"v1" resource:"pods" kind{api_version:"v1" kind:"Pod"}}`,
+	},
+	"escaped keys, and objects that are not the request's": {
+		`{"uid":"u","obj\u0065ct" : {"a":"\"}"},"future":{"object":{"b":1}},"userInfo":{"extra":{"options":[]}}},"response":{"object":{"c":1}}`,
+		`uid:"u" object{json:'{"a":"\\"}"}'} user{extra{key:"options" value{}}}`,
 	},
 	"only an object": {`{"uid":"u","object":{}}`, `uid:"u" object{json:"{}"}`},
 }
@@ -72,6 +77,7 @@ var badReviews = map[string]struct{ body, cause, uid string }{
 	"repeated key":  {wrap(`{"uid":"u","object":{},"object":null}`), `"object" is repeated`, "u"},
 	"not UTF-8":     {wrap("{\"object\":{\"a\":\"\xff\"},\"uid\":\"u\"}"), "invalid UTF-8", "u"},
 	"many groups":   {wrap(`{"userInfo":{"groups":[` + strings.Repeat(`"",`, 10_000) + `""]},"uid":"u"}`), "more than 10000", "u"},
+	"deep lists":    {wrap(`{"uid":"u","future":` + strings.Repeat("[", 10_000) + strings.Repeat("]", 10_000) + `}`), "levels deep", "u"},
 	"too deep": {
 		wrap(`{"object":` + strings.Repeat(`{"uid":`, 10_000) + `"no"` + strings.Repeat("}", 10_000) + `,"uid":"u"}`),
 		"levels deep", "u",
@@ -105,6 +111,14 @@ func FuzzParse(f *testing.F) {
 		if err != nil {
 			return
 		}
+		if _, err := proto.Marshal(got.Admission); err != nil {
+			t.Error(err)
+		}
+		for _, object := range []*gavelv1.Object{got.Admission.GetObject(), got.Admission.GetOldObject(), got.Admission.GetOptions()} {
+			if _, err := jsondoc.Parse(object.GetJson()); object != nil && err != nil {
+				return // The server refuses it.
+			}
+		}
 		var want struct {
 			Request struct {
 				UID    string         `json:"uid"`
@@ -118,9 +132,6 @@ func FuzzParse(f *testing.F) {
 		object := strings.TrimPrefix(string(want.Request.Object), "null")
 		if got.UID != want.Request.UID || got.Admission.GetName() != want.Request.Name || got.Admission.GetObject().GetJson() != object {
 			t.Errorf("got %v, want %v", got, want)
-		}
-		if _, err := proto.Marshal(got.Admission); err != nil {
-			t.Error(err)
 		}
 		var salvage review.Salvage
 		for i := range body {
