@@ -112,8 +112,12 @@ func (m *metrics) follow(set *policyset.Set, description *gavelv1.DescribeRespon
 		}
 	}
 	m.allowedBy = allowedBy
+	var byPosition []prometheus.Counter
+	for _, entry := range set.Engine.Entries() {
+		byPosition = append(byPosition, allowedBy[entry.Name])
+	}
 	return func(entry *engine.Entry, findings []*gavelv1.Finding) {
-		if allowed := allowedBy[entry.Name]; len(findings) == 0 && allowed != nil {
+		if allowed := byPosition[entry.Position()]; len(findings) == 0 && allowed != nil {
 			allowed.Inc()
 		} else {
 			m.ruleDecisions.WithLabelValues(entry.Name, ruleVerdict(findings)).Inc()

@@ -59,12 +59,15 @@ type paramSource struct {
 	query rules.Query
 	// inFiles is keyed by namespace.
 	inFiles map[string][]*rules.Object
+	// fixed, if not nil, is what every request finds.
+	fixed []*rules.Object
 }
 
 func (s *policySet) paramSources(p *policy, bindings []*binding) []*paramSource {
 	sources := make([]*paramSource, len(bindings))
 	for i, b := range bindings {
 		sources[i] = s.paramSource(p, b.paramRef)
+		sources[i].fixed = sources[i].sameForAll()
 	}
 	return sources
 }
@@ -124,6 +127,17 @@ func (s *policySet) scopeOf(kind schema.GroupVersionKind, ref *registrationv1.Pa
 	}
 }
 
+func (s *paramSource) sameForAll() []*rules.Object {
+	switch {
+	case s.ref == nil && s.kindKnown:
+		return evaluateWithNoParam
+	case s.ref == nil || s.query.Namespace == rules.RequestNamespace || s.checkScope(s.scope, s.query.Namespace) != nil:
+		return nil
+	default:
+		return s.inFiles[s.query.Namespace]
+	}
+}
+
 func (s *paramSource) allInFiles() (objects []*rules.Object) {
 	for _, namespace := range slices.Sorted(maps.Keys(s.inFiles)) {
 		objects = append(objects, s.inFiles[namespace]...)
@@ -158,9 +172,13 @@ func (s *paramSource) prefetch() []rules.Query {
 
 // find returns the params to evaluate the policy with, one evaluation each. A nil one is CEL's null.
 func (s *paramSource) find(request *rules.Request) ([]*rules.Object, error) {
-	if s.ref == nil && s.kindKnown {
-		return evaluateWithNoParam, nil
+	if s.fixed != nil {
+		return s.fixed, nil
 	}
+	return s.lookUp(request)
+}
+
+func (s *paramSource) lookUp(request *rules.Request) ([]*rules.Object, error) {
 	query := s.query
 	if query.Namespace == rules.RequestNamespace {
 		query.Namespace = request.Namespace

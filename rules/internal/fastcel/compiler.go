@@ -65,6 +65,10 @@ type Expression struct {
 	weight uint64
 	// variables are those that it may read, directly or through others.
 	variables []*variable
+	// guard, if it decides, makes the result guarded. Many policies open with the same test of
+	// whether they apply, and the rest of such an expression need not be fetched from memory.
+	guard   term
+	guarded truth
 }
 
 // Compile never fails: what it does not support gives up when, and if, it is reached.
@@ -77,7 +81,7 @@ func (s *Scope) Compile(checked *cel.Ast) *Expression {
 func (s *Scope) translate(checked *cel.Ast) *Expression {
 	t := &translation{Scope: s, checked: checked.NativeRep(), level: runLevel, copies: 1}
 	root := t.compile(t.checked.Expr())
-	return &Expression{root: root, weight: t.weight, variables: t.read}
+	return &Expression{root: root, weight: t.weight, variables: t.read, guard: root.first, guarded: root.decides}
 }
 
 // translation is the state of compiling one expression.

@@ -59,7 +59,7 @@ func (t *translation) junction(decides truth, terms []term) *node {
 		}
 	}
 	otherwise := decides.not()
-	return t.add(operation, &node{decide: func(r *Run) truth {
+	n := &node{decides: decides, decide: func(r *Run) truth {
 		result := otherwise
 		for _, term := range open {
 			switch term.test(r) {
@@ -71,7 +71,11 @@ func (t *translation) junction(decides truth, terms []term) *node {
 			}
 		}
 		return result
-	}}, operands...)
+	}}
+	if len(open) > 0 {
+		n.first = open[0]
+	}
+	return t.add(operation, n, operands...)
 }
 
 func (t *translation) conditional(args []ast.Expr) *node {

@@ -51,6 +51,9 @@ type node struct {
 	value Value
 	// halves are the operands of a string concatenation.
 	halves []*node
+	// first is the first term of a junction, and decides is what the junction gives if a term decides.
+	first   term
+	decides truth
 
 	id int
 	// needs are the levels of the names that it reads, and binds those that it sets for its operands.
@@ -67,7 +70,7 @@ func (n *node) eval(r *Run) Value {
 		v := r.bound[n.level].value
 		for i := range n.path {
 			if v.is(jsondoc.Object) {
-				v.json = v.json.Member(n.path[i].name)
+				v.json = v.json.Named(n.path[i].name)
 			} else {
 				v = n.path[i].apply(r, v)
 			}

@@ -71,13 +71,14 @@ func unwraps(operand ast.Expr) bool {
 
 // field is a qualifier with a constant name and no question mark.
 type field struct {
-	name string
+	name jsondoc.Name
 	qualifier
 }
 
 func (t *translation) qualify(operand *node, q qualifier) *node {
 	n := &node{}
-	switch name, fixed := q.key.value.text(); {
+	text, fixed := q.key.value.text()
+	switch name := jsondoc.NameOf(text); {
 	case !fixed || q.optional:
 		n.compute = func(r *Run) Value { return q.apply(r, operand.eval(r)) }
 	case operand.access == bound:
@@ -86,7 +87,7 @@ func (t *translation) qualify(operand *node, q qualifier) *node {
 		n.compute = func(r *Run) Value {
 			v := operand.eval(r)
 			if v.is(jsondoc.Object) {
-				return Value{json: v.json.Member(name)}
+				return Value{json: v.json.Named(name)}
 			}
 			return q.apply(r, v)
 		}
@@ -101,11 +102,11 @@ func (t *translation) presence(e ast.SelectExpr, unwraps bool) *node {
 	}
 	operand := t.compile(e.Operand())
 	q := qualifier{key: t.compiler.literal(types.String(e.FieldName())), unwraps: unwraps}
-	name, _ := q.key.value.text()
+	name := jsondoc.NameOf(e.FieldName())
 	return t.add(fmt.Sprint("has ", unwraps), &node{decide: func(r *Run) truth {
 		v := operand.eval(r)
 		if v.is(jsondoc.Object) {
-			return truthOf(v.json.Member(name).Kind() != jsondoc.Absent)
+			return truthOf(v.json.Named(name).Kind() != jsondoc.Absent)
 		}
 		_, found, _ := q.find(r, v)
 		return found

@@ -119,8 +119,14 @@ func (r *Run) Eval(e *Expression) (result ref.Val, sure bool) {
 
 // Test is Eval for a condition. It is not sure of an error, nor of a result that is not a boolean.
 func (r *Run) Test(e *Expression) (holds, sure bool) {
-	defer r.giveUpOnPanic()
 	r.cost = e.weight
+	if guard := e.guard; guard.node != nil && guard.access == shared {
+		if m := r.recall(guard.node); m != nil && m.value.truth() == guard.decides {
+			r.cost += m.cost
+			return e.guarded == yes, r.settle(e)
+		}
+	}
+	defer r.giveUpOnPanic()
 	result := e.root.test(r)
 	return result == yes, r.settle(e) && result != neither
 }

@@ -26,6 +26,9 @@ type Engine struct {
 	entries   []*Entry
 	index     index
 	resources map[schema.GroupKind]rules.Resource
+	// groups are the API groups that rules name, "*" among them.
+	groups       sets.Set[string]
+	matchClasses int
 }
 
 // New takes ownership of the entries. Resources are the custom ones that the policy files define.
@@ -40,9 +43,14 @@ func New(entries []*Entry, exceptions []*Exception, resources []rules.Resource) 
 			exceptionsOf[rule] = append(exceptionsOf[rule], exception)
 		}
 	}
-	engine := &Engine{entries: entries, resources: map[schema.GroupKind]rules.Resource{}}
-	for _, entry := range entries {
+	engine := &Engine{entries: entries, resources: map[schema.GroupKind]rules.Resource{}, groups: sets.New[string]()}
+	engine.matchClasses = classify(entries)
+	for i, entry := range entries {
+		entry.position = i
 		entry.prepare(exceptionsOf[entry.Name])
+		for _, rule := range entry.resources {
+			engine.groups.Insert(rule.APIGroups...)
+		}
 		for _, resource := range entry.Rule.Resources {
 			engine.resources[resource.Kind] = resource
 		}
@@ -54,6 +62,9 @@ func New(entries []*Entry, exceptions []*Exception, resources []rules.Resource) 
 	return engine
 }
 
+// Entries returns the entries in the order in which they run. Callers must not change them.
+func (e *Engine) Entries() []*Entry { return e.entries }
+
 // Observer is told how each rule that matched ended. It sees only rounds that decide.
 type Observer func(entry *Entry, findings []*gavelv1.Finding)
 
@@ -64,6 +75,7 @@ type run struct {
 	decision  *gavelv1.Decision
 	tracer    trace.Tracer // nil unless the call is being traced
 	judged    []judged
+	fits      fitMemo
 	measuring bool
 	// policyInput is, during a pass of mutation, the request as the first admission policy found it.
 	policyInput *rules.Request
@@ -115,6 +127,7 @@ func (e *Engine) start(call *gavelv1.DecideRequest) (*run, error) {
 		return nil, err
 	}
 	r := &run{request: request, decision: &gavelv1.Decision{Now: call.GetNow()}, measuring: call.GetPhase() == gavelv1.Phase_PHASE_MEASURE}
+	r.fits.byClass = make([]fit, e.matchClasses)
 	request.Now, request.Explain, request.Facts = call.GetNow().AsTime(), call.GetExplain(), &r.facts
 	if err := r.facts.open(call); err != nil {
 		return nil, err

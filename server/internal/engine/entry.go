@@ -38,7 +38,15 @@ type Entry struct {
 	resources  []registrationv1.RuleWithOperations
 	reads      []rules.Read
 	exceptions []*Exception
+	position   int
+	// matchClass is shared by the entries that match alike as long as no fact is asked for.
+	matchClass int
+	// matchNeedsFacts says that there is more to its match: a namespace selector, or conditions.
+	matchNeedsFacts bool
 }
+
+// Position is the entry's index in Engine.Entries.
+func (e *Entry) Position() int { return e.position }
 
 // Filter is a match and its conditions, as a user writes them on a Rule, a binding or an Exception.
 type Filter struct {
@@ -85,6 +93,7 @@ func (e *Entry) selectsByNamespace() bool {
 // prepare works out what depends on the rest of the set.
 func (e *Entry) prepare(exceptions []*Exception) {
 	e.exceptions = exceptions
+	e.matchNeedsFacts = e.Scope.NamespaceSelector != nil || e.Filter.Matcher.NamespaceSelector != nil || e.Filter.Conditions != nil
 	e.resources = match.Intersect(e.Scope, e.Filter.Matcher)
 	e.reads = slices.Concat(e.Rule.Reads, e.Filter.Reads)
 	for _, exception := range exceptions {

@@ -22,6 +22,10 @@ type attempt struct {
 	err, factErr error
 }
 
+func (a *attempt) saysNothing() bool {
+	return a.err == nil && a.factErr == nil && len(a.Findings)+len(a.Charges)+len(a.Claims)+len(a.AuditAnnotations) == 0
+}
+
 type ruleFunc = func(context.Context, *rules.Request) (rules.Result, error)
 
 // judge validates or measures the request by one entry.
@@ -32,6 +36,10 @@ func (r *run) judge(ctx context.Context, entry *Entry, phase gavelv1.Phase) {
 	}
 	r.facts.begin(entry.reads)
 	outcome := r.attempt(ctx, entry, r.request, evaluate)
+	if outcome.saysNothing() && !r.request.Explain {
+		r.record(entry, phase, &outcome, nil, coverage{})
+		return
+	}
 	if errors.Is(outcome.factErr, errAsked) {
 		return
 	}

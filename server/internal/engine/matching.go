@@ -32,33 +32,32 @@ func (r *run) whySkipped(ctx context.Context, entry *Entry, request *rules.Reque
 		request = r.policyInput
 	}
 	if !r.measuring {
-		return entry.mismatch(ctx, request, &entry.Filter)
+		return r.mismatch(ctx, entry, request, &entry.Filter)
 	}
 	// A stored object counts whoever wrote it and however, so conditions and operations do not apply.
 	filter := &Filter{Matcher: entry.Filter.Matcher}
-	if why, err := entry.mismatch(ctx, request, filter); why == "" {
+	if why, err := r.mismatch(ctx, entry, request, filter); why == "" {
 		return "", err
 	}
 	update := *request
 	update.Operation = admissionv1.Update
-	return entry.mismatch(ctx, &update, filter)
+	return r.mismatch(ctx, entry, &update, filter)
 }
 
-func (e *Entry) mismatch(ctx context.Context, request *rules.Request, filter *Filter) (string, error) {
-	fit := e.Scope.Resource(request)
-	if why := mismatchWithoutFacts(e.Scope, fit, request); why != "" {
+func (r *run) mismatch(ctx context.Context, entry *Entry, request *rules.Request, filter *Filter) (string, error) {
+	found := r.fits.of(entry, request)
+	if why := skipTexts[found]; why != "" {
 		return why, nil
 	}
-	if why := mismatchWithoutFacts(filter.Matcher, filter.Matcher.Resource(request), request); why != "" {
-		return why, nil
+	if entry.matchNeedsFacts {
+		if why, err := namespaceMismatch(entry.Scope, request); why != "" || err != nil {
+			return why, err
+		}
+		if why, err := filter.mismatchByFacts(ctx, request); why != "" || err != nil {
+			return why, err
+		}
 	}
-	if why, err := namespaceMismatch(e.Scope, request); why != "" || err != nil {
-		return why, err
-	}
-	if why, err := filter.mismatchByFacts(ctx, request); why != "" || err != nil {
-		return why, err
-	}
-	if fit == match.OtherVersion {
+	if found == fitsOtherVersion {
 		// Skipping the rule would let the request through, and running it would misread the object.
 		return "", fmt.Errorf("the object is written in %s, which the rule does not name, and Gavel cannot convert it: "+
 			"add the version to the rule, or set matchPolicy to Exact", request.Target.Resource.GroupVersion())
@@ -68,7 +67,7 @@ func (e *Entry) mismatch(ctx context.Context, request *rules.Request, filter *Fi
 
 // mismatch says why the filter does not accept the request, or "" if it does.
 func (f *Filter) mismatch(ctx context.Context, request *rules.Request) (string, error) {
-	if why := mismatchWithoutFacts(f.Matcher, f.Matcher.Resource(request), request); why != "" {
+	if why := skipTexts[fitOf(f.Matcher, request)]; why != "" {
 		return why, nil
 	}
 	return f.mismatchByFacts(ctx, request)
@@ -83,19 +82,6 @@ func (f *Filter) mismatchByFacts(ctx context.Context, request *rules.Request) (s
 		return "", err
 	}
 	return "match condition " + condition + " is false", nil
-}
-
-func mismatchWithoutFacts(matcher *match.Matcher, fit match.Fit, request *rules.Request) string {
-	switch {
-	case fit == match.Unmatched:
-		return skipUnmatched
-	case fit == match.Excluded:
-		return skipExcluded
-	case !matcher.Object(request):
-		return skipObjectSelector
-	default:
-		return ""
-	}
 }
 
 func namespaceMismatch(matcher *match.Matcher, request *rules.Request) (string, error) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -103,16 +102,7 @@ func ResourceOf(definition *rules.Object) rules.Resource {
 }
 
 // matchesGroup reports whether any rule could match a resource of the group. If none could, its name does not matter.
-func (e *Engine) matchesGroup(group string) bool {
-	for _, entry := range e.entries {
-		for _, rule := range entry.resources {
-			if slices.Contains(rule.APIGroups, group) || slices.Contains(rule.APIGroups, "*") {
-				return true
-			}
-		}
-	}
-	return false
-}
+func (e *Engine) matchesGroup(group string) bool { return e.groups.HasAny(group, "*") }
 
 // placeInScope sets the namespace that an API server would have sent.
 func placeInScope(request *rules.Request, namespaced bool) {

@@ -1,6 +1,8 @@
 package match
 
 import (
+	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -36,6 +38,12 @@ func compileSelector(source *metav1.LabelSelector, path *field.Path) (labels.Sel
 		return nil, field.ErrorList{field.Invalid(path, field.OmitValueType{}, err.Error())}
 	}
 	return selector, nil
+}
+
+// Fingerprint is equal for two matchers only if Resource and Object answer alike in both.
+func (m *Matcher) Fingerprint() string {
+	text, _ := json.Marshal([][]registrationv1.NamedRuleWithOperations{m.Rules, m.excluded}) // Strings always encode.
+	return fmt.Sprintf("%s %t %v", text, m.Exact, m.ObjectSelector)
 }
 
 // Validate finds what would make hand-written resource rules silently match nothing.

@@ -1,0 +1,71 @@
+package engine
+
+import (
+	"github.com/gavel-policy/gavel/rules"
+	"github.com/gavel-policy/gavel/server/internal/match"
+)
+
+// fit is how far a match gets without facts: by the resource, and the object's labels.
+type fit uint8
+
+const (
+	notTried fit = iota
+	fits
+	fitsOtherVersion
+	unmatched
+	excluded
+	objectNotSelected
+)
+
+var skipTexts = [...]string{unmatched: skipUnmatched, excluded: skipExcluded, objectNotSelected: skipObjectSelector}
+
+func fitOf(matcher *match.Matcher, request *rules.Request) fit {
+	switch resource := matcher.Resource(request); {
+	case resource == match.Unmatched:
+		return unmatched
+	case resource == match.Excluded:
+		return excluded
+	case !matcher.Object(request):
+		return objectNotSelected
+	case resource == match.OtherVersion:
+		return fitsOtherVersion
+	default:
+		return fits
+	}
+}
+
+// classify numbers the entries' different matches, of which a policy library has few, and returns their count.
+func classify(entries []*Entry) int {
+	classes := map[[2]string]int{}
+	for _, entry := range entries {
+		key := [2]string{entry.Scope.Fingerprint(), entry.Filter.Matcher.Fingerprint()}
+		if _, seen := classes[key]; !seen {
+			classes[key] = len(classes)
+		}
+		entry.matchClass = classes[key]
+	}
+	return len(classes)
+}
+
+// fitMemo has the fit of each class for one request. A mutation makes another request.
+type fitMemo struct {
+	request *rules.Request
+	byClass []fit
+}
+
+func (m *fitMemo) of(entry *Entry, request *rules.Request) fit {
+	if m.request != request {
+		m.request = request
+		clear(m.byClass)
+	}
+	found := &m.byClass[entry.matchClass]
+	if *found == notTried {
+		// Only the rule's own match decides which version it reads.
+		if *found = fitOf(entry.Scope, request); skipTexts[*found] == "" {
+			if narrowed := fitOf(entry.Filter.Matcher, request); skipTexts[narrowed] != "" {
+				*found = narrowed
+			}
+		}
+	}
+	return *found
+}
