@@ -25,25 +25,12 @@ import (
 // stopGrace bounds the wait for open calls, since a health watch never ends by itself.
 const stopGrace = 10 * time.Second
 
-// service adapts a Server to the generated interface, so that Server need not embed it.
-type service struct {
-	gavelv1.UnimplementedDecisionServiceServer
-	server *Server
-}
-
-func (s service) Decide(ctx context.Context, request *gavelv1.DecideRequest) (*gavelv1.DecideResponse, error) {
-	return s.server.Decide(ctx, request)
-}
-
-func (s service) Describe(ctx context.Context, request *gavelv1.DescribeRequest) (*gavelv1.DescribeResponse, error) {
-	return s.server.Describe(ctx, request)
-}
-
 // Serve answers gRPC calls and follows the policy files until ctx ends, then lets open calls finish.
 // Call it once.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
-	grpcServer := grpc.NewServer(s.grpcOptions()...)
-	grpcServer.RegisterService(newInFlight(s.options.MaxInFlightRequests, s.options.MaxInFlightBytes).service(), service{server: s})
+	interceptor := s.interceptor()
+	grpcServer := grpc.NewServer(s.grpcOptions(interceptor)...)
+	grpcServer.RegisterService(describeService(newInFlight(s.options.MaxInFlightRequests, s.options.MaxInFlightBytes), interceptor), service{server: s})
 	s.health.SetServingStatus(gavelv1.DecisionService_ServiceDesc.ServiceName, healthv1.HealthCheckResponse_SERVING)
 	healthv1.RegisterHealthServer(grpcServer, s.health)
 	reflection.Register(grpcServer)
@@ -68,7 +55,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 // Drain makes the gRPC health service report NOT_SERVING. Calls are still answered.
 func (s *Server) Drain() { s.health.Shutdown() }
 
-func (s *Server) grpcOptions() []grpc.ServerOption {
+// interceptor is one function, so that it can also be put around each request of a stream.
+func (s *Server) interceptor() grpc.UnaryServerInterceptor {
 	var interceptors []grpc.UnaryServerInterceptor
 	if s.options.Metrics != nil {
 		calls := grpcprometheus.NewServerMetrics(grpcprometheus.WithServerHandlingTimeHistogram(
@@ -83,7 +71,21 @@ func (s *Server) grpcOptions() []grpc.ServerOption {
 			return status.Error(codes.Internal, "the server panicked; see its log")
 		})),
 	)
-	options := append(grpctuning.ServerOptions(), grpc.ChainUnaryInterceptor(interceptors...))
+	return chain(interceptors)
+}
+
+func chain(interceptors []grpc.UnaryServerInterceptor) grpc.UnaryServerInterceptor {
+	if len(interceptors) == 1 {
+		return interceptors[0]
+	}
+	outer, inner := interceptors[0], chain(interceptors[1:])
+	return func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+		return outer(ctx, request, info, func(ctx context.Context, request any) (any, error) { return inner(ctx, request, info, handle) })
+	}
+}
+
+func (s *Server) grpcOptions(interceptor grpc.UnaryServerInterceptor) []grpc.ServerOption {
+	options := append(grpctuning.ServerOptions(), grpc.UnaryInterceptor(interceptor))
 	if s.options.TLS != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(s.options.TLS)))
 	}

@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
-	"slices"
+	"errors"
+	"io"
 
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
@@ -24,7 +25,10 @@ const (
 	DefaultMaxInFlightBytes    = 32 << 20
 )
 
-var errBusy = status.Error(codes.Unavailable, "the server has too much in flight; try again")
+var (
+	errBusy      = status.Error(codes.Unavailable, "the server has too much in flight; try again")
+	errNoRequest = status.Error(codes.Internal, "the call ended without a request")
+)
 
 // inFlight makes a call of Decide wait, until its deadline, for room to be read and judged.
 type inFlight struct {
@@ -41,14 +45,10 @@ func newInFlight(maxRequests int, maxBytes int64) *inFlight {
 	}
 }
 
-// service is the decision service with the bounds applied. An interceptor could not apply them,
-// since it is called only once the whole message is in memory.
-func (f *inFlight) service() *grpc.ServiceDesc {
-	service := gavelv1.DecisionService_ServiceDesc
-	service.Methods = slices.Clone(service.Methods)
-	decide := &service.Methods[slices.IndexFunc(service.Methods, func(method grpc.MethodDesc) bool { return method.MethodName == "Decide" })]
-	unbounded := decide.Handler
-	decide.Handler = func(server any, ctx context.Context, read func(any) error, interceptor grpc.UnaryServerInterceptor) (any, error) {
+// bound applies the bounds to a method. An interceptor could not apply them, since it is called
+// only once the whole message is in memory.
+func (f *inFlight) bound(unbounded grpc.MethodHandler) grpc.MethodHandler {
+	return func(server any, ctx context.Context, read func(any) error, interceptor grpc.UnaryServerInterceptor) (any, error) {
 		size, read, err := f.announced(ctx, read)
 		if err != nil {
 			return nil, err
@@ -77,7 +77,6 @@ func (f *inFlight) service() *grpc.ServiceDesc {
 			return nil
 		}, interceptor)
 	}
-	return &service
 }
 
 // transportStream is what grpc-go's stream can do beyond its documented interface. Nothing else
@@ -88,15 +87,23 @@ type transportStream interface {
 	Read(n int) (mem.BufferSlice, error)
 }
 
-// announced returns the size of a call's message, and what reads the message. Where the size cannot
-// be known, as when it is compressed, the largest is assumed.
-func (f *inFlight) announced(ctx context.Context, readWhole func(any) error) (size int64, read func(any) error, err error) {
+// sizedStream returns the call's stream, if that can tell a message's size. A compressed one cannot.
+func sizedStream(ctx context.Context) (transportStream, bool) {
 	stream, canTell := grpc.ServerTransportStreamFromContext(ctx).(transportStream)
-	if !canTell || cmp.Or(stream.RecvCompress(), encoding.Identity) != encoding.Identity {
+	return stream, canTell && cmp.Or(stream.RecvCompress(), encoding.Identity) == encoding.Identity
+}
+
+// announced returns the size of a call's message, and what reads the message. Where the size cannot
+// be known, the largest is assumed.
+func (f *inFlight) announced(ctx context.Context, readWhole func(any) error) (size int64, read func(any) error, err error) {
+	stream, sized := sizedStream(ctx)
+	if !sized {
 		return gavelv1.MaxMessageBytes, readWhole, nil
 	}
 	var header [5]byte // A flag for compression, then the length.
-	if err := stream.ReadMessageHeader(header[:]); err != nil {
+	if err := stream.ReadMessageHeader(header[:]); errors.Is(err, io.EOF) {
+		return 0, nil, errNoRequest
+	} else if err != nil {
 		return 0, nil, unreadable(ctx, err)
 	}
 	if size = int64(binary.BigEndian.Uint32(header[1:])); size > gavelv1.MaxMessageBytes {

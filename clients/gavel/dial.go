@@ -24,6 +24,9 @@ const (
 type DialOptions struct {
 	// TLS, when nil, means plain text, which suits only loopback and Unix sockets.
 	TLS *tls.Config
+	// Streams makes Decide reuse streams, which saves CPU under load. The context's metadata and
+	// trace then stay behind, and unary interceptors are passed by.
+	Streams bool
 	// GRPC options are applied last.
 	GRPC []grpc.DialOption
 }
@@ -32,6 +35,7 @@ type DialOptions struct {
 type Conn struct {
 	connection *grpc.ClientConn
 	service    gavelv1.DecisionServiceClient
+	streams    *streamPool // nil unless they were asked for
 }
 
 // Dial prepares a connection to "host:port" or "unix:///path". It connects on first use, reconnects
@@ -57,11 +61,18 @@ func Dial(address string, options DialOptions) (*Conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connecting to %s: %w", address, err)
 	}
-	return &Conn{connection, gavelv1.NewDecisionServiceClient(connection)}, nil
+	conn := &Conn{connection: connection, service: gavelv1.NewDecisionServiceClient(connection)}
+	if options.Streams {
+		conn.streams = &streamPool{service: conn.service}
+	}
+	return conn, nil
 }
 
 // Decide makes one round of a decision.
 func (c *Conn) Decide(ctx context.Context, request *gavelv1.DecideRequest) (*gavelv1.DecideResponse, error) {
+	if c.streams != nil {
+		return c.streams.decide(ctx, request)
+	}
 	return c.service.Decide(ctx, request)
 }
 

@@ -42,7 +42,8 @@ func (f *webhookFlags) newAdapter(p *process, server string, dialing gavel.DialO
 		}
 		options.State = files
 	}
-	if p.tracing != nil {
+	// A trace travels in a call's headers, so each traced request needs a call of its own.
+	if dialing.Streams = p.tracing == nil; p.tracing != nil {
 		dialing.GRPC = append(dialing.GRPC, grpc.WithStatsHandler(otelgrpc.NewClientHandler(
 			otelgrpc.WithTracerProvider(p.tracing), otelgrpc.WithPropagators(propagation.TraceContext{}))))
 	}

@@ -221,9 +221,10 @@ const file_gavel_v1_service_proto_rawDesc = "" +
 	"\brevision\x18\x01 \x01(\tR\brevision\x120\n" +
 	"\bdecision\x18\x02 \x01(\v2\x12.gavel.v1.DecisionH\x00R\bdecision\x12'\n" +
 	"\x05needs\x18\x03 \x01(\v2\x0f.gavel.v1.NeedsH\x00R\x05needsB\t\n" +
-	"\aoutcome2\x9b\x01\n" +
+	"\aoutcome2\xe7\x01\n" +
 	"\x0fDecisionService\x12@\n" +
-	"\x06Decide\x12\x17.gavel.v1.DecideRequest\x1a\x18.gavel.v1.DecideResponse\"\x03\x90\x02\x01\x12F\n" +
+	"\x06Decide\x12\x17.gavel.v1.DecideRequest\x1a\x18.gavel.v1.DecideResponse\"\x03\x90\x02\x01\x12J\n" +
+	"\fDecideStream\x12\x17.gavel.v1.DecideRequest\x1a\x18.gavel.v1.DecideResponse\"\x03\x90\x02\x01(\x010\x01\x12F\n" +
 	"\bDescribe\x12\x19.gavel.v1.DescribeRequest\x1a\x1a.gavel.v1.DescribeResponse\"\x03\x90\x02\x01B6Z4github.com/gavel-policy/gavel/proto/gavel/v1;gavelv1b\x06proto3"
 
 var (
@@ -259,11 +260,13 @@ var file_gavel_v1_service_proto_depIdxs = []int32{
 	6, // 4: gavel.v1.DecideResponse.decision:type_name -> gavel.v1.Decision
 	7, // 5: gavel.v1.DecideResponse.needs:type_name -> gavel.v1.Needs
 	0, // 6: gavel.v1.DecisionService.Decide:input_type -> gavel.v1.DecideRequest
-	8, // 7: gavel.v1.DecisionService.Describe:input_type -> gavel.v1.DescribeRequest
-	1, // 8: gavel.v1.DecisionService.Decide:output_type -> gavel.v1.DecideResponse
-	9, // 9: gavel.v1.DecisionService.Describe:output_type -> gavel.v1.DescribeResponse
-	8, // [8:10] is the sub-list for method output_type
-	6, // [6:8] is the sub-list for method input_type
+	0, // 7: gavel.v1.DecisionService.DecideStream:input_type -> gavel.v1.DecideRequest
+	8, // 8: gavel.v1.DecisionService.Describe:input_type -> gavel.v1.DescribeRequest
+	1, // 9: gavel.v1.DecisionService.Decide:output_type -> gavel.v1.DecideResponse
+	1, // 10: gavel.v1.DecisionService.DecideStream:output_type -> gavel.v1.DecideResponse
+	9, // 11: gavel.v1.DecisionService.Describe:output_type -> gavel.v1.DescribeResponse
+	9, // [9:12] is the sub-list for method output_type
+	6, // [6:9] is the sub-list for method input_type
 	6, // [6:6] is the sub-list for extension type_name
 	6, // [6:6] is the sub-list for extension extendee
 	0, // [0:6] is the sub-list for field type_name

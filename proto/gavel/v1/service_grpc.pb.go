@@ -19,8 +19,9 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	DecisionService_Decide_FullMethodName   = "/gavel.v1.DecisionService/Decide"
-	DecisionService_Describe_FullMethodName = "/gavel.v1.DecisionService/Describe"
+	DecisionService_Decide_FullMethodName       = "/gavel.v1.DecisionService/Decide"
+	DecisionService_DecideStream_FullMethodName = "/gavel.v1.DecisionService/DecideStream"
+	DecisionService_Describe_FullMethodName     = "/gavel.v1.DecisionService/Describe"
 )
 
 // DecisionServiceClient is the client API for DecisionService service.
@@ -32,6 +33,9 @@ const (
 type DecisionServiceClient interface {
 	// Decide answers with a decision, or with the facts that it needs to reach one.
 	Decide(ctx context.Context, in *DecideRequest, opts ...grpc.CallOption) (*DecideResponse, error)
+	// DecideStream is Decide for one request after another, and spares each the cost of a call.
+	// The first error ends the stream. Use several streams for requests that should not wait on each other.
+	DecideStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[DecideRequest, DecideResponse], error)
 	// Describe tells a caller what to intercept and what it may be asked for.
 	Describe(ctx context.Context, in *DescribeRequest, opts ...grpc.CallOption) (*DescribeResponse, error)
 }
@@ -54,6 +58,19 @@ func (c *decisionServiceClient) Decide(ctx context.Context, in *DecideRequest, o
 	return out, nil
 }
 
+func (c *decisionServiceClient) DecideStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[DecideRequest, DecideResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &DecisionService_ServiceDesc.Streams[0], DecisionService_DecideStream_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[DecideRequest, DecideResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type DecisionService_DecideStreamClient = grpc.BidiStreamingClient[DecideRequest, DecideResponse]
+
 func (c *decisionServiceClient) Describe(ctx context.Context, in *DescribeRequest, opts ...grpc.CallOption) (*DescribeResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DescribeResponse)
@@ -73,6 +90,9 @@ func (c *decisionServiceClient) Describe(ctx context.Context, in *DescribeReques
 type DecisionServiceServer interface {
 	// Decide answers with a decision, or with the facts that it needs to reach one.
 	Decide(context.Context, *DecideRequest) (*DecideResponse, error)
+	// DecideStream is Decide for one request after another, and spares each the cost of a call.
+	// The first error ends the stream. Use several streams for requests that should not wait on each other.
+	DecideStream(grpc.BidiStreamingServer[DecideRequest, DecideResponse]) error
 	// Describe tells a caller what to intercept and what it may be asked for.
 	Describe(context.Context, *DescribeRequest) (*DescribeResponse, error)
 	mustEmbedUnimplementedDecisionServiceServer()
@@ -87,6 +107,9 @@ type UnimplementedDecisionServiceServer struct{}
 
 func (UnimplementedDecisionServiceServer) Decide(context.Context, *DecideRequest) (*DecideResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Decide not implemented")
+}
+func (UnimplementedDecisionServiceServer) DecideStream(grpc.BidiStreamingServer[DecideRequest, DecideResponse]) error {
+	return status.Error(codes.Unimplemented, "method DecideStream not implemented")
 }
 func (UnimplementedDecisionServiceServer) Describe(context.Context, *DescribeRequest) (*DescribeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Describe not implemented")
@@ -130,6 +153,13 @@ func _DecisionService_Decide_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _DecisionService_DecideStream_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(DecisionServiceServer).DecideStream(&grpc.GenericServerStream[DecideRequest, DecideResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type DecisionService_DecideStreamServer = grpc.BidiStreamingServer[DecideRequest, DecideResponse]
+
 func _DecisionService_Describe_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(DescribeRequest)
 	if err := dec(in); err != nil {
@@ -164,6 +194,13 @@ var DecisionService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _DecisionService_Describe_Handler,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "DecideStream",
+			Handler:       _DecisionService_DecideStream_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+	},
 	Metadata: "gavel/v1/service.proto",
 }

@@ -1,9 +1,9 @@
 // Command idle is an adapter and a server that do nothing: the floor of Gavel's shape. The adapter
-// carries each review, unread, over a unary gRPC call, and the server answers "allowed". The gRPC
+// carries each review, unread, over gRPC, and the server answers "allowed". The gRPC
 // client is Gavel's own, and the collector and the gRPC server are set up as Gavel's are.
 //
 //	idle server SOCKET
-//	idle adapter SOCKET ADDRESS CERTIFICATE KEY
+//	idle adapter SOCKET ADDRESS CERTIFICATE KEY unary|streams
 package main
 
 import (
@@ -29,10 +29,10 @@ func main() {
 	switch args := os.Args[1:]; {
 	case len(args) == 2 && args[0] == "server":
 		log.Fatal(serve(args[1]))
-	case len(args) == 5 && args[0] == "adapter":
-		log.Fatal(adapt(args[1], args[2], args[3], args[4]))
+	case len(args) == 6 && args[0] == "adapter":
+		log.Fatal(adapt(args[1], args[2], args[3], args[4], args[5] == "streams"))
 	default:
-		log.Fatal("usage: idle server SOCKET | idle adapter SOCKET ADDRESS CERTIFICATE KEY")
+		log.Fatal("usage: idle server SOCKET | idle adapter SOCKET ADDRESS CERTIFICATE KEY unary|streams")
 	}
 }
 
@@ -42,6 +42,19 @@ type service struct {
 
 func (service) Decide(context.Context, *gavelv1.DecideRequest) (*gavelv1.DecideResponse, error) {
 	return &gavelv1.DecideResponse{Outcome: &gavelv1.DecideResponse_Decision{Decision: &gavelv1.Decision{Allowed: true}}}, nil
+}
+
+func (s service) DecideStream(stream gavelv1.DecisionService_DecideStreamServer) error {
+	for {
+		request, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		response, _ := s.Decide(stream.Context(), request)
+		if err := stream.Send(response); err != nil {
+			return err
+		}
+	}
 }
 
 func serve(socket string) error {
@@ -54,8 +67,8 @@ func serve(socket string) error {
 	return server.Serve(listener)
 }
 
-func adapt(socket, address, certificate, key string) error {
-	connection, err := gavel.Dial("unix://"+socket, gavel.DialOptions{})
+func adapt(socket, address, certificate, key string, streams bool) error {
+	connection, err := gavel.Dial("unix://"+socket, gavel.DialOptions{Streams: streams})
 	if err != nil {
 		return err
 	}
