@@ -52,9 +52,9 @@ func validate(_ context.Context, request *rules.Request) (rules.Result, error) {
 	if len(quotas) == 0 {
 		return rules.Result{Skipped: "no quota limits this object in its namespace"}, nil
 	}
-	write := quotaapi.Write{Resource: request.Target.Resource.GroupResource(), Namespace: request.Namespace, Name: request.Object.Name()}
+	write := writeOf(request)
 	var old consumer
-	if write.ResourceVersion = request.OldObject.Text("metadata", "resourceVersion"); write.ResourceVersion != "" {
+	if write.ResourceVersion != "" {
 		if old, err = consumerOf(write.Resource, request.OldObject, reading{withStatus: true}); err != nil {
 			return rules.Result{}, err
 		}
@@ -90,6 +90,13 @@ func validate(_ context.Context, request *rules.Request) (rules.Result, error) {
 		}
 	}
 	return result, nil
+}
+
+func writeOf(request *rules.Request) quotaapi.Write {
+	return quotaapi.Write{
+		Resource: request.Target.Resource.GroupResource(), Namespace: request.Namespace, Name: request.Object.Name(),
+		ResourceVersion: request.OldObject.Text("metadata", "resourceVersion"),
+	}
 }
 
 // precondition says why the object cannot be held to the quota, if it cannot.
@@ -148,7 +155,7 @@ func applying(request *rules.Request, how reading) (quotas []applicable, object 
 	}
 	target := request.Target.Resource.GroupResource()
 	for _, stored := range selecting {
-		quota, err := rules.As[quotaapi.Quota](stored)
+		quota, err := readQuota(stored, writeOf(request).Key())
 		if err != nil {
 			return nil, object, fmt.Errorf("quota %s: %w", stored.Name(), err)
 		}
