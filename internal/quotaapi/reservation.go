@@ -21,6 +21,14 @@ const (
 // same followed by "/<resourceVersion>".
 type Key string
 
+const allowancePrefix = "allowances.gavel.dev//"
+
+// AllowanceKey names what one replica has reserved ahead, for writes in any of the quota's namespaces.
+func AllowanceKey(id string) Key { return Key(allowancePrefix + id) }
+
+// IsAllowance reports whether the key is an AllowanceKey.
+func (k Key) IsAllowance() bool { return strings.HasPrefix(string(k), allowancePrefix) }
+
 // Write is a Key taken apart.
 type Write struct {
 	Resource  schema.GroupResource
@@ -57,7 +65,8 @@ type Reservation struct {
 	UID types.UID `json:"uid,omitempty"`
 	// Nonce changes with each write that is admitted, which restarts the wait for expiry.
 	Nonce string `json:"nonce"`
-	// Provisional says that the write had yet to pass another quota, and so may soon be withdrawn.
+	// Provisional says that the room may soon be free: the write had yet to pass another quota, or may
+	// be counted already, or this is an allowance.
 	Provisional bool `json:"provisional,omitempty"`
 }
 
@@ -108,6 +117,11 @@ func (q *Quota) Excess(demand Demand) string {
 // CertainExcess is Excess if every provisional reservation were withdrawn.
 func (q *Quota) CertainExcess(demand Demand) string {
 	return q.excess(demand, func(key Key, other Reservation) bool { return key != demand.Key && !other.Provisional })
+}
+
+// FitsButForAllowances reports whether the demand would fit once every allowance is given back unspent.
+func (q *Quota) FitsButForAllowances(demand Demand) bool {
+	return q.excess(demand, func(key Key, _ Reservation) bool { return key != demand.Key && !key.IsAllowance() }) == ""
 }
 
 func (q *Quota) excess(demand Demand, competes func(Key, Reservation) bool) string {

@@ -16,6 +16,10 @@ var leases = coordinationv1.Resource("leases")
 type count struct {
 	// quota is as it was read before any object was listed.
 	quota *quotaapi.Quota
+	// epoch is that of the quota as it was read, or as this count last left it.
+	epoch int64
+	// superseded says that a later count failed, which storing this one again would hide.
+	superseded bool
 	// expired has the reservations that were old enough, by then, for their writes to have ended.
 	expired  sets.Set[quotaapi.Key]
 	revision string
@@ -49,7 +53,7 @@ type gap struct {
 
 func newCount(quota *quotaapi.Quota, plan *plan, previous *count) *count {
 	c := &count{
-		quota: quota, revision: plan.revision,
+		quota: quota, epoch: quota.Status.Epoch, revision: plan.revision,
 		names:   map[schema.GroupResource][]corev1.ResourceName{},
 		members: map[string]string{}, objects: map[quotaapi.Key]priced{},
 	}
@@ -71,6 +75,11 @@ func newCount(quota *quotaapi.Quota, plan *plan, previous *count) *count {
 		}
 	}
 	return c
+}
+
+// isBasisOf is false once a later count may have dropped reservations for objects that this one has not seen.
+func (c *count) isBasisOf(latest *quotaapi.Quota) bool {
+	return latest.UID == c.quota.UID && latest.Generation == c.quota.Generation && latest.Status.Epoch == c.epoch
 }
 
 func (c *count) notEnforced(reason, cause string, names ...corev1.ResourceName) {

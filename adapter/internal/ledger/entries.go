@@ -33,34 +33,43 @@ func reservation(w write, c charge, provisional bool) edit {
 		if refused := refuse(quota, w, c); refused.err != nil || w.dryRun {
 			return refused
 		}
-		earlier, shared := quota.Status.Reservations[c.Key]
-		entry := quotaapi.Reservation{
-			Amount:      quotamath.Max(earlier.Amount, c.Amount),
-			Counted:     earlier.Counted,
-			Nonce:       newNonce(),
-			Provisional: provisional && !shared,
-		}
-		if w.replaces == "" && (!shared || earlier.UID == w.uid) {
-			entry.UID = w.uid
-		}
-		quota.Status.Reservations[c.Key] = entry
-		if shared {
-			return outcome{changed: true}
-		}
-		return outcome{changed: true, soleNonce: entry.Nonce}
+		return outcome{changed: true, soleNonce: record(quota, w, c, newNonce(), provisional)}
 	}
 }
 
-func refuse(quota *quotaapi.Quota, w write, c charge) outcome {
+// record adds a reservation, and returns the nonce if that stands for this write alone.
+func record(quota *quotaapi.Quota, w write, c charge, nonce string, provisional bool) (soleNonce string) {
+	earlier, shared := quota.Status.Reservations[c.Key]
+	entry := quotaapi.Reservation{Amount: quotamath.Max(earlier.Amount, c.Amount), Counted: earlier.Counted, Nonce: nonce, Provisional: provisional}
+	if shared {
+		// Under a nonce that nobody knows, it cannot be withdrawn.
+		entry.Nonce, entry.Provisional, nonce = newNonce(), false, ""
+	}
+	if w.replaces == "" && (!shared || earlier.UID == w.uid) {
+		entry.UID = w.uid
+	}
+	quota.Status.Reservations[c.Key] = entry
+	return nonce
+}
+
+// refuseUncounted refuses a charge unless the quota is the one that it was decided on, and has a count for it.
+func refuseUncounted(quota *quotaapi.Quota, w write, c charge) error {
 	if string(quota.UID) != c.ledger.GetUid() || quota.Generation != c.ledger.GetGeneration() {
-		return outcome{err: ErrStale}
+		return ErrStale
 	}
 	if names := quotaapi.Names(c.Amount); !quota.HasCounted(w.namespace) || !quota.Status.HasUsed(names) {
-		return outcome{err: &Refusal{Rule: c.rule, Code: quotaapi.CodeNotCounted, Message: quota.NotCounted(names), Retry: true}}
+		return &Refusal{Rule: c.rule, Code: quotaapi.CodeNotCounted, Message: quota.NotCounted(names), Retry: true}
+	}
+	return nil
+}
+
+func refuse(quota *quotaapi.Quota, w write, c charge) outcome {
+	if err := refuseUncounted(quota, w, c); err != nil {
+		return outcome{err: err}
 	}
 	if message := quota.Excess(c.Demand); message != "" {
 		return outcome{
-			err:      &Refusal{Rule: c.rule, Code: quotaapi.CodeExceeded, Message: message},
+			err:      &Refusal{Rule: c.rule, Code: quotaapi.CodeExceeded, Message: message, Retry: quota.FitsButForAllowances(c.Demand)},
 			mayClear: quota.CertainExcess(c.Demand) == "",
 		}
 	}

@@ -88,12 +88,20 @@ func New(options Options) (*Ledger, error) {
 		planChanged: make(chan struct{}, 1),
 	}
 	l.plan.Store(newPlan(nil))
-	l.reserver = newReserver(quotasIn(api), l.metrics)
+	l.reserver = newReserver(quotasIn(api), l.metrics, termsFor(options.Expiry))
 	l.claimer = &claimer{
 		store: claimsIn(api), objects: api, meter: l.meter,
 		sightings: newSightings(2 * options.Expiry), metrics: l.metrics,
 	}
 	return l, nil
+}
+
+// termsFor permits no allowance that could expire before the last write that it admits has ended.
+func termsFor(expiry time.Duration) allowanceTerms {
+	if expiry < safeExpiry+allowanceLife {
+		return allowanceTerms{}
+	}
+	return usualTerms
 }
 
 // SetDescription tells the ledger of the policy set that is serving.

@@ -41,7 +41,8 @@ func (r *recounter) recount(ctx context.Context, plan *plan, quotas []*quotaapi.
 	var counts []*count
 	for _, quota := range quotas {
 		each := newCount(quota, plan, r.counts[quota.Name])
-		each.expired = r.expired(quota)
+		// Expiry is judged before the list, so that a write stored at the last moment is in the list.
+		each.expired = r.olderThan(r.expiry, quota)
 		counts = append(counts, each)
 	}
 	slices.SortFunc(counts, func(a, b *count) int { return strings.Compare(a.quota.Name, b.quota.Name) })
@@ -52,10 +53,12 @@ func (r *recounter) recount(ctx context.Context, plan *plan, quotas []*quotaapi.
 		err := each.err
 		if each.previous = nil; err == nil {
 			r.counts[each.quota.Name] = each
+		} else if last := r.counts[each.quota.Name]; last != nil {
+			last.superseded = true
 		}
 		// These two are this replica's own trouble, and no news for the quota's conditions.
 		if !serverIsDown(err) && !errors.Is(err, errPolicyMoved) {
-			err = errors.Join(err, r.save(ctx, each))
+			err = errors.Join(err, r.save(ctx, each, each.quota))
 		}
 		if err != nil {
 			failures[each.quota.Name] = err
@@ -69,27 +72,26 @@ func (r *recounter) forget(quota string) {
 	delete(r.counts, quota)
 }
 
-// expired must be judged before the list, so that a write stored at the last moment is in the list.
-func (r *recounter) expired(quota *quotaapi.Quota) sets.Set[quotaapi.Key] {
-	now, expired, seen := time.Now(), sets.New[quotaapi.Key](), map[string]time.Time{}
+// olderThan returns the reservations that this process has seen unchanged for longer than age.
+func (r *recounter) olderThan(age time.Duration, quota *quotaapi.Quota) sets.Set[quotaapi.Key] {
+	now, old, seen := time.Now(), sets.New[quotaapi.Key](), map[string]time.Time{}
 	for key, entry := range quota.Status.Reservations {
 		since, known := r.firstSeen[quota.Name][entry.Nonce]
 		if !known {
 			since = now
 		}
-		if seen[entry.Nonce] = since; now.Sub(since) > r.expiry {
-			expired.Insert(key)
+		if seen[entry.Nonce] = since; now.Sub(since) > age {
+			old.Insert(key)
 		}
 	}
 	r.firstSeen[quota.Name] = seen
-	return expired
+	return old
 }
 
 // save stores a count beside the reservations that were made while it was taken.
-func (r *recounter) save(ctx context.Context, c *count) error {
+func (r *recounter) save(ctx context.Context, c *count, latest *quotaapi.Quota) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	latest := c.quota
 	for {
 		updated := *latest
 		if updated.Status = c.status(latest.Status); equality.Semantic.DeepEqual(updated.Status, latest.Status) {
@@ -99,14 +101,16 @@ func (r *recounter) save(ctx context.Context, c *count) error {
 			updated.Status.Epoch++
 		}
 		_, err := r.store.Update(ctx, &updated)
+		if err == nil {
+			c.epoch = updated.Status.Epoch
+		}
 		if r.metrics.wrote("recount", err); !apierrors.IsConflict(err) {
 			return err
 		}
 		if latest, err = r.store.Get(ctx, latest.Name); err != nil {
 			return err
 		}
-		// A later count may have dropped reservations for objects that this one has not seen.
-		if latest.UID != c.quota.UID || latest.Generation != c.quota.Generation || latest.Status.Epoch != c.quota.Status.Epoch {
+		if !c.isBasisOf(latest) {
 			return errOvertaken
 		}
 	}

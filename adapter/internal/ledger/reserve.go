@@ -127,9 +127,9 @@ func (r *reserver) ask(ctx context.Context, w write, c charge, provisional bool)
 	if c.advisory() {
 		ctx, cancel := context.WithTimeout(ctx, advisoryWait)
 		defer cancel()
-		return outcome{soleNonce: r.submit(ctx, c.ledger.GetName(), reservation(w, c, provisional)).soleNonce}
+		return outcome{soleNonce: r.put(ctx, w, c, provisional).soleNonce}
 	}
-	result := r.submit(ctx, c.ledger.GetName(), reservation(w, c, provisional))
+	result := r.put(ctx, w, c, provisional)
 	if _, refused := errors.AsType[*Refusal](result.err); result.err != nil && !refused && !errors.Is(result.err, ErrStale) {
 		result.err = unavailable(c.rule, "reserve quota "+c.ledger.GetName(), result.err)
 	}

@@ -25,13 +25,16 @@ const (
 	// lazyDelay defers a recount that most likely changes nothing, such as for a pod's new status.
 	lazyDelay = 2 * time.Second
 
-	// Each reservation slows every write to its quota, so past this many a recount cannot wait.
-	crowded = 100
+	// settleRest lets each write that settles a quota carry many objects.
+	settleRest = 400 * time.Millisecond
+
+	// Past this many reservations, a recount cannot wait.
+	crowded = maxReservations / 2
 
 	byMember = "member"
 )
 
-// scheduler decides when each quota is recounted.
+// scheduler decides when each quota is recounted, and when it is only settled.
 type scheduler struct {
 	ledger    *Ledger
 	failed    reportFailure
@@ -41,6 +44,8 @@ type scheduler struct {
 
 	mu  sync.Mutex
 	due map[string]time.Time
+	// unsettled has the quotas that are to be settled, each with its new objects.
+	unsettled map[string]arrivals
 	// selectors has each valid selector compiled, as each is tried on every change of a namespace.
 	selectors map[string]func(*metav1.ObjectMeta) bool
 	// urgent ends a rest, for a quota that refuses or slows writes until it is counted.
@@ -53,6 +58,7 @@ func newScheduler(l *Ledger, failed reportFailure) *scheduler {
 		recounter: newRecounter(quotasIn(l.api), l.api, l.meter, l.metrics, l.options.Expiry),
 		quotas:    informerOf[quotaapi.Quota](l.api, quotaapi.Resource, l.options.Logger, cache.Indexers{byMember: membersOf}),
 		due:       map[string]time.Time{},
+		unsettled: map[string]arrivals{},
 		selectors: map[string]func(*metav1.ObjectMeta) bool{},
 		urgent:    make(chan struct{}, 1),
 	}
@@ -89,6 +95,20 @@ func (s *scheduler) schedule(quota string, delay time.Duration) {
 	}
 }
 
+// stir has the quota settled soon. A later arrival under the same key takes an earlier one's place.
+func (s *scheduler) stir(quota string, arrived arrivals) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.unsettled[quota] == nil {
+		s.unsettled[quota] = arrivals{}
+	}
+	for key, each := range arrived {
+		if each.seen.After(s.unsettled[quota][key].seen) {
+			s.unsettled[quota][key] = each
+		}
+	}
+}
+
 func (s *scheduler) quotaChanged(e event[quotaapi.Quota]) {
 	switch quota := e.after; {
 	case e.before == nil || e.before.UID != quota.UID || e.before.Generation != quota.Generation:
@@ -101,13 +121,13 @@ func (s *scheduler) quotaChanged(e event[quotaapi.Quota]) {
 		s.mu.Unlock()
 		s.schedule(quota.Name, 0)
 		signal(s.urgent)
-	case e.before.Status.Epoch == quota.Status.Epoch && len(quota.Status.Reservations) > 0:
-		s.schedule(quota.Name, 0)
+	case quota.Status.ObservedGeneration != quota.Generation:
+		s.schedule(quota.Name, lazyDelay)
+	case len(quota.Status.Reservations) > 0:
+		s.stir(quota.Name, nil)
 		if len(quota.Status.Reservations) > max(crowded, len(e.before.Status.Reservations)) {
 			signal(s.urgent)
 		}
-	case len(quota.Status.Reservations) > 0 || quota.Status.ObservedGeneration != quota.Generation:
-		s.schedule(quota.Name, lazyDelay)
 	}
 }
 
@@ -116,22 +136,33 @@ func (s *scheduler) objectChanged(of schema.GroupResource, e metadataEvent) {
 		s.namespaceChanged(e)
 		return
 	}
-	delay := time.Duration(0)
-	if e.kind == watch.Modified && e.before.UID == e.after.UID {
-		if delay = lazyDelay; !quotaapi.IsPricedByContent(of) {
-			return
-		}
+	changed := e.kind == watch.Modified && e.before.UID == e.after.UID
+	if changed && !quotaapi.IsPricedByContent(of) {
+		return
 	}
 	sharing, _ := s.quotas.GetIndexer().ByIndex(byMember, e.after.Namespace) // The index exists.
 	for _, item := range sharing {
 		quota := item.(*quotaapi.Quota)
-		for name := range quota.Spec.Quota.Hard {
-			if user, _ := quotaapi.ResourceOf(name); user == of {
-				s.schedule(quota.Name, delay)
-				break
-			}
+		switch {
+		case !limitsUseOf(quota, of):
+		case e.kind == watch.Added:
+			key := quotaapi.Write{Resource: of, Namespace: e.after.Namespace, Name: e.after.Name}.Key()
+			s.stir(quota.Name, arrivals{key: {e.after.UID, time.Now()}})
+		case changed:
+			s.schedule(quota.Name, lazyDelay)
+		default:
+			s.schedule(quota.Name, 0)
 		}
 	}
+}
+
+func limitsUseOf(quota *quotaapi.Quota, of schema.GroupResource) bool {
+	for name := range quota.Spec.Quota.Hard {
+		if user, _ := quotaapi.ResourceOf(name); user == of {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *scheduler) namespaceChanged(e metadataEvent) {
@@ -151,17 +182,11 @@ func (s *scheduler) run(ctx context.Context) {
 	s.watches.follow(ctx, namespaces.GroupVersionResource)
 	defer s.ledger.metrics.report(s.all)()
 
-	revision := ""
-	for rest := minRest; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-s.urgent:
-		case <-time.After(rest - minRest):
-		}
-		if !sleep(ctx, minRest) {
-			return
-		}
+	var (
+		revision                string
+		nextRecount, nextSettle time.Time
+	)
+	for sleep(ctx, minRest) {
 		plan := s.ledger.plan.Load()
 		if plan.revision != revision {
 			revision = plan.revision
@@ -169,13 +194,48 @@ func (s *scheduler) run(ctx context.Context) {
 				s.schedule(quota.Name, 0)
 			}
 		}
-		started := time.Now()
-		if quotas := s.takeDue(); len(quotas) > 0 {
-			s.recount(ctx, plan, quotas)
-			s.ledger.metrics.recounts.Observe(time.Since(started).Seconds())
+		select {
+		case <-s.urgent:
+			nextRecount = time.Time{}
+		default:
 		}
-		rest = min(max(restFactor*time.Since(started), minRest), maxRest)
+		if started := time.Now(); started.After(nextRecount) {
+			if quotas := s.takeDue(); len(quotas) > 0 {
+				s.recount(ctx, plan, quotas)
+				s.ledger.metrics.recounts.Observe(time.Since(started).Seconds())
+				nextRecount = time.Now().Add(min(restFactor*time.Since(started), maxRest) - minRest)
+			}
+		}
+		if time.Now().After(nextSettle) && s.settle(ctx, plan) {
+			nextSettle = time.Now().Add(settleRest)
+		}
 	}
+}
+
+// settle reports whether any quota was waiting.
+func (s *scheduler) settle(ctx context.Context, plan *plan) bool {
+	s.mu.Lock()
+	unsettled := s.unsettled
+	s.unsettled = map[string]arrivals{}
+	s.mu.Unlock()
+	for name, arrived := range unsettled {
+		quota := cached[quotaapi.Quota](s.quotas, name)
+		if quota == nil {
+			continue
+		}
+		needed := s.recounter.settle(ctx, plan, quota, arrived)
+		if needed == settleAgain || len(arrived) > 0 {
+			s.stir(name, arrived)
+		}
+		switch needed {
+		case recountNow:
+			s.schedule(name, 0)
+		case recountLater:
+			s.schedule(name, lazyDelay)
+		default:
+		}
+	}
+	return len(unsettled) > 0
 }
 
 func (s *scheduler) takeDue() (quotas []*quotaapi.Quota) {
@@ -187,6 +247,8 @@ func (s *scheduler) takeDue() (quotas []*quotaapi.Quota) {
 			continue
 		}
 		delete(s.due, name)
+		// The list will have every arrival so far, unless it is gone.
+		delete(s.unsettled, name)
 		if quota := cached[quotaapi.Quota](s.quotas, name); quota != nil {
 			quotas = append(quotas, quota)
 		} else {
@@ -207,8 +269,10 @@ func (s *scheduler) recount(ctx context.Context, plan *plan, quotas []*quotaapi.
 			s.failed("a recount", zap.String("quota", quota.Name), err)
 			delay = min(delay, 5*lazyDelay)
 		// Changes during a spec's first count went unnoticed, as nothing was watched for it yet.
-		case len(quota.Status.Reservations) > 0 || quota.Status.ObservedGeneration != quota.Generation:
+		case quota.Status.ObservedGeneration != quota.Generation:
 			delay = min(delay, lazyDelay)
+		case len(quota.Status.Reservations) > 0:
+			s.stir(quota.Name, nil)
 		}
 		s.schedule(quota.Name, delay)
 	}

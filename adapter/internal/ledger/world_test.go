@@ -324,7 +324,7 @@ func newReplica(w *world, dice *dice, faulty *atomic.Bool, expiry time.Duration)
 	background := admitting
 	background.stall = 90 * time.Second
 	l := &Ledger{options: Options{Expiry: expiry}, meter: meter{gavel.NewClient(pricer{}, nil)}, metrics: newMetrics(nil)}
-	l.reserver = newReserver(table[quotaapi.Quota, *quotaapi.Quota]{admitting, w.quotas}, l.metrics)
+	l.reserver = newReserver(table[quotaapi.Quota, *quotaapi.Quota]{admitting, w.quotas}, l.metrics, allowanceTerms{})
 	claims := table[valueClaim, *valueClaim]{admitting, w.claims}
 	l.claimer = &claimer{store: claims, objects: admitting, meter: l.meter, sightings: newSightings(expiry), metrics: l.metrics}
 	quotas := table[quotaapi.Quota, *quotaapi.Quota]{background, w.quotas}
