@@ -62,6 +62,7 @@ func (r *reserver) put(ctx context.Context, w write, c charge, provisional bool)
 	r.mu.Unlock()
 	if !w.dryRun {
 		if nonce, covered := q.allowance.spend(w, c); covered {
+			r.metrics.allowed.Inc()
 			return outcome{soleNonce: nonce}
 		}
 	}

@@ -21,7 +21,9 @@ type count struct {
 	// superseded says that a later count failed, which storing this one again would hide.
 	superseded bool
 	// expired has the reservations that were old enough, by then, for their writes to have ended.
-	expired  sets.Set[quotaapi.Key]
+	expired sets.Set[quotaapi.Key]
+	// isGone reports whether an object was seen deleted.
+	isGone   func(types.UID) bool
 	revision string
 	// names has the names that are counted, by the resource that uses them.
 	names map[schema.GroupResource][]corev1.ResourceName

@@ -31,7 +31,7 @@ func newPod(namespace, name string, cpu int64) pod {
 func withReplica(t *testing.T, test func(*testing.T, *world, *replica)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld()
-		r := newReplica(w, newDice(1, 1), new(atomic.Bool), DefaultExpiry)
+		r := newReplica(w, newDice(1, 1), new(atomic.Bool), DefaultExpiry, usualTerms)
 		r.recount(t.Context())
 		test(t, w, r)
 		time.Sleep(time.Minute)

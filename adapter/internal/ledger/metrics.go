@@ -25,6 +25,7 @@ var (
 // metrics also collects the quotas' gauges, on the leader alone, so that a sum over replicas is right.
 type metrics struct {
 	commits, writes *prometheus.CounterVec
+	allowed         prometheus.Counter
 	recounts        prometheus.Histogram
 	leader          prometheus.Gauge
 	quotas          atomic.Pointer[func() []*quotaapi.Quota]
@@ -38,6 +39,9 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		writes: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "gavel_ledger_writes_total", Help: "The ledger's conditional writes to the API server.",
 		}, []string{"purpose", "result"}),
+		allowed: prometheus.NewCounter(prometheus.CounterOpts{
+			Name: "gavel_ledger_allowance_charges_total", Help: "Charges that an allowance covered, so that they waited for no write.",
+		}),
 		recounts: prometheus.NewHistogram(prometheus.HistogramOpts{
 			Name: "gavel_ledger_recount_seconds", Help: "The time to recount the quotas that were due.",
 			Buckets: prometheus.ExponentialBuckets(0.01, 4, 7),
@@ -47,7 +51,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		}),
 	}
 	if registry != nil {
-		registry.MustRegister(m.commits, m.writes, m.recounts, m.leader, m)
+		registry.MustRegister(m.commits, m.writes, m.allowed, m.recounts, m.leader, m)
 	}
 	return m
 }

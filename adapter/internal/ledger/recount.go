@@ -24,6 +24,8 @@ type recounter struct {
 	meter   meter
 	metrics *metrics
 	expiry  time.Duration
+	// sightings may be told of deletions from any goroutine.
+	sightings *sightings
 
 	// firstSeen has, for each quota, when this process first saw each nonce.
 	firstSeen map[string]map[string]time.Time
@@ -32,7 +34,7 @@ type recounter struct {
 }
 
 func newRecounter(store store[*quotaapi.Quota], objects objectReader, meter meter, metrics *metrics, expiry time.Duration) *recounter {
-	return &recounter{store, objects, meter, metrics, expiry, map[string]map[string]time.Time{}, map[string]*count{}}
+	return &recounter{store, objects, meter, metrics, expiry, newSightings(expiry), map[string]map[string]time.Time{}, map[string]*count{}}
 }
 
 // recount counts the quotas, and returns by name why any count was not stored. The quotas may come
@@ -42,7 +44,7 @@ func (r *recounter) recount(ctx context.Context, plan *plan, quotas []*quotaapi.
 	for _, quota := range quotas {
 		each := newCount(quota, plan, r.counts[quota.Name])
 		// Expiry is judged before the list, so that a write stored at the last moment is in the list.
-		each.expired = r.olderThan(r.expiry, quota)
+		each.expired, each.isGone = r.olderThan(r.expiry, quota), r.sightings.isGone
 		counts = append(counts, each)
 	}
 	slices.SortFunc(counts, func(a, b *count) int { return strings.Compare(a.quota.Name, b.quota.Name) })

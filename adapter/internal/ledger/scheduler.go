@@ -150,6 +150,9 @@ func (s *scheduler) objectChanged(of schema.GroupResource, e metadataEvent) {
 			s.stir(quota.Name, arrivals{key: {e.after.UID, time.Now()}})
 		case changed:
 			s.schedule(quota.Name, lazyDelay)
+		case e.kind == watch.Deleted:
+			s.recounter.sightings.deleted(e.after.UID)
+			fallthrough
 		default:
 			s.schedule(quota.Name, 0)
 		}

@@ -31,8 +31,10 @@ func (s *sightings) deleted(uid types.UID) {
 	s.recent[uid] = true
 }
 
-func (s *sightings) ended(write pendingWrite) bool {
+func (s *sightings) ended(write pendingWrite) bool { return s.isGone(write.UID) }
+
+func (s *sightings) isGone(uid types.UID) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return write.UID != "" && (s.recent[write.UID] || s.older[write.UID])
+	return uid != "" && (s.recent[uid] || s.older[uid])
 }

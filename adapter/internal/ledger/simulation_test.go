@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/testutil"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -24,16 +25,21 @@ type simulation struct {
 	*world
 	seed     uint64
 	expiry   time.Duration
+	terms    allowanceTerms
 	faulty   atomic.Bool
 	replicas [3]atomic.Pointer[replica]
 	actors   sync.WaitGroup
 
-	stored, refused atomic.Int64
+	stored, refused, fromAllowances atomic.Int64
 }
 
 func simulate(t *testing.T, seed uint64, expiry time.Duration) (s *simulation) {
 	synctest.Test(t, func(t *testing.T) {
 		s = &simulation{world: newWorld(), seed: seed, expiry: expiry}
+		if seed%2 == 1 {
+			// The usual terms would give such small, slow quotas no allowance.
+			s.terms = allowanceTerms{writes: 1, room: 1}
+		}
 		s.faulty.Store(true)
 		running, stop := context.WithCancel(t.Context())
 		for i := range s.replicas {
@@ -70,9 +76,10 @@ func simulate(t *testing.T, seed uint64, expiry time.Duration) (s *simulation) {
 
 // restart crashes a replica, and starts one that remembers nothing. All three recount and sweep, as if each led.
 func (s *simulation) restart(ctx context.Context, i int, dice *dice) {
-	r := newReplica(s.world, dice, &s.faulty, s.expiry)
+	r := newReplica(s.world, dice, &s.faulty, s.expiry, s.terms)
 	if crashed := s.replicas[i].Swap(r); crashed != nil {
 		crashed.link.dead.Store(true)
+		s.fromAllowances.Add(int64(testutil.ToFloat64(crashed.metrics.allowed)))
 	}
 	repeat := func(work func()) {
 		s.actors.Go(func() {
@@ -81,7 +88,12 @@ func (s *simulation) restart(ctx context.Context, i int, dice *dice) {
 			}
 		})
 	}
-	repeat(func() { r.recount(ctx) })
+	repeat(func() {
+		r.recount(ctx)
+		for dice.percent(60) && sleep(ctx, dice.upTo(2*time.Second)) {
+			r.settle(ctx)
+		}
+	})
 	clock := &sweeper{ledger: r.Ledger, firstSeen: map[string]nonceSighting{}}
 	repeat(func() {
 		for _, claim := range r.claims.cached() {
@@ -120,6 +132,7 @@ func (s *simulation) delete(name types.NamespacedName, dice *dice) {
 		for i := range s.replicas {
 			if dice.percent(80) {
 				s.replicas[i].Load().claimer.sightings.deleted(s.pods[name].UID)
+				s.replicas[i].Load().recounter.sightings.deleted(s.pods[name].UID)
 			}
 		}
 		delete(s.pods, name)
@@ -139,8 +152,7 @@ func (s *simulation) admitAndStore(ctx context.Context, dice *dice, name types.N
 	}
 	s.do(func() {
 		if stored = s.pods[name].ResourceVersion == old.ResourceVersion; stored {
-			next.ResourceVersion = s.nextVersion()
-			s.pods[name] = next
+			s.store(next)
 			s.stored.Add(1)
 		}
 	})
@@ -172,7 +184,7 @@ func TestStoredUsageNeverExceedsTheLedger(t *testing.T) {
 	if err != nil {
 		seeds = 20
 	}
-	var stored, refused int64
+	var stored, refused, fromAllowances int64
 	for seed := range seeds {
 		s := simulate(t, seed, DefaultExpiry)
 		if len(s.violations) > 0 {
@@ -182,10 +194,11 @@ func TestStoredUsageNeverExceedsTheLedger(t *testing.T) {
 			t.Errorf("seed %d: left at the end: %s", seed, leak)
 		}
 		stored, refused = stored+s.stored.Load(), refused+s.refused.Load()
+		fromAllowances += s.fromAllowances.Load()
 	}
-	t.Logf("%d writes were stored and %d refused", stored, refused)
-	if least := 10 * int64(seeds); stored < least || refused < least {
-		t.Error("too few writes were stored or refused to show anything")
+	t.Logf("%d writes were stored and %d refused; replicas that crashed had taken %d charges from allowances", stored, refused, fromAllowances)
+	if least := 10 * int64(seeds); stored < least || refused < least || fromAllowances == 0 {
+		t.Error("too few writes were stored, refused or covered by allowances to show anything")
 	}
 }
 

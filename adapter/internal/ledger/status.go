@@ -99,7 +99,7 @@ func (c *count) outstanding(reservations map[quotaapi.Key]quotaapi.Reservation) 
 
 		switch {
 		case predatesList && c.expired.Has(key):
-		case replaced == "" && exists && listed.uid == entry.UID:
+		case replaced == "" && (exists && listed.uid == entry.UID || c.isGone(entry.UID)):
 		case replaced == "":
 			entry.Counted = quotamath.Mask(listed.price, quotamath.ResourceNames(entry.Amount))
 			kept[key] = entry

@@ -26,6 +26,7 @@ func TestWhatARecountMakesOfAReservation(t *testing.T) {
 		"a create that is listed":                     {key: "pods/a/web", uid: "listed", afterList: true},
 		"a create that is not":                        {key: "pods/a/new", uid: "new", wantHeld: 3},
 		"a create of a name that another object has":  {key: "pods/a/web", uid: "other", wantHeld: 1},
+		"a create whose object was seen deleted":      {key: "pods/a/new", uid: "deleted", afterList: true},
 		"several creates of a name that is listed":    {key: "pods/a/web", wantHeld: 1},
 		"an expired create":                           {key: "pods/a/new", isExpired: true},
 		"an expired create that was renewed":          {key: "pods/a/new", isExpired: true, afterList: true, wantHeld: 3},
@@ -41,6 +42,7 @@ func TestWhatARecountMakesOfAReservation(t *testing.T) {
 			recount := count{
 				quota:   &quotaapi.Quota{Status: quotaapi.Status{Reservations: map[quotaapi.Key]quotaapi.Reservation{c.key: entry}}},
 				objects: map[quotaapi.Key]priced{"pods/a/web": {"listed", "7", cpu("2")}},
+				isGone:  func(uid types.UID) bool { return uid == "deleted" },
 			}
 			if c.isExpired {
 				recount.expired = sets.New(c.key)

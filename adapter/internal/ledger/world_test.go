@@ -92,6 +92,8 @@ type world struct {
 	quotas     map[string][]*quotaapi.Quota
 	claims     map[string][]*valueClaim
 	violations []string
+	// created has every pod that was ever stored.
+	created []pod
 }
 
 func newWorld() *world {
@@ -129,6 +131,15 @@ func (w *world) do(change func()) {
 		}
 		holders[p.Host] = p
 	}
+}
+
+// store creates or replaces a pod. The caller is inside do.
+func (w *world) store(p pod) {
+	name := types.NamespacedName{Namespace: p.Namespace, Name: p.Name}
+	if p.ResourceVersion = w.nextVersion(); w.pods[name].UID == "" {
+		w.created = append(w.created, p)
+	}
+	w.pods[name] = p
 }
 
 func (w *world) balance(quota string) (stored, used, reserved int64) {
@@ -319,12 +330,12 @@ type replica struct {
 	claims    table[valueClaim, *valueClaim]
 }
 
-func newReplica(w *world, dice *dice, faulty *atomic.Bool, expiry time.Duration) *replica {
+func newReplica(w *world, dice *dice, faulty *atomic.Bool, expiry time.Duration, terms allowanceTerms) *replica {
 	admitting := link{world: w, dice: dice, stall: 3 * time.Second, faulty: faulty, dead: new(atomic.Bool)}
 	background := admitting
 	background.stall = 90 * time.Second
 	l := &Ledger{options: Options{Expiry: expiry}, meter: meter{gavel.NewClient(pricer{}, nil)}, metrics: newMetrics(nil)}
-	l.reserver = newReserver(table[quotaapi.Quota, *quotaapi.Quota]{admitting, w.quotas}, l.metrics, allowanceTerms{})
+	l.reserver = newReserver(table[quotaapi.Quota, *quotaapi.Quota]{admitting, w.quotas}, l.metrics, terms)
 	claims := table[valueClaim, *valueClaim]{admitting, w.claims}
 	l.claimer = &claimer{store: claims, objects: admitting, meter: l.meter, sightings: newSightings(expiry), metrics: l.metrics}
 	quotas := table[quotaapi.Quota, *quotaapi.Quota]{background, w.quotas}
@@ -333,6 +344,21 @@ func newReplica(w *world, dice *dice, faulty *atomic.Bool, expiry time.Duration)
 
 func (r *replica) recount(ctx context.Context) {
 	r.recounter.recount(ctx, newPlan(description), r.quotas.cached())
+}
+
+// settle goes by a watch that misses some creates, and may be so far behind as to show deleted pods.
+func (r *replica) settle(ctx context.Context) {
+	arrived := arrivals{}
+	r.link.world.do(func() {
+		for _, p := range r.link.world.created {
+			if !r.link.faulty.Load() || r.link.dice.percent(70) {
+				arrived[keyOf(pods, p.object())] = arrival{p.UID, time.Now()}
+			}
+		}
+	})
+	for _, quota := range r.quotas.cached() {
+		r.recounter.settle(ctx, newPlan(description), quota, maps.Clone(arrived))
+	}
 }
 
 // admit commits the effects of a write that turns old, which is empty for a create, into next.

@@ -156,6 +156,11 @@ func TestThreeReplicas(t *testing.T) {
 			t.Errorf("%d pods are stored", stored)
 		}
 	})
+	t.Run("a quota that begins with allowances is filled exactly", func(t *testing.T) {
+		for range runs(t) {
+			testFillingUp(t, f)
+		}
+	})
 	t.Run("creates far under the limit all pass during constant recounts", testConstantRecounts)
 
 	for i, each := range races {
@@ -174,6 +179,27 @@ func TestThreeReplicas(t *testing.T) {
 		f.kill(f.leader(t))
 		eventually(t, func() error { return createIngress(m.namespace(0), "first", m.name) })
 		testHandover(t, m, "first", m.name)
+	})
+}
+
+// testFillingUp sends creates in waves. On a slow machine they may be too far apart for an allowance, so it tries again.
+func testFillingUp(t *testing.T, f *fleet) {
+	const limit, wave, fromAllowances = 170, 45, "gavel_ledger_allowance_charges_total"
+	before := f.sum(fromAllowances)
+	eventually(t, func() error {
+		m := newTeam(t, 4)
+		m.limit(t, fmt.Sprint("pods: ", limit))
+		for sent := 0; sent < limit; sent += wave {
+			atOnce(wave, func(i int) error { return untilAnswered(func() error { return m.createPod(sent + i) }) })
+		}
+		if stored := countPods(t, &m); stored != limit {
+			t.Fatalf("%d pods are stored, want exactly %d", stored, limit)
+		}
+		awaitLedger(t, m.name, "pods", limit, 0)
+		if f.sum(fromAllowances) == before {
+			return errors.New("no allowance was spent")
+		}
+		return nil
 	})
 }
 
