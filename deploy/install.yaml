@@ -161,31 +161,16 @@ spec:
                           used: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}}
                 reservations:
                   description: >-
-                    Usage held for admitted writes that no recount has settled. The key is
+                    Usage held for admitted writes that are not yet counted. The key is
                     RESOURCE[.GROUP]/NAMESPACE/NAME for creates, followed by /RESOURCEVERSION for updates.
+                    Each value has amount, the most that any write under the key adds, and nonce, which changes with
+                    each admitted write. It may have counted, what an existing object of the name uses; uid, that of
+                    the object being created; and provisional, if the room may soon be free. A key that starts with
+                    allowances.gavel.dev/ is what one replica has reserved ahead.
                   type: object
                   x-kubernetes-map-type: atomic
-                  additionalProperties:
-                    type: object
-                    required: [amount, nonce]
-                    properties:
-                      amount:
-                        description: The most that any write under this key adds.
-                        type: object
-                        additionalProperties: {x-kubernetes-int-or-string: true}
-                      counted:
-                        description: What an existing object of the same name uses. Only the rest of the amount is held.
-                        type: object
-                        additionalProperties: {x-kubernetes-int-or-string: true}
-                      uid:
-                        description: The object being created, unless several creates share the key.
-                        type: string
-                      nonce:
-                        description: Changes with each admitted write, which restarts the wait for expiry.
-                        type: string
-                      provisional:
-                        description: The write had yet to pass another quota.
-                        type: boolean
+                  # Only Gavel writes these, many times a second, and checking each took a third of a write.
+                  x-kubernetes-preserve-unknown-fields: true
                 conditions:
                   description: Counted, Enforced and Exceeded.
                   type: array

@@ -37,6 +37,19 @@ func Parse(body []byte) (Review, error) {
 	return parsed, nil
 }
 
+// CheckObjects finds the mistakes of syntax that Parse leaves to the server, for when that does not answer.
+func CheckObjects(admission *gavelv1.Admission) error {
+	for _, object := range []*gavelv1.Object{admission.GetObject(), admission.GetOldObject(), admission.GetOptions()} {
+		if object == nil {
+			continue
+		}
+		if err := explain(object.GetJson(), nil); err != nil {
+			return fmt.Errorf("in an object: %w", err)
+		}
+	}
+	return nil
+}
+
 func parse(text string) (Review, error) {
 	e, err := openEnvelope(text)
 	if err != nil {

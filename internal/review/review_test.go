@@ -10,7 +10,6 @@ import (
 	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/gavel-policy/gavel/internal/jsondoc"
 	"github.com/gavel-policy/gavel/internal/review"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -114,10 +113,8 @@ func FuzzParse(f *testing.F) {
 		if _, err := proto.Marshal(got.Admission); err != nil {
 			t.Error(err)
 		}
-		for _, object := range []*gavelv1.Object{got.Admission.GetObject(), got.Admission.GetOldObject(), got.Admission.GetOptions()} {
-			if _, err := jsondoc.Parse(object.GetJson()); object != nil && err != nil {
-				return // The server refuses it.
-			}
+		if review.CheckObjects(got.Admission) != nil {
+			return
 		}
 		var want struct {
 			Request struct {

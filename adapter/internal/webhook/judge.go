@@ -14,6 +14,7 @@ import (
 
 	"github.com/gavel-policy/gavel/adapter/internal/ledger"
 	"github.com/gavel-policy/gavel/clients/gavel"
+	"github.com/gavel-policy/gavel/internal/review"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -59,7 +60,7 @@ func (h *Handler) judge(ctx context.Context, queue *queue, route *phase, admissi
 func (h *Handler) decide(ctx context.Context, route *phase, admission *gavelv1.Admission) (*admissionv1.AdmissionResponse, error) {
 	result, err := h.decideInStep(ctx, &gavelv1.DecideRequest{Admission: admission, Phase: route.phase})
 	if err != nil {
-		return nil, classify(err)
+		return nil, classify(err, admission)
 	}
 	route.metrics.rounds.Observe(float64(result.Rounds))
 	if route.phase == gavelv1.Phase_PHASE_VALIDATE {
@@ -117,13 +118,16 @@ func (h *Handler) commit(ctx context.Context, admission *gavelv1.Admission, deci
 }
 
 // classify separates what is wrong with the review, which no failure policy may admit, from an outage.
-func classify(err error) error {
+func classify(err error, admission *gavelv1.Admission) error {
 	switch failure := status.Convert(err); failure.Code() {
 	case codes.InvalidArgument:
 		return malformed(failure.Message())
 	case codes.ResourceExhausted:
 		return tooLarge("the review with its facts")
 	default:
+		if invalid := review.CheckObjects(admission); invalid != nil {
+			return malformed(invalid.Error())
+		}
 		return fmt.Errorf("calling the server: %w", err)
 	}
 }

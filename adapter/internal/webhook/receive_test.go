@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
@@ -35,7 +36,16 @@ func TestTheSizeLimitIsExactWithOrWithoutAContentLength(t *testing.T) {
 }
 
 func TestAMalformedReviewIsDeniedWithItsCause(t *testing.T) {
-	got, _ := post(t, serve(t, allowAll, Options{}).URL+MutatePath, strings.NewReader(podReview(`\x`)))
+	got, _ := post(t, serve(t, allowAll, Options{}).URL+MutatePath, strings.NewReader(podReview("")+"}"))
+	expectDenial(t, got, 400, "text follows the review")
+}
+
+// The server finds mistakes inside an object. Without it, a failed call could let one past a failure policy of Ignore.
+func TestAMalformedObjectIsDeniedWhileTheServerIsDown(t *testing.T) {
+	down := script(func(context.Context, *gavelv1.DecideRequest) (*gavelv1.Decision, error) {
+		return nil, status.Error(codes.Unavailable, "down")
+	})
+	got, _ := post(t, serve(t, down, Options{}).URL+MutatePath, strings.NewReader(podReview(`\x`)))
 	expectDenial(t, got, 400, "invalid JSON")
 }
 

@@ -157,7 +157,8 @@ spec:
                     RESOURCE[.GROUP]/NAMESPACE/NAME for creates, followed by /RESOURCEVERSION for updates.
                     Each value has amount, the most that any write under the key adds, and nonce, which changes with
                     each admitted write. It may have counted, what an existing object of the name uses; uid, that of
-                    the object being created; and provisional, if the write had yet to pass another quota.
+                    the object being created; and provisional, if the room may soon be free. A key that starts with
+                    allowances.gavel.dev/ is what one replica has reserved ahead.
                   type: object
                   x-kubernetes-map-type: atomic
                   # Only Gavel writes these, many times a second, and checking each took a third of a write.

@@ -32,6 +32,8 @@ func TestReviewsOfEveryShapeGetAnAnswer(t *testing.T) {
 		denial string
 	}{
 		{"cut short", forbiddenConfigMap("{"), "invalid JSON"},
+		{"a bad escape", forbiddenConfigMap(`{"a":"\x"}`), "invalid escape"},
+		{"mismatched brackets", forbiddenConfigMap(`{"a":[}`), "invalid character"},
 		{"a repeated key", forbiddenConfigMap(`{"a":"","a":""}`), "duplicate"},
 		{"1,000 deep", forbiddenConfigMap(nested(1000)), "levels deep"},
 		{"10,000 deep", forbiddenConfigMap(nested(10_000)), "levels deep"},
