@@ -21,6 +21,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/gavel-policy/gavel/deploy/internal/collector"
+	"github.com/gavel-policy/gavel/deploy/internal/programpages"
 )
 
 const defaultDrain = 5 * time.Second
@@ -100,6 +101,7 @@ func (p *process) run(ctx context.Context, ready func() error, parts ...func(con
 	}
 	defer stopAdmin()
 
+	programpages.Release()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	running, ctx := errgroup.WithContext(ctx)
