@@ -10,7 +10,6 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
-	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	"k8s.io/utils/ptr"
 
 	"github.com/gavel-policy/gavel/rules"
@@ -72,12 +71,8 @@ func failure(err error) rules.Finding {
 }
 
 func violation(source *registrationv1.Validation, computed celenv.Outcome) rules.Finding {
-	text, _ := computed.Value.(types.String)
-	message := strings.TrimSpace(string(text))
-	if len(message) > celconfig.MaxEvaluatedMessageExpressionSizeBytes || strings.Contains(message, "\n") {
-		message = ""
-	}
-	if message = cmp.Or(message, strings.TrimSpace(source.Message)); message == "" {
+	message := cmp.Or(celenv.Message(computed.Value), strings.TrimSpace(source.Message))
+	if message == "" {
 		message = "failed expression: " + strings.TrimSpace(source.Expression)
 	}
 	reason := ptr.Deref(source.Reason, metav1.StatusReasonInvalid)

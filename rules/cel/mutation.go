@@ -3,7 +3,6 @@ package cel
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -81,7 +80,7 @@ func (e *evaluation) apply(ctx context.Context, mutation celenv.Mutation) (*rule
 	template, _ := e.pod().Untyped().(map[string]any)
 	pod := &unstructured.Unstructured{Object: template}
 	pod.SetGroupVersionKind(podKind)
-	before, err := parse(pod)
+	before, err := celenv.Encode(pod.Object)
 	if err != nil {
 		return nil, err
 	}
@@ -98,13 +97,5 @@ func (e *evaluation) apply(ctx context.Context, mutation celenv.Mutation) (*rule
 	if err := unstructured.SetNestedMap(workload.Object, template, e.workload.Template...); err != nil {
 		return nil, err
 	}
-	return parse(workload)
-}
-
-func parse(object *unstructured.Unstructured) (*rules.Object, error) {
-	text, err := json.Marshal(object.Object)
-	if err != nil {
-		return nil, err
-	}
-	return rules.ParseObject(string(text))
+	return celenv.Encode(workload.Object)
 }

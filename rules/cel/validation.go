@@ -11,7 +11,6 @@ import (
 	"github.com/google/cel-go/common/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	plugincel "k8s.io/apiserver/pkg/admission/plugin/cel"
-	celconfig "k8s.io/apiserver/pkg/apis/cel"
 
 	"github.com/gavel-policy/gavel/internal/fieldpath"
 	"github.com/gavel-policy/gavel/rules"
@@ -165,10 +164,5 @@ func (e *evaluation) messageOf(v *validation) string {
 		return v.message
 	}
 	value, _ := e.eval(v.messageExpression)
-	text, _ := value.(types.String)
-	message := strings.TrimSpace(string(text))
-	if message == "" || len(message) > celconfig.MaxEvaluatedMessageExpressionSizeBytes || strings.Contains(message, "\n") {
-		return v.message
-	}
-	return message
+	return cmp.Or(celenv.Message(value), v.message)
 }

@@ -117,7 +117,7 @@ func (evaluated) CompilationErrors() []error { return nil }
 
 // settle does to a patched object what an API server does before the next mutation sees it.
 func settle(before *rules.Object, content map[string]any, definition *definition) (*rules.Object, error) {
-	after, err := encode(content)
+	after, err := Encode(content)
 	if err != nil || after.SameAt(before) {
 		return before, err
 	}
@@ -127,7 +127,7 @@ func settle(before *rules.Object, content map[string]any, definition *definition
 			return nil, err
 		}
 		crd.SetDefaults(content)
-		return encode(content)
+		return Encode(content)
 	}
 	// An object that had an unknown field to begin with comes from a newer cluster, which may know the added one too.
 	if err := decodeStrictly(after); err != nil && (!runtime.IsStrictDecodingError(err) || decodeStrictly(before) == nil) {
@@ -157,7 +157,7 @@ func withDefaults(object *rules.Object) *rules.Object {
 	if defaults.Apply(content) != nil {
 		return object
 	}
-	if defaulted, err := encode(content); err == nil {
+	if defaulted, err := Encode(content); err == nil {
 		return defaulted
 	}
 	return object

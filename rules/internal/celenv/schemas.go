@@ -127,7 +127,7 @@ func (s *Schemas) store(object *rules.Object, namespace string) *rules.Object {
 	if apply(content.Object) != nil {
 		return object
 	}
-	if stored, err := encode(content.Object); err == nil {
+	if stored, err := Encode(content.Object); err == nil {
 		return stored
 	}
 	return object

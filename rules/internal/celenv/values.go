@@ -77,7 +77,7 @@ func RequestView(request *rules.Request, inCondition bool) (*rules.Object, error
 		if inCondition {
 			resource = request.Requested.Resource
 		}
-		object, err := encode(&admissionv1.AdmissionRequest{
+		object, err := Encode(&admissionv1.AdmissionRequest{
 			Kind:               metav1.GroupVersionKind(request.Target.Kind),
 			Resource:           metav1.GroupVersionResource(resource),
 			SubResource:        request.Target.Subresource,
@@ -110,13 +110,14 @@ func NamespaceView(request *rules.Request) (*rules.Object, error) {
 		if err != nil {
 			return namespaceView{}, err
 		}
-		object, err := encode(plugincel.CreateNamespaceObject(namespace))
+		object, err := Encode(plugincel.CreateNamespaceObject(namespace))
 		return namespaceView{object}, err
 	})
 	return view.object, err
 }
 
-func encode[T any](value T) (*rules.Object, error) {
+// Encode gives a value as the object that its JSON is.
+func Encode[T any](value T) (*rules.Object, error) {
 	text, err := json.Marshal(value)
 	if err != nil {
 		return nil, fmt.Errorf("encoding an object: %w", err)
