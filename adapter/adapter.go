@@ -130,6 +130,9 @@ func (a *Adapter) Ready() error {
 // moves them to other replicas, and the webhook configurations are no longer updated.
 func (a *Adapter) Drain() {
 	a.draining.Store(true)
+	if a.ledger != nil {
+		a.ledger.Drain()
+	}
 	if a.member != nil {
 		a.member.wake.raise()
 	}

@@ -62,7 +62,7 @@ func (e *envelope) cutObjects(text string) (string, error) {
 				}
 			}
 			if i < len(text) && 0 < depth && depth <= len(keys) {
-				keys[depth-1] = text[start : i+1]
+				keys[depth-1] = unquote(text[start : i+1])
 			}
 		case ',':
 			entries++
@@ -70,8 +70,8 @@ func (e *envelope) cutObjects(text string) (string, error) {
 			depth--
 		case '{', '[':
 			var object *string
-			if depth == len(keys) && text[i] == '{' && unquote(keys[0]) == "request" {
-				object = e.objectNamed(unquote(keys[1]))
+			if depth == len(keys) && text[i] == '{' && keys[0] == "request" {
+				object = e.objectNamed(keys[1])
 			}
 			if object == nil {
 				depth, entries = depth+1, entries+1

@@ -97,6 +97,16 @@ func TestParseNamesTheCauseAndKeepsTheUID(t *testing.T) {
 	}
 }
 
+func TestALongKeyIsNotReadAgainForEachBrace(t *testing.T) {
+	allocations := func(braces int) float64 {
+		body := []byte(`{"` + strings.Repeat("a", 1000) + `\n":[` + strings.Repeat("{},", braces) + `{}]}`)
+		return testing.AllocsPerRun(1, func() { _, _ = review.Parse(body) })
+	}
+	if few, many := allocations(2), allocations(2000); many > few+100 {
+		t.Errorf("%v allocations, against %v with 2 braces", many, few)
+	}
+}
+
 // FuzzParse holds Parse and Salvage to what a general decoder reads.
 func FuzzParse(f *testing.F) {
 	for _, test := range goodRequests {

@@ -3,6 +3,7 @@ package ledger
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,11 +33,15 @@ type allowanceTerms struct {
 
 var usualTerms = allowanceTerms{writes: 8, room: 8}
 
+// wantedKey holds nothing. While a quota has it, a write waits for allowances to be given back, and none is taken.
+var wantedKey = quotaapi.AllowanceKey("wanted")
+
 // allowance is a reservation that one replica takes ahead of the writes that will use it, because
 // a write to the quota costs the API server more than the write that it admits. What is spent stays
 // covered by it until the very write that replaces it with the spenders' own reservations.
 type allowance struct {
-	terms allowanceTerms
+	// terms are read at each renewal, as they change when the replica drains.
+	terms *atomic.Pointer[allowanceTerms]
 
 	mu  sync.Mutex
 	key quotaapi.Key
@@ -61,7 +66,7 @@ type request struct {
 	amount corev1.ResourceList
 }
 
-func newAllowance(terms allowanceTerms) *allowance {
+func newAllowance(terms *atomic.Pointer[allowanceTerms]) *allowance {
 	return &allowance{terms: terms, key: quotaapi.AllowanceKey(newNonce())}
 }
 
@@ -107,7 +112,10 @@ func (a *allowance) renew(quota *quotaapi.Quota, others func()) (changed bool, s
 	delete(quota.Status.Reservations, a.key)
 	for _, spent := range a.unrecorded {
 		// A recount may have counted the object already, so this is no sure reason to refuse another write.
-		record(quota, spent.write, spent.charge, spent.nonce, true)
+		// Nor does it become one by being recorded again, after a write whose answer was lost.
+		if quota.Status.Reservations[spent.charge.Key].Nonce != spent.nonce {
+			record(quota, spent.write, spent.charge, spent.nonce, true)
+		}
 	}
 	others()
 	granted := a.size(quota, now)
@@ -134,8 +142,9 @@ func (a *allowance) renew(quota *quotaapi.Quota, others func()) (changed bool, s
 
 // size gives nil if the quota is not busy, or too full to spare an allowance.
 func (a *allowance) size(quota *quotaapi.Quota, now time.Time) corev1.ResourceList {
-	recent, hard := a.lately(now), quota.Spec.Quota.Hard
-	if a.terms.writes == 0 || len(recent) < a.terms.writes || len(quota.Status.Reservations) > maxReservations-maxUnrecorded {
+	terms, recent, hard := a.terms.Load(), a.lately(now), quota.Spec.Quota.Hard
+	_, wantedBack := quota.Status.Reservations[wantedKey]
+	if terms.writes == 0 || len(recent) < terms.writes || wantedBack || len(quota.Status.Reservations) > maxReservations-maxUnrecorded {
 		return nil
 	}
 	var largest corev1.ResourceList
@@ -146,8 +155,8 @@ func (a *allowance) size(quota *quotaapi.Quota, now time.Time) corev1.ResourceLi
 	if quota.Status.ObservedGeneration != quota.Generation || len(largest) == 0 || !quota.Status.HasUsed(quotamath.ResourceNames(largest)) {
 		return nil
 	}
-	for writes := allowanceGrowth * len(recent); writes >= a.terms.writes; writes /= 2 {
-		if quota.Excess(quotaapi.Demand{Key: a.key, Amount: times(largest, int64(writes)*a.terms.room), Limit: hard}) == "" {
+	for writes := allowanceGrowth * len(recent); writes >= terms.writes; writes /= 2 {
+		if quota.Excess(quotaapi.Demand{Key: a.key, Amount: times(largest, int64(writes)*terms.room), Limit: hard}) == "" {
 			return times(largest, int64(writes))
 		}
 	}

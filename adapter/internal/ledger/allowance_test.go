@@ -3,13 +3,16 @@ package ledger
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	quantity "k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gavel-policy/gavel/internal/quotaapi"
@@ -229,6 +232,86 @@ func TestARefusedWriteGivesBackWhatItSpent(t *testing.T) {
 		time.Sleep(allowanceLife)
 		q.wantReserved(1)
 	})
+}
+
+func TestALostAnswerLeavesLateRecordsProvisional(t *testing.T) {
+	withAllowance(t, func(q *busyQuota) {
+		q.create(q.replica, 5)
+		q.replica.recount(q.Context())
+		q.onUpdate(func(update func() error) error {
+			if err := update(); err != nil {
+				return err
+			}
+			q.store.hook.Store(nil)
+			return errLost
+		})
+		time.Sleep(allowanceLife)
+		recounted := time.AfterFunc(time.Second, func() { q.replica.recount(q.Context()) })
+		defer recounted.Stop()
+		mustAdmit(q.T, q.newReplica(allowanceTerms{}), newPod("left", "the-rest", 8))
+	})
+}
+
+// keepBusy has the replica admit one name again and again, which takes no more room, until stop is called.
+func (q *busyQuota) keepBusy() (stop func()) {
+	ctx, stop := context.WithCancel(q.Context())
+	go func() {
+		for sleep(ctx, demandWindow/2) {
+			_ = q.replica.admit(ctx, pod{}, newPod("left", "1", 1))
+		}
+	}()
+	return stop
+}
+
+func TestABusyReplicaGivesWayToALargeWrite(t *testing.T) {
+	withAllowance(t, func(q *busyQuota) {
+		stop := q.keepBusy()
+		mustAdmit(q.T, q.newReplica(allowanceTerms{}), newPod("left", "large", 13))
+		stop()
+		q.replica.recount(q.Context())
+		q.do(func() {
+			if _, wanted := latest(q.quotas["a"]).Status.Reservations[wantedKey]; wanted {
+				q.Error("no allowance can be taken again")
+			}
+		})
+	})
+}
+
+func TestADrainingReplicaGivesItsAllowanceBack(t *testing.T) {
+	withAllowance(t, func(q *busyQuota) {
+		defer q.keepBusy()()
+		q.replica.Drain()
+		time.Sleep(allowanceLife)
+		q.wantReserved(1)
+	})
+}
+
+func TestDryRunsAndRefusalsWriteNothingBesideAnAllowance(t *testing.T) {
+	withAllowance(t, func(q *busyQuota) {
+		next := newPod("left", "web", 1)
+		if _, err := q.replica.reserver.reserve(q.Context(), write{resource: pods, namespace: "left", dryRun: true}, next.effects(pod{}).GetCharges()); err != nil {
+			q.Error(err)
+		}
+		wantRefusal(q.T, q.replica.admit(q.Context(), pod{}, newPod("left", "large", 14)), false, "exceeded quota: a")
+		if writes := testutil.ToFloat64(q.replica.metrics.writes.WithLabelValues("reservation", "stored")); writes != 1 {
+			q.Errorf("%v writes in all", writes)
+		}
+	})
+}
+
+func TestTheUsualAllowanceIsAnEighthOfTheRoomAtMost(t *testing.T) {
+	cpu := func(amount int64) corev1.ResourceList {
+		return corev1.ResourceList{"cpu": *quantity.NewQuantity(amount, quantity.DecimalSI)}
+	}
+	for _, c := range []struct{ writes, free, want int64 }{{7, 1e6, 0}, {8, 1e6, 64}, {8, 511, 32}, {8, 64, 8}, {8, 63, 0}} {
+		a, now := newAllowance(&newReserver(nil, nil, usualTerms).terms), time.Now()
+		a.recent = slices.Repeat([]request{{now, cpu(1)}}, int(c.writes))
+		var quota quotaapi.Quota
+		quota.Spec.Quota.Hard, quota.Status.Total.Used = cpu(c.free+5), cpu(5)
+		if got := a.size(&quota, now); got.Cpu().Value() != c.want {
+			t.Errorf("%+v: got %s", c, got.Cpu())
+		}
+	}
 }
 
 func TestAShortExpiryPermitsNoAllowance(t *testing.T) {

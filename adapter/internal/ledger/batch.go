@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gavel-policy/gavel/internal/quotaapi"
 )
@@ -19,7 +20,7 @@ func quotasIn(api *api) store[*quotaapi.Quota] {
 type reserver struct {
 	store   store[*quotaapi.Quota]
 	metrics *metrics
-	terms   allowanceTerms
+	terms   atomic.Pointer[allowanceTerms]
 
 	mu     sync.Mutex
 	queues map[string]*queue
@@ -41,14 +42,16 @@ type ticket struct {
 }
 
 func newReserver(store store[*quotaapi.Quota], metrics *metrics, terms allowanceTerms) *reserver {
-	return &reserver{store: store, metrics: metrics, terms: terms, queues: map[string]*queue{}}
+	r := &reserver{store: store, metrics: metrics, queues: map[string]*queue{}}
+	r.terms.Store(&terms)
+	return r
 }
 
 // queueOf starts the quota's writer if it has none. The caller holds r.mu.
 func (r *reserver) queueOf(quota string) *queue {
 	q := r.queues[quota]
 	if q == nil {
-		q = &queue{wake: make(chan struct{}, 1), allowance: newAllowance(r.terms)}
+		q = &queue{wake: make(chan struct{}, 1), allowance: newAllowance(&r.terms)}
 		r.queues[quota] = q
 		go (&writer{reserver: r, queue: q, name: quota}).run()
 	}

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
 	quotamath "k8s.io/apiserver/pkg/quota/v1"
 
 	"github.com/gavel-policy/gavel/internal/quotaapi"
@@ -30,7 +31,12 @@ func newNonce() string { return rand.Text()[:13] }
 // reservation checks the charge against the quota, and records it.
 func reservation(w write, c charge, provisional bool) edit {
 	return func(quota *quotaapi.Quota) outcome {
-		if refused := refuse(quota, w, c); refused.err != nil || w.dryRun {
+		refused := refuse(quota, w, c)
+		if _, wanted := quota.Status.Reservations[wantedKey]; refused.mayClear && !w.dryRun && !wanted && quota.FitsButForAllowances(c.Demand) {
+			quota.Status.Reservations[wantedKey] = quotaapi.Reservation{Amount: corev1.ResourceList{}, Nonce: newNonce(), Provisional: true}
+			refused.changed = true
+		}
+		if refused.err != nil || w.dryRun {
 			return refused
 		}
 		return outcome{changed: true, soleNonce: record(quota, w, c, newNonce(), provisional)}

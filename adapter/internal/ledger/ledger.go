@@ -104,6 +104,9 @@ func termsFor(expiry time.Duration) allowanceTerms {
 	return usualTerms
 }
 
+// Drain has every allowance given back at its next turn, so that a replica that stops leaves none behind.
+func (l *Ledger) Drain() { l.reserver.terms.Store(new(allowanceTerms)) }
+
 // SetDescription tells the ledger of the policy set that is serving.
 func (l *Ledger) SetDescription(description *gavelv1.DescribeResponse) {
 	if description.GetRevision() == l.plan.Load().revision {

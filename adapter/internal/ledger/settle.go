@@ -65,10 +65,10 @@ func remedyFor(outstanding map[quotaapi.Key]quotaapi.Reservation, old sets.Set[q
 	patience := watchLag
 	for key := range outstanding {
 		switch needed = max(needed, settleAgain); {
-		case key.Write().ResourceVersion != "":
-			return recountNow
 		case old.Has(key):
 			needed = recountLater
+		case key.Write().ResourceVersion != "":
+			return recountNow
 		case key.IsAllowance():
 			patience = meetWithin
 		}

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -17,6 +18,14 @@ func settled(t *testing.T, w *world, r *replica, arrived arrivals, want remedy, 
 }
 
 func arrivalOf(p pod) arrivals { return arrivals{keyOf(pods, p.object()): {p.UID, time.Now()}} }
+
+func admitUpdate(t *testing.T, r *replica) {
+	t.Helper()
+	old := newPod("left", "web", 1)
+	if old.ResourceVersion = "99"; r.admit(t.Context(), old, newPod("left", "web", 3)) != nil {
+		t.Error("the update was refused")
+	}
+}
 
 func TestSettlingCountsACreateWithoutAList(t *testing.T) {
 	withReplica(t, func(t *testing.T, w *world, r *replica) {
@@ -64,10 +73,24 @@ func TestWhatSettlingLeavesToARecount(t *testing.T) {
 			return nil
 		}},
 		"an update": {want: recountNow, reserved: 2, happen: func(t *testing.T, _ *world, r *replica) arrivals {
-			old := newPod("left", "web", 1)
-			if old.ResourceVersion = "99"; r.admit(t.Context(), old, newPod("left", "web", 3)) != nil {
-				t.Error("the update was refused")
-			}
+			admitUpdate(t, r)
+			return nil
+		}},
+		"an update that was never stored": {want: recountLater, reserved: 2, happen: func(t *testing.T, w *world, r *replica) arrivals {
+			admitUpdate(t, r)
+			settled(t, w, r, nil, recountNow, 0, 2)
+			return nil
+		}},
+		"another object of a reserved name": {want: recountNow, reserved: 2, happen: func(t *testing.T, _ *world, r *replica) arrivals {
+			unjudged := newPod("left", "web", 2)
+			mustAdmit(t, r, unjudged)
+			unjudged.UID = "other"
+			return arrivalOf(unjudged)
+		}},
+		"a count that has since failed": {want: recountNow, happen: func(t *testing.T, _ *world, r *replica) arrivals {
+			failed, cancel := context.WithCancel(t.Context())
+			cancel()
+			r.recount(failed)
 			return nil
 		}},
 		"another replica's count": {want: recountNow, used: 4, reserved: 1, happen: func(t *testing.T, w *world, r *replica) arrivals {

@@ -109,6 +109,9 @@ func (c *count) outstanding(reservations map[quotaapi.Key]quotaapi.Reservation) 
 			kept[key] = entry
 		}
 	}
+	if !slices.ContainsFunc(slices.Collect(maps.Keys(kept)), func(key quotaapi.Key) bool { return key.IsAllowance() && key != wantedKey }) {
+		delete(kept, wantedKey)
+	}
 	return kept
 }
 

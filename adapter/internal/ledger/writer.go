@@ -166,7 +166,12 @@ func (w *writer) apply(quota *quotaapi.Quota, batch []ticket) draft {
 			next.outcomes[i] = t.edit(next.quota)
 		}
 	})
-	next.changed = next.changed || slices.ContainsFunc(next.outcomes, func(result outcome) bool { return result.changed })
+	if slices.ContainsFunc(next.outcomes, func(result outcome) bool { return result.changed }) {
+		next.changed = true
+	} else if untilDue, held := w.allowance.untilDue(); !held || untilDue > 0 {
+		// Dry runs and refusals are no reason to write, so the stored allowance stands.
+		next.changed, next.stored = false, func() {}
+	}
 	return next
 }
 
