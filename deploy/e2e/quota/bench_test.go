@@ -34,38 +34,49 @@ func inParallel(b *testing.B, clients, count int, call func(i int) error) time.D
 	return time.Since(started)
 }
 
-// BenchmarkAdmissions creates pods under one ResourceQuota and under one ClusterResourceQuota, by turns.
+// BenchmarkAdmissions creates pods under one ClusterResourceQuota and under one ResourceQuota, by turns.
+// A roomy quota lasts through all turns. A tight one is new in each, and is filled to its limit.
 func BenchmarkAdmissions(b *testing.B) {
-	const podsPerTurn = 500
-	for _, c := range []struct{ replicas, clients int }{{1, 64}, {3, 64}, {3, 8}} {
-		b.Run(fmt.Sprintf("replicas=%d/clients=%d", c.replicas, c.clients), func(b *testing.B) {
+	const podsPerTurn, roomy, tight = 500, "1M", "500"
+	for _, c := range []struct {
+		replicas, clients int
+		limit             string
+	}{{1, 64, roomy}, {3, 64, roomy}, {3, 8, roomy}, {1, 64, tight}, {3, 64, tight}} {
+		b.Run(fmt.Sprintf("replicas=%d/clients=%d/limit=%s", c.replicas, c.clients, c.limit), func(b *testing.B) {
 			startFleet(b, quotaRule, c.replicas)
-			m := newTeam(b, 1)
-			m.limit(b, "pods: 1M")
-			native := nativeQuota(b, m.name+"-native")
-			var withNative, withGavel time.Duration
-			created := 0
+			var (
+				m                     team
+				native                string
+				withNative, withGavel time.Duration
+				stored                int
+			)
 			for b.Loop() {
-				withNative += inParallel(b, c.clients, podsPerTurn, func(i int) error { return createPod(native, newPod(podName(created+i))) })
-				withGavel += inParallel(b, c.clients, podsPerTurn, func(i int) error { return m.createPod(created + i) })
-				created += podsPerTurn
-				awaitLedger(b, m.name, "pods", created, 0)
+				if native == "" || c.limit == tight {
+					m, stored = newTeam(b, 1), 0
+					native = nativeQuota(b, m.name+"-native", c.limit)
+					m.limit(b, "pods: "+c.limit)
+				}
+				withGavel += inParallel(b, c.clients, podsPerTurn, func(i int) error { return m.createPod(stored + i) })
+				awaitLedger(b, m.name, "pods", stored+podsPerTurn, 0)
+				withNative += inParallel(b, c.clients, podsPerTurn, func(i int) error { return createPod(native, newPod(podName(stored+i))) })
+				stored += podsPerTurn
 			}
-			b.ReportMetric(float64(created)/withNative.Seconds(), "native-pods/s")
-			b.ReportMetric(float64(created)/withGavel.Seconds(), "gavel-pods/s")
+			created := float64(b.N * podsPerTurn)
+			b.ReportMetric(created/withNative.Seconds(), "native-pods/s")
+			b.ReportMetric(created/withGavel.Seconds(), "gavel-pods/s")
 			b.ReportMetric(withNative.Seconds()/withGavel.Seconds(), "gavel/native")
 		})
 	}
 }
 
 // nativeQuota makes a namespace that Gavel is not called for, with a ResourceQuota that has been counted.
-func nativeQuota(b *testing.B, namespace string) string {
+func nativeQuota(b *testing.B, namespace, pods string) string {
 	_, err := cluster.Client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}, metav1.CreateOptions{})
 	must(b, err)
 	quotas := cluster.Client.CoreV1().ResourceQuotas(namespace)
 	_, err = quotas.Create(ctx, &corev1.ResourceQuota{
 		ObjectMeta: metav1.ObjectMeta{Name: "pods"},
-		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("1M")}},
+		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse(pods)}},
 	}, metav1.CreateOptions{})
 	must(b, err)
 	eventually(b, func() error {
