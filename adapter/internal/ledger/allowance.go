@@ -25,13 +25,13 @@ const (
 
 // allowanceTerms say when a quota is busy and roomy enough for an allowance. The zero value means never.
 type allowanceTerms struct {
-	// writes is the fewest that the last demandWindow must have had, and that the allowance must hold.
-	writes int
+	// demand is the fewest writes in the last demandWindow, and smallest the fewest that the allowance must hold.
+	demand, smallest int
 	// room is how many times over the allowance must fit in the quota.
 	room int64
 }
 
-var usualTerms = allowanceTerms{writes: 8, room: 8}
+var usualTerms = allowanceTerms{demand: 8, smallest: 16, room: 4}
 
 // wantedKey holds nothing. While a quota has it, a write waits for allowances to be given back, and none is taken.
 var wantedKey = quotaapi.AllowanceKey("wanted")
@@ -144,7 +144,7 @@ func (a *allowance) renew(quota *quotaapi.Quota, others func()) (changed bool, s
 func (a *allowance) size(quota *quotaapi.Quota, now time.Time) corev1.ResourceList {
 	terms, recent, hard := a.terms.Load(), a.lately(now), quota.Spec.Quota.Hard
 	_, wantedBack := quota.Status.Reservations[wantedKey]
-	if terms.writes == 0 || len(recent) < terms.writes || wantedBack || len(quota.Status.Reservations) > maxReservations-maxUnrecorded {
+	if terms.demand == 0 || len(recent) < terms.demand || wantedBack || len(quota.Status.Reservations) > maxReservations-maxUnrecorded {
 		return nil
 	}
 	var largest corev1.ResourceList
@@ -155,7 +155,7 @@ func (a *allowance) size(quota *quotaapi.Quota, now time.Time) corev1.ResourceLi
 	if quota.Status.ObservedGeneration != quota.Generation || len(largest) == 0 || !quota.Status.HasUsed(quotamath.ResourceNames(largest)) {
 		return nil
 	}
-	for writes := allowanceGrowth * len(recent); writes >= terms.writes; writes /= 2 {
+	for writes := allowanceGrowth * len(recent); writes >= terms.smallest; writes = writes * 3 / 4 {
 		if quota.Excess(quotaapi.Demand{Key: a.key, Amount: times(largest, int64(writes)*terms.room), Limit: hard}) == "" {
 			return times(largest, int64(writes))
 		}

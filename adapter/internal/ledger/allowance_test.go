@@ -53,7 +53,7 @@ type busyQuota struct {
 func withAllowance(t *testing.T, test func(*busyQuota)) {
 	synctest.Test(t, func(t *testing.T) {
 		q := &busyQuota{T: t, world: newWorld()}
-		q.replica = q.newReplica(allowanceTerms{writes: 1, room: 1})
+		q.replica = q.newReplica(allowanceTerms{demand: 1, smallest: 1, room: 1})
 		q.store = &hookedStore{store: q.replica.reserver.store}
 		q.replica.reserver.store = q.store
 		q.replica.recount(t.Context())
@@ -299,11 +299,11 @@ func TestDryRunsAndRefusalsWriteNothingBesideAnAllowance(t *testing.T) {
 	})
 }
 
-func TestTheUsualAllowanceIsAnEighthOfTheRoomAtMost(t *testing.T) {
+func TestTheUsualAllowanceIsAQuarterOfTheRoomAtMost(t *testing.T) {
 	cpu := func(amount int64) corev1.ResourceList {
 		return corev1.ResourceList{"cpu": *quantity.NewQuantity(amount, quantity.DecimalSI)}
 	}
-	for _, c := range []struct{ writes, free, want int64 }{{7, 1e6, 0}, {8, 1e6, 64}, {8, 511, 32}, {8, 64, 8}, {8, 63, 0}} {
+	for _, c := range []struct{ writes, free, want int64 }{{7, 1e6, 0}, {8, 1e6, 64}, {8, 255, 48}, {8, 80, 20}, {8, 63, 0}} {
 		a, now := newAllowance(&newReserver(nil, nil, usualTerms).terms), time.Now()
 		a.recent = slices.Repeat([]request{{now, cpu(1)}}, int(c.writes))
 		var quota quotaapi.Quota

@@ -38,7 +38,7 @@ func simulate(t *testing.T, seed uint64, expiry time.Duration) (s *simulation) {
 		s = &simulation{world: newWorld(), seed: seed, expiry: expiry}
 		if seed%2 == 1 {
 			// The usual terms would give such small, slow quotas no allowance.
-			s.terms = allowanceTerms{writes: 1, room: 1}
+			s.terms = allowanceTerms{demand: 1, smallest: 1, room: 1}
 		}
 		s.faulty.Store(true)
 		running, stop := context.WithCancel(t.Context())
