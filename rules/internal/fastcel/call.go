@@ -2,6 +2,7 @@ package fastcel
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/operators"
@@ -64,8 +65,21 @@ func (t *translation) call(e ast.Expr) *node {
 	return t.add(fmt.Sprint("call ", name, " ", f.overload, f.freshReceiver), n, operands...)
 }
 
+// suitsShortcut is false where the checker chose an overload for another type than the shortcut's.
+// A dyn value can still be of the shortcut's type, and the reference then fails.
+func (f *function) suitsShortcut() bool {
+	switch f.name {
+	case overloads.TypeConvertString:
+		return f.overload == "" || f.overload == overloads.StringToString
+	case "compareTo", "isLessThan", "isGreaterThan":
+		return f.overload == "" || strings.HasPrefix(f.overload, "quantity_")
+	default:
+		return true
+	}
+}
+
 func (f *function) node(operands []*node) *node {
-	if shortcut := unaryShortcuts[f.name]; shortcut != nil && len(operands) == 1 {
+	if shortcut := unaryShortcuts[f.name]; shortcut != nil && len(operands) == 1 && f.suitsShortcut() {
 		operand := operands[0]
 		return &node{compute: func(r *Run) Value {
 			a := operand.eval(r)
@@ -75,7 +89,7 @@ func (f *function) node(operands []*node) *node {
 			return f.call(r, a)
 		}}
 	}
-	if len(operands) == 2 {
+	if len(operands) == 2 && f.suitsShortcut() {
 		if n := f.binaryNode(operands[0], operands[1]); n != nil {
 			return n
 		}

@@ -34,6 +34,8 @@ func TestCorners(t *testing.T) {
 		{"a map is paid for in full", `object.exists(k, k == 's' || k == 'many' && object.many.exists(x, x < 0))`, "bool(true)"},
 		{"two loop variables", `object.l.transformMap(i, x, x > 1, x * i)`, "{int(1): int(2), int(2): int(6)}"},
 		{"a fresh quantity", `quantity(object.q).compareTo(quantity('1'))`, "int(1)"},
+		{"a string where an int was checked", `string(dyn([object.s]).first().orValue(1))`, "error"},
+		{"quantities where versions were checked", `dyn([quantity('1')]).first().orValue(semver('1.0.0')).isLessThan(dyn([quantity('2')]).first().orValue(semver('1.0.0')))`, "error"},
 		{"a name that is not reached", `true || unknown`, "bool(true)"},
 
 		{"a name that is reached", `unknown || true`, handsOver},
