@@ -176,6 +176,10 @@ func create(object *gavelv1.Object, facts ...*gavelv1.Fact) *gavelv1.DecideReque
 	return &gavelv1.DecideRequest{Admission: &gavelv1.Admission{Object: object}, Facts: facts, Now: timestamppb.New(testTime)}
 }
 
+func configMapOfSize(size int) *gavelv1.DecideRequest {
+	return create(gavelv1.JSONObject(`{"apiVersion":"v1","kind":"ConfigMap","data":{"a":"` + strings.Repeat("x", size) + `"}}`))
+}
+
 func update(old, object *gavelv1.Object) *gavelv1.DecideRequest {
 	request := create(object)
 	request.Admission.OldObject = old

@@ -3,7 +3,6 @@ package server_test
 import (
 	"context"
 	"net"
-	"strings"
 	"testing"
 	"time"
 
@@ -40,8 +39,7 @@ func TestLargeCallsWaitUnreadWhileSmallOnesGoOn(t *testing.T) {
 	decide := func(over *grpc.ClientConn, size int, timeout time.Duration, options ...grpc.CallOption) error {
 		ctx, cancel := context.WithTimeout(t.Context(), timeout)
 		defer cancel()
-		object := gavelv1.JSONObject(`{"apiVersion":"v1","kind":"ConfigMap","data":{"a":"` + strings.Repeat("x", size) + `"}}`)
-		_, err := gavelv1.NewDecisionServiceClient(over).Decide(ctx, create(object), options...)
+		_, err := gavelv1.NewDecisionServiceClient(over).Decide(ctx, configMapOfSize(size), options...)
 		return err
 	}
 

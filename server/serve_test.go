@@ -103,8 +103,7 @@ func TestEmptiedFileKeepsItsRulesForAWhile(t *testing.T) {
 func TestMessageLimit(t *testing.T) {
 	_, connection := serve(t, optionsFor(t, rule("r", "")))
 	for size, want := range map[int]codes.Code{5 << 20: codes.OK, gavelv1.MaxMessageBytes: codes.ResourceExhausted} {
-		large := gavelv1.JSONObject(`{"apiVersion":"v1","kind":"ConfigMap","data":{"a":"` + strings.Repeat("x", size) + `"}}`)
-		if _, err := gavelv1.NewDecisionServiceClient(connection).Decide(t.Context(), create(large)); status.Code(err) != want {
+		if _, err := gavelv1.NewDecisionServiceClient(connection).Decide(t.Context(), configMapOfSize(size)); status.Code(err) != want {
 			t.Errorf("%d bytes: %v, want %v", size, err, want)
 		}
 	}

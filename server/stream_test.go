@@ -36,10 +36,6 @@ func stream(t *testing.T, connection *grpc.ClientConn, requests []*gavelv1.Decid
 	}
 }
 
-func configMapOfSize(size int) *gavelv1.DecideRequest {
-	return create(gavelv1.JSONObject(`{"apiVersion":"v1","kind":"ConfigMap","data":{"a":"` + strings.Repeat("x", size) + `"}}`))
-}
-
 func TestAStreamAnswersInOrderAndCountsAsCalls(t *testing.T) {
 	registry := prometheus.NewRegistry()
 	options := optionsFor(t, rule("r", "settings: {refuse: x}, match: {resourceRules: [{apiGroups: [''], apiVersions: [v1], resources: [configmaps], operations: [CREATE]}]}"))

@@ -153,9 +153,9 @@ func applying(request *rules.Request, how reading) (quotas []applicable, object 
 	if err = cmp.Or(namespaceErr, err); err != nil {
 		return nil, object, err
 	}
-	target := request.Target.Resource.GroupResource()
+	target, own := request.Target.Resource.GroupResource(), writeOf(request).Key()
 	for _, stored := range selecting {
-		quota, err := readQuota(stored, writeOf(request).Key())
+		quota, err := readQuota(stored, own)
 		if err != nil {
 			return nil, object, fmt.Errorf("quota %s: %w", stored.Name(), err)
 		}

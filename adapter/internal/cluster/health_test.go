@@ -12,15 +12,10 @@ import (
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
-type neverAnswering struct{}
-
-func (neverAnswering) RoundTrip(*http.Request) (*http.Response, error) {
-	return nil, errors.New("no answer")
-}
-
 func TestACacheThatKeepsFailingHoldsUpReadinessOnlyForAWhile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		source, err := New(&rest.Config{Transport: neverAnswering{}}, Options{})
+		neverAnswering := roundTripper(func(*http.Request) (*http.Response, error) { return nil, errors.New("no answer") })
+		source, err := New(&rest.Config{Transport: neverAnswering}, Options{})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -146,7 +146,7 @@ func (c *claimer) review(ctx context.Context, claim *valueClaim, expired bool) (
 	next := *claim
 	result, from := reviewed{valueClaim: &next}, claim.Spec.Holder.resource()
 	next.Spec.Pending = slices.DeleteFunc(slices.Clone(claim.Spec.Pending), func(pending pendingWrite) bool {
-		return expired || c.sightings.ended(pending)
+		return expired || c.sightings.isGone(pending.UID)
 	})
 	examine := func(stored object) error {
 		if result.held {

@@ -21,7 +21,9 @@ type outcome struct {
 	err error
 	// mayClear says that the refusal is only due to provisional reservations.
 	mayClear bool
-	changed  bool
+	// onlyAllowances says that the write would fit if they were given back.
+	onlyAllowances bool
+	changed        bool
 	// soleNonce is set when the reservation stands for this write alone, which may then withdraw it.
 	soleNonce string
 }
@@ -32,7 +34,7 @@ func newNonce() string { return rand.Text()[:13] }
 func reservation(w write, c charge, provisional bool) edit {
 	return func(quota *quotaapi.Quota) outcome {
 		refused := refuse(quota, w, c)
-		if _, wanted := quota.Status.Reservations[wantedKey]; refused.mayClear && !w.dryRun && !wanted && quota.FitsButForAllowances(c.Demand) {
+		if _, wanted := quota.Status.Reservations[wantedKey]; refused.mayClear && refused.onlyAllowances && !w.dryRun && !wanted {
 			quota.Status.Reservations[wantedKey] = quotaapi.Reservation{Amount: corev1.ResourceList{}, Nonce: newNonce(), Provisional: true}
 			refused.changed = true
 		}
@@ -74,9 +76,11 @@ func refuse(quota *quotaapi.Quota, w write, c charge) outcome {
 		return outcome{err: err}
 	}
 	if message := quota.Excess(c.Demand); message != "" {
+		onlyAllowances := quota.FitsButForAllowances(c.Demand)
 		return outcome{
-			err:      &Refusal{Rule: c.rule, Code: quotaapi.CodeExceeded, Message: message, Retry: quota.FitsButForAllowances(c.Demand)},
-			mayClear: quota.CertainExcess(c.Demand) == "",
+			err:            &Refusal{Rule: c.rule, Code: quotaapi.CodeExceeded, Message: message, Retry: onlyAllowances},
+			onlyAllowances: onlyAllowances,
+			mayClear:       quota.CertainExcess(c.Demand) == "",
 		}
 	}
 	if _, renews := quota.Status.Reservations[c.Key]; !renews && len(quota.Status.Reservations) >= maxReservations {

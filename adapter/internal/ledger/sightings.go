@@ -31,8 +31,6 @@ func (s *sightings) deleted(uid types.UID) {
 	s.recent[uid] = true
 }
 
-func (s *sightings) ended(write pendingWrite) bool { return s.isGone(write.UID) }
-
 func (s *sightings) isGone(uid types.UID) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -16,9 +17,9 @@ func (r *Registrar) adopt(ctx context.Context, configuration *installation.Confi
 	if configuration.Annotations[installation.NamespaceAnnotation] == r.options.Namespace {
 		return nil
 	}
-	namespace, err := r.options.Core.Namespaces().Get(ctx, r.options.Namespace, metav1.GetOptions{})
+	namespace, err := r.ownNamespace(ctx)
 	if err != nil {
-		return fmt.Errorf("reading Gavel's namespace: %w", err)
+		return err
 	}
 	if namespace.DeletionTimestamp != nil {
 		return fmt.Errorf("the adapter's namespace, %s, is being deleted", namespace.Name)
@@ -31,9 +32,9 @@ func (r *Registrar) adopt(ctx context.Context, configuration *installation.Confi
 // Retire deletes the configurations if Gavel's namespace is being deleted. The garbage collector would
 // wait for the namespace to be gone, which one stuck finalizer can put off for ever.
 func (r *Registrar) Retire(ctx context.Context) error {
-	namespace, err := r.options.Core.Namespaces().Get(ctx, r.options.Namespace, metav1.GetOptions{})
+	namespace, err := r.ownNamespace(ctx)
 	if err != nil {
-		return fmt.Errorf("reading Gavel's namespace: %w", err)
+		return err
 	}
 	if namespace.DeletionTimestamp == nil {
 		return nil
@@ -49,4 +50,12 @@ func (r *Registrar) Retire(ctx context.Context) error {
 	}
 	r.options.Logger.Warn("Gavel's namespace is being deleted, so its webhook configurations were deleted too")
 	return nil
+}
+
+func (r *Registrar) ownNamespace(ctx context.Context) (*corev1.Namespace, error) {
+	namespace, err := r.options.Core.Namespaces().Get(ctx, r.options.Namespace, metav1.GetOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("reading Gavel's namespace: %w", err)
+	}
+	return namespace, nil
 }
