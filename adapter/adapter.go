@@ -17,7 +17,7 @@ import (
 	"github.com/gavel-policy/gavel/adapter/internal/ledger"
 	"github.com/gavel-policy/gavel/adapter/internal/webhook"
 	"github.com/gavel-policy/gavel/clients/gavel"
-	"github.com/gavel-policy/gavel/internal/installation"
+	"github.com/gavel-policy/gavel/internal/stored/installation"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 

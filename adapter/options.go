@@ -20,7 +20,7 @@ import (
 	"github.com/gavel-policy/gavel/adapter/internal/register"
 	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/clients/gavel"
-	"github.com/gavel-policy/gavel/internal/installation"
+	"github.com/gavel-policy/gavel/internal/stored/installation"
 )
 
 // What a zero value in Options stands for.

@@ -15,7 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/gavel-policy/gavel/adapter/internal/cluster"
-	"github.com/gavel-policy/gavel/internal/installation"
+	"github.com/gavel-policy/gavel/internal/stored/installation"
 )
 
 const (

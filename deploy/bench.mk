@@ -6,13 +6,13 @@ BENCH := GAVEL_EXTERNAL_DATA=$(GAVEL_EXTERNAL_DATA) GAVEL_BINARY=$(CURDIR)/bin/g
 .PHONY: bench bench-all
 
 bench: build $(OPA) $(KUBEBUILDER_ASSETS)/kube-apiserver ## Measure speed and memory against peers and targets
-	go build -o bin/bench-idle ./deploy/bench/internal/idle
-	cd deploy/bench && GAVEL_BENCH_OPA=$(OPA) GAVEL_BENCH_IDLE=$(CURDIR)/bin/bench-idle $(BENCH) -bench Targets -benchtime 1x $(BENCHFLAGS)
+	go build -o bin/bench-idle ./deploy/test/bench/internal/idle
+	cd deploy/test/bench && GAVEL_BENCH_OPA=$(OPA) GAVEL_BENCH_IDLE=$(CURDIR)/bin/bench-idle $(BENCH) -bench Targets -benchtime 1x $(BENCHFLAGS)
 
 bench-all: bench ## Run make bench, then every other benchmark in docs/performance.md
-	$(BENCH) -bench Fifty -benchtime 1x ./deploy/bench
-	$(BENCH) -bench . -benchtime 1x ./deploy/bench/cli ./deploy/e2e/memory ./deploy/e2e/quota ./deploy/e2e/replay ./internal/manifest
-	$(BENCH) -bench . ./internal/factquery ./rules/admissionpolicy
+	$(BENCH) -bench Fifty -benchtime 1x ./deploy/test/bench
+	$(BENCH) -bench . -benchtime 1x ./deploy/test/bench/cli ./deploy/test/e2e/memory ./deploy/test/e2e/quota ./deploy/test/e2e/replay ./internal/kube/manifest
+	$(BENCH) -bench . ./internal/kube/factquery ./rules/admissionpolicy
 
 $(OPA):
 	GOBIN=$(@D) go install github.com/open-policy-agent/opa@v$(OPA_VERSION)

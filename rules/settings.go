@@ -4,7 +4,7 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/gavel-policy/gavel/internal/strictjson"
+	"github.com/gavel-policy/gavel/internal/json/strictjson"
 )
 
 // Settings is what a module compiles.

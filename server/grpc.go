@@ -18,7 +18,7 @@ import (
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/status"
 
-	"github.com/gavel-policy/gavel/internal/grpctuning"
+	"github.com/gavel-policy/gavel/internal/grpc/grpctuning"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 

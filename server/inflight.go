@@ -15,7 +15,7 @@ import (
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
 
-	"github.com/gavel-policy/gavel/internal/grpctuning"
+	"github.com/gavel-policy/gavel/internal/grpc/grpctuning"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 

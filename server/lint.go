@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gavel-policy/gavel/internal/plaintext"
+	"github.com/gavel-policy/gavel/internal/text/plaintext"
 	"github.com/gavel-policy/gavel/server/internal/policyset"
 )
 

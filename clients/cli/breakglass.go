@@ -15,8 +15,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/gavel-policy/gavel/internal/installation"
-	"github.com/gavel-policy/gavel/internal/plaintext"
+	"github.com/gavel-policy/gavel/internal/stored/installation"
+	"github.com/gavel-policy/gavel/internal/text/plaintext"
 )
 
 const maxReasonBytes = 500

@@ -8,7 +8,7 @@ import (
 	"github.com/gavel-policy/gavel/clients/cli/internal/replay"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
 	"github.com/gavel-policy/gavel/clients/cli/internal/traffic"
-	"github.com/gavel-policy/gavel/internal/plaintext"
+	"github.com/gavel-policy/gavel/internal/text/plaintext"
 )
 
 func newExplainCommand(backend Backend) *cobra.Command {

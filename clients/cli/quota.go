@@ -15,7 +15,7 @@ import (
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/quotaview"
 	"github.com/gavel-policy/gavel/clients/cli/internal/terminal"
-	"github.com/gavel-policy/gavel/internal/quotaapi"
+	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
 )
 
 func newQuotaCommand() *cobra.Command {

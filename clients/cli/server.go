@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gavel-policy/gavel/clients/gavel"
-	"github.com/gavel-policy/gavel/internal/grpctls"
+	"github.com/gavel-policy/gavel/internal/grpc/grpctls"
 )
 
 // serverFlags are --server and the flags for its TLS.

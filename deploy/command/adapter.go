@@ -15,7 +15,7 @@ import (
 	"github.com/gavel-policy/gavel/adapter"
 	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/clients/gavel"
-	"github.com/gavel-policy/gavel/internal/grpctls"
+	"github.com/gavel-policy/gavel/internal/grpc/grpctls"
 )
 
 // webhookFlags are those that adapter and dev share.

@@ -14,7 +14,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/gavel-policy/gavel/internal/testcluster"
+	"github.com/gavel-policy/gavel/internal/kube/testcluster"
 )
 
 func controlledBy(apiVersion, kind, name string) string {

@@ -8,7 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/gavel-policy/gavel/internal/testcluster"
+	"github.com/gavel-policy/gavel/internal/kube/testcluster"
 	"github.com/gavel-policy/gavel/rules"
 )
 

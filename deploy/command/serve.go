@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gavel-policy/gavel/internal/grpctls"
+	"github.com/gavel-policy/gavel/internal/grpc/grpctls"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/server"
 )

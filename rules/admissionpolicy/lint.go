@@ -7,8 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/gavel-policy/gavel/internal/strictjson"
-	"github.com/gavel-policy/gavel/internal/suggest"
+	"github.com/gavel-policy/gavel/internal/json/strictjson"
+	"github.com/gavel-policy/gavel/internal/text/suggest"
 	"github.com/gavel-policy/gavel/rules"
 )
 

@@ -10,7 +10,7 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/gavel-policy/gavel/internal/kinds"
+	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/cel"
 	"github.com/gavel-policy/gavel/rules/internal/podspec"

@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	quotamath "k8s.io/apiserver/pkg/quota/v1"
 
-	"github.com/gavel-policy/gavel/internal/jsondoc"
-	"github.com/gavel-policy/gavel/internal/quotaapi"
+	"github.com/gavel-policy/gavel/internal/json/jsondoc"
+	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
 	"github.com/gavel-policy/gavel/rules"
 )
 

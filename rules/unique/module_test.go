@@ -3,7 +3,7 @@ package unique
 import (
 	"testing"
 
-	"github.com/gavel-policy/gavel/internal/fieldpath"
+	"github.com/gavel-policy/gavel/internal/json/fieldpath"
 )
 
 func TestWhichPathsReachASecretsData(t *testing.T) {

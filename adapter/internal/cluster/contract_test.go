@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gavel-policy/gavel/clients/facts"
-	"github.com/gavel-policy/gavel/internal/factquery"
+	"github.com/gavel-policy/gavel/internal/kube/factquery"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/time/rate"
 	"k8s.io/client-go/rest"
 
-	"github.com/gavel-policy/gavel/internal/testcluster"
+	"github.com/gavel-policy/gavel/internal/kube/testcluster"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gavel-policy/gavel/internal/factquery"
+	"github.com/gavel-policy/gavel/internal/kube/factquery"
 )
 
 // State is how a cache stands.

@@ -10,7 +10,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/gavel-policy/gavel/internal/factquery"
+	"github.com/gavel-policy/gavel/internal/kube/factquery"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 

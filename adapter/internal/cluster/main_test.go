@@ -13,8 +13,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/gavel-policy/gavel/clients/facts"
-	"github.com/gavel-policy/gavel/internal/factquery"
-	"github.com/gavel-policy/gavel/internal/testcluster"
+	"github.com/gavel-policy/gavel/internal/kube/factquery"
+	"github.com/gavel-policy/gavel/internal/kube/testcluster"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 

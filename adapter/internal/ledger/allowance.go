@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	quotamath "k8s.io/apiserver/pkg/quota/v1"
 
-	"github.com/gavel-policy/gavel/internal/quotaapi"
+	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
 )
 
 const (

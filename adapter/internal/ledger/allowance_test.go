@@ -15,7 +15,7 @@ import (
 	quantity "k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/gavel-policy/gavel/internal/quotaapi"
+	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
 )
 
 // hookedStore lets a test stand in for each update, which it may carry out.

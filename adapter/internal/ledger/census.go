@@ -18,7 +18,7 @@ import (
 	quotamath "k8s.io/apiserver/pkg/quota/v1"
 
 	"github.com/gavel-policy/gavel/clients/facts"
-	"github.com/gavel-policy/gavel/internal/quotaapi"
+	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 

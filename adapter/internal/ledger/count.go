@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/gavel-policy/gavel/internal/quotaapi"
+	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
 )
 
 var leases = coordinationv1.Resource("leases")

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	quotamath "k8s.io/apiserver/pkg/quota/v1"
 
-	"github.com/gavel-policy/gavel/internal/quotaapi"
+	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
 )
 
 // maxReservations bounds a quota's size, and with it the cost of each write to it.

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	quotamath "k8s.io/apiserver/pkg/quota/v1"
 
-	"github.com/gavel-policy/gavel/internal/quotaapi"
+	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
 )
 
 // The reasons of a quota's conditions.

@@ -23,7 +23,7 @@ import (
 	"k8s.io/apiserver/pkg/cel/environment"
 	"k8s.io/client-go/discovery"
 
-	"github.com/gavel-policy/gavel/internal/installation"
+	"github.com/gavel-policy/gavel/internal/stored/installation"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 

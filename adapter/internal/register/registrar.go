@@ -21,7 +21,7 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/gavel-policy/gavel/internal/installation"
+	"github.com/gavel-policy/gavel/internal/stored/installation"
 )
 
 // Options configure a Registrar.

@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gavel-policy/gavel/clients/gavel"
-	"github.com/gavel-policy/gavel/internal/review"
+	"github.com/gavel-policy/gavel/internal/kube/review"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 

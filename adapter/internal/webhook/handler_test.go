@@ -191,7 +191,7 @@ func (recorder) SetReadDeadline(time.Time) error { return nil }
 
 // BenchmarkHandler is the adapter's own work on a review, without HTTP and gRPC.
 func BenchmarkHandler(b *testing.B) {
-	body, err := os.ReadFile("../../../internal/review/testdata/pod-review.json")
+	body, err := os.ReadFile("../../../internal/kube/review/testdata/pod-review.json")
 	if err != nil {
 		b.Fatal(err)
 	}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/gavel-policy/gavel/adapter/internal/ledger"
 	"github.com/gavel-policy/gavel/clients/gavel"
-	"github.com/gavel-policy/gavel/internal/review"
+	"github.com/gavel-policy/gavel/internal/kube/review"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gavel-policy/gavel/internal/grpctuning"
-	"github.com/gavel-policy/gavel/internal/review"
+	"github.com/gavel-policy/gavel/internal/grpc/grpctuning"
+	"github.com/gavel-policy/gavel/internal/kube/review"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 

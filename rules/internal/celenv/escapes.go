@@ -13,7 +13,7 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 	resourcerules "k8s.io/apiserver/pkg/admission/plugin/webhook/predicates/rules"
 
-	"github.com/gavel-policy/gavel/internal/kinds"
+	"github.com/gavel-policy/gavel/internal/kube/kinds"
 )
 
 // ephemeralFields are those that an ephemeral container can set to get round a rule on containers.

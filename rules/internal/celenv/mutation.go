@@ -18,7 +18,7 @@ import (
 	"k8s.io/apiserver/pkg/admission/plugin/policy/mutating/patch"
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"github.com/gavel-policy/gavel/internal/defaults"
+	"github.com/gavel-policy/gavel/internal/kube/defaults"
 	"github.com/gavel-policy/gavel/rules"
 )
 

@@ -8,7 +8,7 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/gavel-policy/gavel/internal/fieldpath"
+	"github.com/gavel-policy/gavel/internal/json/fieldpath"
 )
 
 // Place is a part of an object.

@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/gavel-policy/gavel/internal/strictjson"
-	"github.com/gavel-policy/gavel/internal/suggest"
+	"github.com/gavel-policy/gavel/internal/json/strictjson"
+	"github.com/gavel-policy/gavel/internal/text/suggest"
 )
 
 // structMark starts the name of a schema's struct type, so that no expression can spell it.

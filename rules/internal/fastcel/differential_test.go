@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gavel-policy/gavel/internal/jsondoc"
+	"github.com/gavel-policy/gavel/internal/json/jsondoc"
 	"github.com/gavel-policy/gavel/rules/internal/celgen"
 	"github.com/gavel-policy/gavel/rules/internal/fastcel"
 )

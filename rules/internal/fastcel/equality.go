@@ -3,7 +3,7 @@ package fastcel
 import (
 	"github.com/google/cel-go/common/types"
 
-	"github.com/gavel-policy/gavel/internal/jsondoc"
+	"github.com/gavel-policy/gavel/internal/json/jsondoc"
 )
 
 // equality is == when ifEqual is yes, and != when it is no.

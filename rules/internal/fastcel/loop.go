@@ -8,7 +8,7 @@ import (
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/traits"
 
-	"github.com/gavel-policy/gavel/internal/jsondoc"
+	"github.com/gavel-policy/gavel/internal/json/jsondoc"
 )
 
 // loop binds a comprehension's variables to each entry of a list or map.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/google/cel-go/common/types/traits"
 
-	"github.com/gavel-policy/gavel/internal/jsondoc"
+	"github.com/gavel-policy/gavel/internal/json/jsondoc"
 )
 
 // A level says how long a value lasts. Past runLevel comes one level for each loop variable in sight.

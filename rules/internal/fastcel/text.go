@@ -6,7 +6,7 @@ import (
 
 	"github.com/google/cel-go/common/overloads"
 
-	"github.com/gavel-policy/gavel/internal/jsondoc"
+	"github.com/gavel-policy/gavel/internal/json/jsondoc"
 )
 
 // textTest is contains(), startsWith(), endsWith() and matches().

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/gavel-policy/gavel/internal/defaults"
+	"github.com/gavel-policy/gavel/internal/kube/defaults"
 	"github.com/gavel-policy/gavel/rules"
 )
 

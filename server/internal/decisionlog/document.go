@@ -8,9 +8,9 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/gavel-policy/gavel/internal/fieldpath"
-	"github.com/gavel-policy/gavel/internal/jsondoc"
-	"github.com/gavel-policy/gavel/internal/record"
+	"github.com/gavel-policy/gavel/internal/json/fieldpath"
+	"github.com/gavel-policy/gavel/internal/json/jsondoc"
+	"github.com/gavel-policy/gavel/internal/stored/record"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 

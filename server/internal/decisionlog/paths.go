@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/gavel-policy/gavel/internal/fieldpath"
+	"github.com/gavel-policy/gavel/internal/json/fieldpath"
 )
 
 // Path names values to redact.

@@ -5,7 +5,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/gavel-policy/gavel/internal/record"
+	"github.com/gavel-policy/gavel/internal/stored/record"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 

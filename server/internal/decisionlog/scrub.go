@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gavel-policy/gavel/internal/record"
+	"github.com/gavel-policy/gavel/internal/stored/record"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 
 	applier "github.com/evanphx/json-patch/v5"
 
-	"github.com/gavel-policy/gavel/internal/jsondoc"
+	"github.com/gavel-policy/gavel/internal/json/jsondoc"
 	"github.com/gavel-policy/gavel/server/internal/jsonpatch"
 )
 

@@ -8,9 +8,9 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/gavel-policy/gavel/internal/kinds"
-	"github.com/gavel-policy/gavel/internal/strictjson"
-	"github.com/gavel-policy/gavel/internal/suggest"
+	"github.com/gavel-policy/gavel/internal/json/strictjson"
+	"github.com/gavel-policy/gavel/internal/kube/kinds"
+	"github.com/gavel-policy/gavel/internal/text/suggest"
 )
 
 // Miss is a resource that a rule names, and that no request will be for.

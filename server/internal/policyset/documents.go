@@ -8,9 +8,9 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/gavel-policy/gavel/internal/manifest"
-	"github.com/gavel-policy/gavel/internal/strictjson"
-	"github.com/gavel-policy/gavel/internal/suggest"
+	"github.com/gavel-policy/gavel/internal/json/strictjson"
+	"github.com/gavel-policy/gavel/internal/kube/manifest"
+	"github.com/gavel-policy/gavel/internal/text/suggest"
 	"github.com/gavel-policy/gavel/rules"
 )
 

@@ -4,7 +4,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/gavel-policy/gavel/internal/manifest"
+	"github.com/gavel-policy/gavel/internal/kube/manifest"
 )
 
 // Stamp tells, without reading them, whether the policy files have changed.

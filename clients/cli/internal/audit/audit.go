@@ -21,7 +21,7 @@ import (
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
 	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/clients/gavel"
-	"github.com/gavel-policy/gavel/internal/plaintext"
+	"github.com/gavel-policy/gavel/internal/text/plaintext"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 

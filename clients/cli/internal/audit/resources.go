@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 
-	"github.com/gavel-policy/gavel/internal/kinds"
+	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
 	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/clients/gavel"
-	"github.com/gavel-policy/gavel/internal/manifest"
+	"github.com/gavel-policy/gavel/internal/kube/manifest"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 

@@ -12,9 +12,9 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/secrets"
-	"github.com/gavel-policy/gavel/internal/defaults"
-	"github.com/gavel-policy/gavel/internal/kinds"
-	"github.com/gavel-policy/gavel/internal/manifest"
+	"github.com/gavel-policy/gavel/internal/kube/defaults"
+	"github.com/gavel-policy/gavel/internal/kube/kinds"
+	"github.com/gavel-policy/gavel/internal/kube/manifest"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 

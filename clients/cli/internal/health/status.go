@@ -12,7 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 
-	"github.com/gavel-policy/gavel/internal/installation"
+	"github.com/gavel-policy/gavel/internal/stored/installation"
 )
 
 // Status is what gavel status prints.

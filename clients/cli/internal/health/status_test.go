@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/health"
-	"github.com/gavel-policy/gavel/internal/installation"
+	"github.com/gavel-policy/gavel/internal/stored/installation"
 )
 
 func TestDiagnoseNamesEachKindOfTrouble(t *testing.T) {

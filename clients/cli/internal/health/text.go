@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/terminal"
-	"github.com/gavel-policy/gavel/internal/installation"
-	"github.com/gavel-policy/gavel/internal/plaintext"
+	"github.com/gavel-policy/gavel/internal/stored/installation"
+	"github.com/gavel-policy/gavel/internal/text/plaintext"
 )
 
 // WriteText prints a row for each replica, the configurations, and then the problems.

@@ -6,7 +6,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/gavel-policy/gavel/internal/plaintext"
+	"github.com/gavel-policy/gavel/internal/text/plaintext"
 )
 
 // Outcome is how a case ended.

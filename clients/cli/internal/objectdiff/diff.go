@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/terminal"
-	"github.com/gavel-policy/gavel/internal/plaintext"
+	"github.com/gavel-policy/gavel/internal/text/plaintext"
 )
 
 // Lines compares two JSON objects, and gives nothing if they are equal. The lines are YAML with a

@@ -8,7 +8,7 @@ import (
 	"github.com/gavel-policy/gavel/clients/cli/internal/objectdiff"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
 	"github.com/gavel-policy/gavel/clients/cli/internal/secrets"
-	"github.com/gavel-policy/gavel/internal/suggest"
+	"github.com/gavel-policy/gavel/internal/text/suggest"
 )
 
 // unknownRules names the expected rules that the policy set lacks.

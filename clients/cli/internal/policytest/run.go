@@ -20,9 +20,9 @@ import (
 	"github.com/gavel-policy/gavel/clients/cli/internal/secrets"
 	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/clients/gavel"
-	"github.com/gavel-policy/gavel/internal/manifest"
-	"github.com/gavel-policy/gavel/internal/review"
-	"github.com/gavel-policy/gavel/internal/strictjson"
+	"github.com/gavel-policy/gavel/internal/json/strictjson"
+	"github.com/gavel-policy/gavel/internal/kube/manifest"
+	"github.com/gavel-policy/gavel/internal/kube/review"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 

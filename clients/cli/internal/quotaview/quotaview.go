@@ -13,8 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/terminal"
-	"github.com/gavel-policy/gavel/internal/plaintext"
-	"github.com/gavel-policy/gavel/internal/quotaapi"
+	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
+	"github.com/gavel-policy/gavel/internal/text/plaintext"
 )
 
 const (

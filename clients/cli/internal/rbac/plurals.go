@@ -7,9 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/gavel-policy/gavel/internal/factquery"
-	"github.com/gavel-policy/gavel/internal/kinds"
-	"github.com/gavel-policy/gavel/internal/manifest"
+	"github.com/gavel-policy/gavel/internal/kube/factquery"
+	"github.com/gavel-policy/gavel/internal/kube/kinds"
+	"github.com/gavel-policy/gavel/internal/kube/manifest"
 )
 
 // Plurals gives the resource names of kinds, which is how RBAC knows them.

@@ -11,8 +11,8 @@ import (
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
 	"github.com/gavel-policy/gavel/clients/cli/internal/terminal"
 	"github.com/gavel-policy/gavel/clients/cli/internal/traffic"
-	"github.com/gavel-policy/gavel/internal/plaintext"
-	"github.com/gavel-policy/gavel/internal/record"
+	"github.com/gavel-policy/gavel/internal/stored/record"
+	"github.com/gavel-policy/gavel/internal/text/plaintext"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 

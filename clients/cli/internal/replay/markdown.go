@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
-	"github.com/gavel-policy/gavel/internal/plaintext"
+	"github.com/gavel-policy/gavel/internal/text/plaintext"
 )
 
 // GitHub refuses a comment of more than 65,536 characters, so tables stop short of that.

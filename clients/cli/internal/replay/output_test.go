@@ -7,7 +7,7 @@ import (
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/terminal"
 	"github.com/gavel-policy/gavel/clients/cli/internal/traffic"
-	"github.com/gavel-policy/gavel/internal/record"
+	"github.com/gavel-policy/gavel/internal/stored/record"
 )
 
 func reportOf(workloads int, rule, detail string) *Report {

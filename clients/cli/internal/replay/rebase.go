@@ -9,9 +9,9 @@ import (
 	jsonpatch "github.com/evanphx/json-patch/v5"
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/traffic"
-	"github.com/gavel-policy/gavel/internal/defaults"
-	"github.com/gavel-policy/gavel/internal/jsondoc"
-	"github.com/gavel-policy/gavel/internal/record"
+	"github.com/gavel-policy/gavel/internal/json/jsondoc"
+	"github.com/gavel-policy/gavel/internal/kube/defaults"
+	"github.com/gavel-policy/gavel/internal/stored/record"
 )
 
 // mutated applies a patch. One that does not apply, as in a record that was edited, gives a

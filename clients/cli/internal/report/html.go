@@ -11,7 +11,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/gavel-policy/gavel/internal/plaintext"
+	"github.com/gavel-policy/gavel/internal/text/plaintext"
 )
 
 var (

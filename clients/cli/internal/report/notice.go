@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/gavel-policy/gavel/internal/manifest"
+	"github.com/gavel-policy/gavel/internal/kube/manifest"
 )
 
 // Notice is an error or a warning about the input, as opposed to a rule's finding.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/objectdiff"
 	"github.com/gavel-policy/gavel/clients/cli/internal/terminal"
-	"github.com/gavel-policy/gavel/internal/plaintext"
+	"github.com/gavel-policy/gavel/internal/text/plaintext"
 )
 
 func (r *Report) writeText(output, diagnostics io.Writer) error {

@@ -13,7 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/gavel-policy/gavel/internal/jsondoc"
+	"github.com/gavel-policy/gavel/internal/json/jsondoc"
 )
 
 // Placeholder stands where a value was.

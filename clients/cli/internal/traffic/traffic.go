@@ -9,7 +9,7 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/gavel-policy/gavel/internal/record"
+	"github.com/gavel-policy/gavel/internal/stored/record"
 )
 
 // Entry is one recorded request and what came of it.

@@ -1,0 +1,110 @@
+// Package chart_test installs the Helm chart on a real API server, and runs its containers as processes.
+package chart_test
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/gavel-policy/gavel/deploy/test/internal/harness"
+)
+
+const chart = "../../../chart"
+
+// everyOption turns on all that needs no other project's CRDs.
+var everyOption = []string{
+	"--set", "autoscaling.enabled=true,grpc.enabled=true,grpc.tlsSecret=grpc-tls,networkPolicy.enabled=true,monitoring.dashboard=true",
+	"--set", "webhook.certificateSecret=webhook-tls,traceEndpoint=http://127.0.0.1:4317,priorityClassName=system-cluster-critical",
+	"--set", "nodeSelector.pool=system,tolerations[0].operator=Exists,podAnnotations.a=b,image.pullSecrets[0].name=registry",
+}
+
+func tryHelm(t *testing.T, args ...string) (string, error) {
+	t.Helper()
+	var problems strings.Builder
+	command := exec.CommandContext(t.Context(), "helm", args...)
+	command.Stderr = &problems
+	output, err := command.Output()
+	if err != nil {
+		return "", errors.Join(err, errors.New(problems.String()))
+	}
+	return string(output), nil
+}
+
+func helm(t *testing.T, args ...string) string {
+	t.Helper()
+	output, err := tryHelm(t, args...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return output
+}
+
+func render(t *testing.T, options ...string) string {
+	t.Helper()
+	return helm(t, append([]string{"template", "gavel", chart, "--namespace", harness.Namespace}, options...)...)
+}
+
+func TestOwnPodsAreRestricted(t *testing.T) {
+	policy := harness.Policies(t, "{apiVersion: gavel.dev/v1, kind: Rule, metadata: {name: r}, spec: {module: pod-security, settings: {level: restricted}}}")
+	rendered := render(t, append(everyOption, "--set", "monitoring.serviceMonitor=true,monitoring.alerts=true")...)
+	for manifests, exitCode := range map[string]int{
+		rendered: 0,
+		strings.ReplaceAll(rendered, "runAsNonRoot: true", "runAsNonRoot: false"): 1,
+	} {
+		file := filepath.Join(t.TempDir(), "rendered.yaml")
+		harness.WriteFile(t, file, manifests)
+		if result := harness.Run(t, "check", "-p", policy, file); result.ExitCode != exitCode {
+			t.Errorf("got %+v, want exit code %d", result, exitCode)
+		}
+	}
+}
+
+func TestBadValuesAreRefused(t *testing.T) {
+	for values, want := range map[string]string{
+		"replica=3":                        "replica",
+		"webhook.timeoutSeconds=31":        "timeoutSeconds",
+		"grpc.enabled=true":                "grpc.tlsSecret",
+		"policies.a=x,policiesConfigMap=b": "not both",
+		"policyRole=kind: Pod":             "gavel rbac",
+	} {
+		if _, err := tryHelm(t, "template", chart, "--set", values); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want a refusal that names %s", values, err, want)
+		}
+	}
+}
+
+func TestAlertsAndDashboardUseMetricsThatExist(t *testing.T) {
+	read := func(path string) string {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return string(text)
+	}
+	var sources strings.Builder
+	for _, folder := range []string{"../../../../server", "../../../../adapter"} {
+		err := filepath.WalkDir(folder, func(path string, _ fs.DirEntry, err error) error {
+			if strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") {
+				sources.WriteString(read(path))
+			}
+			return err
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	used := regexp.MustCompile(`(gavel_\w+?)(?:_bucket|_sum|_count)?\b`).FindAllStringSubmatch(read(chart+"/files/alerts.yaml")+read(chart+"/files/dashboard.json"), -1)
+	if len(used) == 0 {
+		t.Fatal("found no metric")
+	}
+	for _, metric := range used {
+		if !strings.Contains(sources.String(), `"`+metric[1]+`"`) {
+			t.Errorf("nothing defines %s", metric[1])
+		}
+	}
+}

@@ -1,0 +1,191 @@
+package chart_test
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gavel-policy/gavel/deploy/test/internal/harness"
+	"github.com/gavel-policy/gavel/internal/kube/testcluster"
+)
+
+// The lookup and the quota make the adapter use the permissions that gavel rbac prints.
+const policies = `
+apiVersion: gavel.dev/v1
+kind: Rule
+metadata: {name: locked}
+spec:
+  module: cel
+  match: {resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [CREATE]}]}
+  settings:
+    lookups: [{name: lock, kind: {apiVersion: v1, kind: ConfigMap}, byName: "'lock'"}]
+    validations: [{expression: lookups.lock == null, message: the namespace is locked}]
+---
+{apiVersion: gavel.dev/v1, kind: Rule, metadata: {name: quota}, spec: {module: cluster-quota}}
+`
+
+const quota = `
+apiVersion: gavel.dev/v1
+kind: ClusterResourceQuota
+metadata: {name: one-configmap}
+spec:
+  selector: {labels: {matchLabels: {kubernetes.io/metadata.name: default}}}
+  quota: {hard: {configmaps: "1"}}
+`
+
+func freePorts(t *testing.T, count int) (ports []any) {
+	t.Helper()
+	for range count {
+		listener, err := net.Listen("tcp", harness.AnyPort)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer listener.Close()
+		ports = append(ports, listener.Addr().(*net.TCPAddr).Port)
+	}
+	return ports
+}
+
+// runPod does a kubelet's work: it starts each container's arguments, with folders for the volumes
+// and a kubeconfig for the ServiceAccount's token.
+func runPod(t *testing.T, cluster *testcluster.Cluster) (containers []*harness.Process) {
+	t.Helper()
+	must := func(err error) {
+		if err != nil {
+			t.Helper()
+			t.Fatal(err)
+		}
+	}
+	deployment, err := cluster.Client.AppsV1().Deployments(harness.Namespace).Get(t.Context(), "gavel", metav1.GetOptions{})
+	must(err)
+	pod := deployment.Spec.Template.Spec
+	volumes, err := os.MkdirTemp("", "pod") // Short enough for a socket's path.
+	must(err)
+	t.Cleanup(func() { must(os.RemoveAll(volumes)) })
+	for _, volume := range pod.Volumes {
+		must(os.Mkdir(filepath.Join(volumes, volume.Name), 0o700))
+		if volume.ConfigMap != nil {
+			files, err := cluster.Client.CoreV1().ConfigMaps(harness.Namespace).Get(t.Context(), volume.ConfigMap.Name, metav1.GetOptions{})
+			must(err)
+			for name, text := range files.Data {
+				harness.WriteFile(t, filepath.Join(volumes, volume.Name, name), text)
+			}
+		}
+	}
+	for _, container := range pod.Containers {
+		args := container.Args
+		for _, mount := range container.VolumeMounts {
+			for i := range args {
+				args[i] = strings.Replace(args[i], mount.MountPath, filepath.Join(volumes, mount.Name), 1)
+			}
+			if strings.HasSuffix(mount.MountPath, "/serviceaccount") {
+				kubeconfig, err := cluster.ServiceAccountKubeconfig(harness.Namespace, pod.ServiceAccountName)
+				must(err)
+				args = append(args, "--kubeconfig", kubeconfig)
+			}
+		}
+		containers = append(containers, harness.Start(t, args...))
+	}
+	for _, container := range containers {
+		container.WaitReady()
+	}
+	return containers
+}
+
+func TestInstallEnforceAndUninstall(t *testing.T) {
+	cluster := testcluster.New(t, testcluster.Options{})
+	kubectl := func(stdin, args string) string {
+		t.Helper()
+		output, err := cluster.Kubectl(stdin, strings.Fields(args)...)
+		if err != nil {
+			t.Fatalf("kubectl %s: %v\n%s", args, err, output)
+		}
+		return output
+	}
+	awaitRefusal := func(args, want string) {
+		t.Helper()
+		testcluster.Eventually(t, harness.Patience, func() error {
+			if output, err := cluster.Kubectl("", strings.Fields(args+" --dry-run=server")...); err == nil || !strings.Contains(output, want) {
+				return errors.New(output)
+			}
+			return nil
+		})
+	}
+
+	kubectl("", "create namespace "+harness.Namespace)
+	kubectl(render(t, everyOption...), "apply --dry-run=server --validate=strict -f -")
+	kubectl("", "apply --dry-run=server --validate=strict -f ../../../install.yaml")
+
+	policyFile, roleFile := harness.Policies(t, policies), filepath.Join(t.TempDir(), "role.yaml")
+	harness.WriteFile(t, roleFile, harness.Run(t, "rbac", "-p", policyFile).Stdout)
+	release := []string{"--namespace", harness.Namespace, "--kubeconfig", cluster.Kubeconfig}
+	values := []string{
+		"--set-file", "policies.main=" + policyFile + ",policyRole=" + roleFile,
+		"--set", fmt.Sprintf("ports.webhook=%[1]d,webhook.servicePort=%[1]d,ports.adapterAdmin=%[2]d,ports.serverAdmin=%[3]d", freePorts(t, 3)...),
+	}
+	helm(t, slices.Concat([]string{"install", "gavel", chart}, release, values)...)
+	// With no kube-proxy, a cluster IP leads nowhere. This sends the API server to loopback instead.
+	toLoopback := `patch service gavel -n gavel-system --type=merge -p {"spec":{"type":"ExternalName","externalName":"localhost"}}`
+	kubectl("", toLoopback)
+	containers := runPod(t, cluster)
+
+	kubectl("", "create configmap lock")
+	awaitRefusal("create secret generic s", "the namespace is locked")
+	kubectl(quota, "apply -f -")
+	awaitRefusal("create configmap second", "exceeded quota: one-configmap")
+	testcluster.Eventually(t, harness.Patience, func() error {
+		if status := harness.Run(t, "status", "--kubeconfig", cluster.Kubeconfig); status.ExitCode != 0 {
+			return fmt.Errorf("%+v", status)
+		}
+		return nil
+	})
+	if log := containers[1].Log(); strings.Contains(log, "forbidden") {
+		t.Errorf("the chart's role lacks a permission:\n%s", log)
+	}
+
+	// An upgrade leaves the webhooks alone, so nothing gets in meanwhile.
+	const generation = "get validatingwebhookconfiguration gavel -o jsonpath={.metadata.uid}/{.metadata.generation}"
+	before := kubectl("", generation)
+	helm(t, slices.Concat([]string{"upgrade", "gavel", chart, "--reuse-values", "--set", "replicas=3"}, release)...)
+	if kubectl("", "get service gavel -n gavel-system -o jsonpath={.spec.externalName}") != "localhost" {
+		t.Fatal("the Service no longer leads to loopback")
+	}
+	if after := kubectl("", generation); after != before {
+		t.Errorf("the upgrade took the configuration from %s to %s", before, after)
+	}
+
+	// A replica that lacks its Secret, and a configuration that it may not create, still serves the other one.
+	for _, container := range containers {
+		container.Kill()
+	}
+	kubectl("", "delete secret gavel-tls -n gavel-system")
+	kubectl("", "delete mutatingwebhookconfiguration gavel")
+	containers = runPod(t, cluster)
+	awaitRefusal("create secret generic s", "the namespace is locked")
+	testcluster.Eventually(t, harness.Patience, func() error {
+		if status := harness.Run(t, "status", "--kubeconfig", cluster.Kubeconfig); status.ExitCode != 1 || !strings.Contains(status.Stdout, "install again") {
+			return fmt.Errorf("%+v", status)
+		}
+		return nil
+	})
+
+	// The pods outlive the release for a moment, and must not register again.
+	helm(t, append([]string{"uninstall", "gavel"}, release...)...)
+	for _, container := range containers {
+		container.Stop()
+	}
+	if left := kubectl("", "get validatingwebhookconfigurations,mutatingwebhookconfigurations -o name"); left != "" {
+		t.Errorf("uninstalling left %s", left)
+	}
+	testcluster.Eventually(t, harness.Patience, func() error {
+		_, err := cluster.Kubectl("", "create", "secret", "generic", "s")
+		return err
+	})
+}

@@ -1,0 +1,171 @@
+package quota_test
+
+import (
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gavel-policy/gavel/deploy/test/internal/harness"
+)
+
+const (
+	quotaRule = `
+apiVersion: gavel.dev/v1
+kind: Rule
+metadata: {name: quotas}
+spec:
+  module: cluster-quota
+  match:
+    namespaceSelector: {matchExpressions: [{key: team, operator: Exists}]}
+`
+	policies = quotaRule + `
+---
+apiVersion: gavel.dev/v1
+kind: Rule
+metadata: {name: hosts}
+spec:
+  module: unique
+  match:
+    resourceRules: [{apiGroups: [networking.k8s.io], apiVersions: [v1], resources: [ingresses], operations: [CREATE, UPDATE]}]
+  settings:
+    kind: {apiVersion: networking.k8s.io/v1, kind: Ingress}
+    path: spec.rules[*].host
+---
+apiVersion: gavel.dev/v1
+kind: Rule
+metadata: {name: tenants}
+spec:
+  module: unique
+  settings:
+    kind: {apiVersion: networking.k8s.io/v1, kind: Ingress}
+    path: metadata.labels.tenant
+    sharedWithin: Namespace
+---
+apiVersion: gavel.dev/v1
+kind: Rule
+metadata: {name: snapshots}
+spec: {module: volume-snapshot}
+`
+	// The other webhook refuses an object whose name starts with this.
+	refusedPrefix = "refused"
+)
+
+// fleet is Gavel's replicas in the shared cluster.
+type fleet struct {
+	*harness.Installation
+	flags    []string
+	replicas []harness.Replica
+}
+
+func startFleet(t testing.TB, policies string, size int, flags ...string) *fleet {
+	t.Helper()
+	useCluster(t)
+	// On a busy machine, 200 calls at once can take longer than the usual 10 s.
+	f := &fleet{Installation: harness.Install(t, cluster, policies), flags: append(flags, "--register-timeout", "30s")}
+	for range size {
+		f.grow()
+	}
+	probe := newTeam(t, 1)
+	probe.limit(t, "pods: 0")
+	eventually(t, func() error {
+		return wantDenial(createPod(probe.namespace(0), newPod("probe"), metav1.DryRunAll), "exceeded quota")
+	})
+	return f
+}
+
+func (f *fleet) grow() { f.replicas = append(f.replicas, f.StartReplica(f.flags...)) }
+
+// leader waits until some replica recounts.
+func (f *fleet) leader(t testing.TB) (leader harness.Replica) {
+	t.Helper()
+	eventually(t, func() error {
+		for _, leader = range f.replicas {
+			if leader.Adapter.Metric("gavel_ledger_leader") == 1 {
+				return nil
+			}
+		}
+		return errors.New("no replica leads")
+	})
+	return leader
+}
+
+func (f *fleet) remove(replica harness.Replica, end func(*harness.Process)) {
+	f.Remove(replica.Adapter)
+	end(replica.Adapter)
+	end(replica.Server)
+	f.replicas = slices.DeleteFunc(f.replicas, func(other harness.Replica) bool { return other == replica })
+}
+
+func (f *fleet) kill(replica harness.Replica) { f.remove(replica, (*harness.Process).Kill) }
+
+// sum adds up a metric over the replicas.
+func (f *fleet) sum(name string, labels ...string) (sum float64) {
+	for _, replica := range f.replicas {
+		sum += replica.Adapter.Metric(name, labels...)
+	}
+	return sum
+}
+
+// otherWebhook is an unrelated webhook that takes half a second, which is how long each write that
+// Gavel has admitted then stays unstored.
+type otherWebhook struct{}
+
+func (otherWebhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var review admissionv1.AdmissionReview
+	if err := json.NewDecoder(r.Body).Decode(&review); err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	time.Sleep(500 * time.Millisecond)
+	review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: !strings.HasPrefix(review.Request.Name, refusedPrefix)}
+	review.Request = nil
+	_ = json.NewEncoder(w).Encode(review)
+}
+
+func startOtherWebhook(t *testing.T) {
+	t.Helper()
+	server := httptest.NewUnstartedServer(otherWebhook{})
+	server.EnableHTTP2 = true
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	configurations := cluster.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations()
+	_, err := configurations.Create(ctx, &registrationv1.ValidatingWebhookConfiguration{
+		ObjectMeta: metav1.ObjectMeta{Name: "other"},
+		Webhooks: []registrationv1.ValidatingWebhook{{
+			Name: "other.example.com", AdmissionReviewVersions: []string{"v1"},
+			SideEffects: new(registrationv1.SideEffectClassNone), TimeoutSeconds: new(int32(30)),
+			ClientConfig: registrationv1.WebhookClientConfig{
+				URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
+			},
+			Rules: []registrationv1.RuleWithOperations{{
+				Operations: []registrationv1.OperationType{registrationv1.Create, registrationv1.Update},
+				Rule: registrationv1.Rule{
+					APIGroups: []string{"*"}, APIVersions: []string{"v1"}, Resources: []string{"pods", "pods/resize", "ingresses", "volumesnapshotclasses"},
+				},
+			}},
+		}},
+	}, metav1.CreateOptions{})
+	must(t, err)
+	t.Cleanup(func() { must(t, configurations.Delete(ctx, "other", metav1.DeleteOptions{})) })
+	eventually(t, func() error {
+		return wantDenial(createPod("default", newPod(refusedPrefix), metav1.DryRunAll), "other.example.com")
+	})
+}
+
+func wantDenial(err error, text string) error {
+	if err == nil || !strings.Contains(err.Error(), "denied the request") || !strings.Contains(err.Error(), text) {
+		return fmt.Errorf("got %w, want a denial with %q", err, text)
+	}
+	return nil
+}

@@ -1,0 +1,104 @@
+package server_test
+
+import (
+	"bufio"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"google.golang.org/protobuf/encoding/protojson"
+
+	"github.com/gavel-policy/gavel/clients/gavel"
+	"github.com/gavel-policy/gavel/deploy/test/internal/harness"
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
+)
+
+func TestExamplesPassTheirTestsAndLint(t *testing.T) {
+	for _, args := range [][]string{{"test", examples + "/tests"}, {"lint", "-p", policies}} {
+		if result := harness.Run(t, args...); result.ExitCode != 0 || strings.Contains(result.Stdout, "warning") {
+			t.Errorf("%v: %+v", args, result)
+		}
+	}
+}
+
+func TestDemoShowsBothVerdictsAndItsGrpcurlLineDecides(t *testing.T) {
+	demo := exec.CommandContext(t.Context(), examples+"/demo.sh", harness.Binary(t))
+	demo.Env = append(os.Environ(), "GAVEL_ADDRESS="+harness.AnyPort, "GAVEL_WEBHOOK_ADDRESS="+harness.AnyPort)
+	demo.Stderr = os.Stderr
+	demo.Cancel = func() error { return demo.Process.Signal(syscall.SIGTERM) }
+	output, err := demo.StdoutPipe()
+	if err == nil {
+		err = demo.Start()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = demo.Wait() })
+
+	var shown string
+	for lines := bufio.NewScanner(output); !strings.Contains(shown, "Ctrl-C") && lines.Scan(); {
+		shown += lines.Text() + "\n"
+	}
+	parts := regexp.MustCompile(`(?s)\nallow .*\ndeny .*grpcurl -plaintext -d '(.*)' (\S+) gavel.v1.DecisionService/Decide`).FindStringSubmatch(shown)
+	if parts == nil {
+		t.Fatalf("the demo showed:\n%s", shown)
+	}
+	request := &gavelv1.DecideRequest{}
+	if err := protojson.Unmarshal([]byte(parts[1]), request); err != nil {
+		t.Fatal(err)
+	}
+	connection, err := gavel.Dial(parts[2], gavel.DialOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer connection.Close()
+	if response, err := connection.Decide(t.Context(), request); response.GetDecision().GetVerdict() != gavelv1.Verdict_VERDICT_DENY {
+		t.Errorf("got %v, %v; want a denial", response, err)
+	}
+}
+
+// blocks returns the fenced code of one language in a page.
+func blocks(t *testing.T, page, language string) (code []string) {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join("../../../..", page))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, block := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllSubmatch(text, -1) {
+		code = append(code, string(block[1]))
+	}
+	if len(code) == 0 {
+		t.Fatalf("%s has no %s", page, language)
+	}
+	return code
+}
+
+func TestDocumentedPoliciesWork(t *testing.T) {
+	for page, command := range map[string][]string{"docs/first-rule.md": {"test"}, "docs/policies.md": {"lint", "--now", "2027-01-01", "-p"}} {
+		folder := filepath.Dir(harness.Policies(t, strings.Join(blocks(t, page, "yaml"), "---\n")))
+		if result := harness.Run(t, append(command, folder)...); result.ExitCode != 0 {
+			t.Errorf("%s: %+v", page, result)
+		}
+	}
+}
+
+func TestReadmeCommandsSucceed(t *testing.T) {
+	binary, ran := harness.Binary(t), 0
+	for line := range strings.Lines(strings.Join(blocks(t, "README.md", "sh"), "")) {
+		if args, isGavel := strings.CutPrefix(line, "bin/gavel "); isGavel {
+			command := exec.CommandContext(t.Context(), binary, strings.Fields(args)...)
+			command.Dir = "../../../.."
+			if output, err := command.CombinedOutput(); err != nil {
+				t.Errorf("%s%v: %s", line, err, output)
+			}
+			ran++
+		}
+	}
+	if ran == 0 {
+		t.Error("found no command")
+	}
+}

@@ -1,0 +1,76 @@
+// Package manifest reads files of Kubernetes objects as kubectl does, and remembers where each field was written.
+package manifest
+
+import (
+	"fmt"
+
+	"github.com/gavel-policy/gavel/internal/json/fieldpath"
+)
+
+const (
+	// MaxDocumentBytes limits a document, both as written and with its aliases expanded.
+	MaxDocumentBytes = 32 << 20
+	// MaxDepth limits how deeply a document's maps and lists nest.
+	MaxDepth = 512
+)
+
+// Document is one object. Each item of a List is a Document of its own.
+type Document struct {
+	File string
+	Line int
+	// JSON is the object as kubectl would send it, with sorted keys.
+	JSON []byte
+
+	APIVersion, Kind, Namespace, Name string
+
+	// Duplicates holds the first 100 repeated keys, in the order of their lines.
+	Duplicates []Duplicate
+
+	outline func() *outline
+}
+
+// Duplicate is a key that one map repeats. Line is that of the last value, which is the one in JSON.
+type Duplicate struct {
+	Field string
+	Line  int
+}
+
+// Source returns the document's place, such as "app.yaml:12".
+func (d *Document) Source() string {
+	return fmt.Sprintf("%s:%d", d.File, d.Line)
+}
+
+// LineOf returns the line of a field such as spec.containers[0].image, or of its nearest ancestor that is written.
+func (d *Document) LineOf(field string) int {
+	path, err := fieldpath.Parse(field)
+	if err != nil || d.outline == nil {
+		return d.Line
+	}
+	line, node := d.Line, d.outline()
+	for _, step := range path {
+		if node = node.child(step); node == nil {
+			break
+		}
+		line = node.line
+	}
+	return line
+}
+
+// Error is a mistake in a file. Line is 0 when it concerns the whole file, and Field is empty when it concerns no one field.
+type Error struct {
+	File           string
+	Line           int
+	Field, Message string
+}
+
+func (e *Error) Error() string {
+	if e.Line == 0 {
+		return e.File + ": " + e.Message
+	}
+	return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Message)
+}
+
+var (
+	tooLarge = fmt.Sprintf("the document is larger than the limit of %d MiB", MaxDocumentBytes>>20)
+	tooDeep  = fmt.Sprintf("the document nests deeper than the limit of %d levels", MaxDepth)
+)
