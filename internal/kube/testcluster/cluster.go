@@ -52,9 +52,11 @@ type Cluster struct {
 	stop     sync.Once
 }
 
-// New starts a cluster that stops when the test ends.
+// New starts a cluster that stops when the test ends. Under -short it skips the test.
+// A start costs seconds, so prefer Shared unless the test stops the API server or needs flags of its own.
 func New(t testing.TB, options Options) *Cluster {
 	t.Helper()
+	SkipIfShort(t)
 	cluster, err := Start(options)
 	if err != nil {
 		t.Fatal(err)
@@ -72,7 +74,7 @@ func Start(options Options) (*Cluster, error) {
 	log.SetLogger(zapr.NewLogger(zap.NewNop())) // With none, envtest prints a stack in a process older than 30 s.
 	assets := os.Getenv("KUBEBUILDER_ASSETS")
 	if assets == "" {
-		return nil, errors.New(`KUBEBUILDER_ASSETS is not set: run "make test", or set it to a folder with etcd, kube-apiserver and kubectl`)
+		return nil, errors.New(`KUBEBUILDER_ASSETS is not set: run "make test-all", or set it to a folder with etcd, kube-apiserver and kubectl`)
 	}
 	dir, err := os.MkdirTemp("", "gavel-cluster-")
 	if err != nil {
