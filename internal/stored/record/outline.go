@@ -1,10 +1,10 @@
 package record
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
+	"github.com/gavel-policy/gavel/internal/kube/factquery"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -62,12 +62,11 @@ func ResourceMatches(pattern, resource, subresource string) bool {
 // FieldsRead lists the paths that a policy set may look at in the answer to a query, which are all
 // that its caller need supply. Nil stands for whole objects.
 func FieldsRead(set *gavelv1.DescribeResponse, query *gavelv1.Query) (fields []string) {
-	objects := query.GetObjects()
-	if objects == nil {
+	if query.GetObjects() == nil {
 		return nil
 	}
 	for _, read := range set.GetReads() {
-		if !declares(read, objects) {
+		if !factquery.Covers(read, query) {
 			continue
 		}
 		if len(read.GetFields()) == 0 {
@@ -77,11 +76,4 @@ func FieldsRead(set *gavelv1.DescribeResponse, query *gavelv1.Query) (fields []s
 	}
 	slices.Sort(fields)
 	return slices.Compact(fields)
-}
-
-func declares(read *gavelv1.Read, query *gavelv1.ObjectQuery) bool {
-	allows := func(declared, asked string) bool { return cmp.Or(declared, asked) == asked }
-	return read.GetKind().GetKind() == query.GetKind().GetKind() && read.GetKind().GetApiVersion() == query.GetKind().GetApiVersion() &&
-		read.GetFresh() == query.GetFresh() && allows(read.GetNamespace(), query.GetNamespace()) &&
-		allows(read.GetName(), query.GetName()) && allows(read.GetLabelSelector(), query.GetLabelSelector())
 }
