@@ -6,8 +6,7 @@ BENCH := GAVEL_EXTERNAL_DATA=$(GAVEL_EXTERNAL_DATA) GAVEL_BINARY=$(CURDIR)/bin/g
 .PHONY: bench bench-all
 
 bench: build $(OPA) $(KUBEBUILDER_ASSETS)/kube-apiserver ## Measure speed and memory against peers and targets
-	go build -o bin/bench-idle ./deploy/test/bench/internal/idle
-	cd deploy/test/bench && GAVEL_BENCH_OPA=$(OPA) GAVEL_BENCH_IDLE=$(CURDIR)/bin/bench-idle $(BENCH) -bench Targets -benchtime 1x $(BENCHFLAGS)
+	cd deploy/test/bench && GAVEL_BENCH_OPA=$(OPA) $(BENCH) -bench Targets -benchtime 1x $(BENCHFLAGS)
 
 bench-all: bench ## Run make bench, then every other benchmark in docs/performance.md
 	$(BENCH) -bench Fifty -benchtime 1x ./deploy/test/bench

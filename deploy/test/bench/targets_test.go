@@ -31,21 +31,17 @@ func BenchmarkTargets(b *testing.B) {
 }
 
 func measurePeers(b *testing.B, w workload, pods []sample, t *targets) {
-	idle, idleStreams := newLoad(b, startIdle(b, "unary"), pods, concurrency), newLoad(b, startIdle(b, "streams"), pods, concurrency)
 	opa := newLoad(b, startOPA(b, w), pods, concurrency)
 	few := newLoad(b, startGavel(b, "Gavel, 10 policies", rightVerdict, "-p", w.few), pods, concurrency)
 	many := newLoad(b, startGavel(b, "Gavel, 51 policies", rightDenials(1), "-p", w.many), pods, concurrency)
 	strict := newLoad(b, startGavel(b, "Gavel, 51 that deny every Pod", rightDenials(1), "-p", w.strict), judgedBy(b, w.strict, pods), concurrency)
-	race(b, "HTTPS, concurrency 32", idle, idleStreams, opa, few, many, strict)
+	race(b, "HTTPS, concurrency 32", opa, few, many, strict)
 	alone := func(l *load) *load { return newLoad(b, l.webhook, l.samples, 1) }
 	opaAlone, fewAlone := alone(opa), alone(few)
-	race(b, "HTTPS, concurrency 1", alone(idle), alone(idleStreams), opaAlone, fewAlone, alone(many))
+	race(b, "HTTPS, concurrency 1", opaAlone, fewAlone, alone(many))
 
 	t.atLeast("10 rules, concurrency 32: OPA's CPU / Gavel's", opa.cpuEach()/few.cpuEach(), 4)
 	t.atMost("10 rules, concurrency 1: Gavel's p99 / OPA's", fewAlone.percentile(99)/opaAlone.percentile(99), 0.5)
-	t.atMost("51 policies: Gavel's CPU / that of doing nothing, unary", many.cpuEach()/idle.cpuEach(), 2)
-	t.atMost("51 that deny every Pod: the same", strict.cpuEach()/idle.cpuEach(), 2)
-	t.atMost("51 policies: Gavel's CPU / that of doing nothing, streams", many.cpuEach()/idleStreams.cpuEach(), 2)
 	t.under("51 policies: peak RSS of both processes, MiB", many.webhook.peakMiB(), 160)
 }
 

@@ -34,19 +34,6 @@ func startGavel(b *testing.B, name string, correct func(*sample, *admissionv1.Ad
 	return &webhook{name, adapter.Address("webhook"), "/validate", []*harness.Process{adapter, server}, correct}
 }
 
-// startIdle runs the adapter and the server that do nothing. The transport is "unary" or "streams".
-func startIdle(b *testing.B, transport string) *webhook {
-	program, socket := tool(b, "GAVEL_BENCH_IDLE"), socketPath(b)
-	certificate, key := writeCertificate(b)
-	server := harness.StartProgram(b, program, "server", socket)
-	awaitListener(b, "unix", socket)
-	address := freeAddress(b)
-	adapter := harness.StartProgram(b, program, "adapter", socket, address, certificate, key, transport)
-	awaitListener(b, "tcp", address)
-	allows := func(_ *sample, response *admissionv1.AdmissionResponse) bool { return response.Allowed }
-	return &webhook{"Doing nothing, " + transport, address, "/validate", []*harness.Process{adapter, server}, allows}
-}
-
 // startOPA spares it the two log lines that it writes for each request by default.
 func startOPA(b *testing.B, w workload) *webhook {
 	certificate, key := writeCertificate(b)
