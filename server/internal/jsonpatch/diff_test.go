@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	applier "github.com/evanphx/json-patch/v5"
+	applier "gopkg.in/evanphx/json-patch.v4"
 
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
 	"github.com/gavel-policy/gavel/server/internal/jsonpatch"
