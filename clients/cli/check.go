@@ -7,8 +7,8 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/check"
-	"github.com/gavel-policy/gavel/clients/cli/internal/dryrun"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
+	"github.com/gavel-policy/gavel/clients/cli/internal/simulator"
 )
 
 func newCheckCommand(backend Backend) *cobra.Command {
@@ -31,7 +31,7 @@ The exit code is 0 if nothing is denied, 1 if something is, and 2 if anything co
 	flags := command.Flags()
 	flags.StringArrayVar(&options.Old, "old", nil, "a file or folder of stored objects; a manifest with a twin there is judged as an update")
 	flags.StringVarP(&options.Namespace, "namespace", "n", "", `the namespace of manifests that name none (default "default")`)
-	flags.StringVar(&user.Username, "as", dryrun.DefaultUser, "the user who writes the manifests")
+	flags.StringVar(&user.Username, "as", simulator.DefaultUser, "the user who writes the manifests")
 	flags.StringArrayVar(&user.Groups, "as-group", nil, "a group of that user; may be repeated")
 	flags.BoolVar(&options.Explain, "explain", false, "show what each rule did, and the values behind each finding")
 
@@ -42,7 +42,7 @@ The exit code is 0 if nothing is denied, 1 if something is, and 2 if anything co
 		}
 		defer release()
 		options.Paths, options.State, options.Policies = paths, *state, policies.Paths
-		options.User, options.Now, options.Stdin = dryrun.Impersonate(user), now(), command.InOrStdin()
+		options.User, options.Now, options.Stdin = simulator.Impersonate(user), now(), command.InOrStdin()
 		checked, err := check.Run(command.Context(), decider, options)
 		if err != nil {
 			return err

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gavel-policy/gavel/clients/cli/internal/offlineledger"
 	"github.com/gavel-policy/gavel/clients/cli/internal/replay"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
-	"github.com/gavel-policy/gavel/clients/cli/internal/tally"
 	"github.com/gavel-policy/gavel/clients/cli/internal/traffic"
 	"github.com/gavel-policy/gavel/clients/facts"
 )
@@ -92,7 +92,7 @@ func addReplayFlags(command *cobra.Command, backend Backend) func(logs []string)
 			if err != nil {
 				return nil, err
 			}
-			options.State = tally.Counted(files)
+			options.State = offlineledger.WithQuotaStatus(files)
 		}
 		return replay.New(command.Context(), options)
 	}

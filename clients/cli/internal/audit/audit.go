@@ -17,8 +17,8 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
-	"github.com/gavel-policy/gavel/clients/cli/internal/dryrun"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
+	"github.com/gavel-policy/gavel/clients/cli/internal/simulator"
 	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/clients/gavel"
 	"github.com/gavel-policy/gavel/internal/text/plaintext"
@@ -63,7 +63,7 @@ func Run(ctx context.Context, decider gavel.Decider, options Options) (*report.R
 		return nil, err
 	}
 	a := &auditor{
-		Options: options, params: dryrun.ReadPolicyObjects(options.Policies).Secrets(),
+		Options: options, params: simulator.ReadPolicyObjects(options.Policies).Secrets(),
 		subjects: subjects{}, parents: map[schema.GroupKind]map[objectName]*owner{},
 		report: &report.Report{Command: "gavel audit", Revision: description.GetRevision(), Cluster: options.Config.Host, Time: options.Now},
 	}
@@ -166,7 +166,7 @@ func (a *auditor) auditResource(ctx context.Context, listed resource) error {
 	return nil
 }
 
-var auditUser = dryrun.Impersonate(authenticationv1.UserInfo{})
+var auditUser = simulator.Impersonate(authenticationv1.UserInfo{})
 
 func (a *auditor) judge(ctx context.Context, listed resource, item *item) (report.Result, error) {
 	name := item.Metadata

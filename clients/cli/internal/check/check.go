@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gavel-policy/gavel/clients/cli/internal/dryrun"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
+	"github.com/gavel-policy/gavel/clients/cli/internal/simulator"
 	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/clients/gavel"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
@@ -20,7 +20,7 @@ import (
 
 // Options name the files of a run. All are files or folders.
 type Options struct {
-	dryrun.Options
+	simulator.Options
 	// Paths are judged. In them and in Old, "-" stands for Stdin.
 	Paths    []string
 	Old      []string
@@ -42,8 +42,8 @@ func Run(ctx context.Context, decider gavel.Decider, options Options) (*report.R
 			return nil, err
 		}
 	}
-	cluster := dryrun.NewCluster(dryrun.ReadPolicyObjects(options.Policies), state)
-	judge, err := dryrun.NewJudge(ctx, decider, cluster, options.Options)
+	cluster := simulator.NewCluster(simulator.ReadPolicyObjects(options.Policies), state)
+	judge, err := simulator.NewJudge(ctx, decider, cluster, options.Options)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +63,7 @@ func Run(ctx context.Context, decider gavel.Decider, options Options) (*report.R
 		documents[i] = nil // A judged document is garbage.
 		if err := c.check(ctx, document); err != nil {
 			c.fail(err)
-			if errors.Is(err, dryrun.ErrNoServer) {
+			if errors.Is(err, simulator.ErrNoServer) {
 				break
 			}
 		}
@@ -81,15 +81,15 @@ func Run(ctx context.Context, decider gavel.Decider, options Options) (*report.R
 }
 
 type checker struct {
-	judge  *dryrun.Judge
-	old    map[dryrun.Identity]*manifest.Document
+	judge  *simulator.Judge
+	old    map[simulator.Identity]*manifest.Document
 	report *report.Report
 }
 
 func (c *checker) fail(err error) { c.report.Errors = append(c.report.Errors, report.NoticeOf(err)) }
 
 // read takes in all the documents first, as a Namespace or a CRD may come after the objects that need it.
-func (c *checker) read(cluster *dryrun.Cluster, options Options) (documents []*manifest.Document) {
+func (c *checker) read(cluster *simulator.Cluster, options Options) (documents []*manifest.Document) {
 	for document, err := range manifest.ReadPaths(options.Paths, options.Stdin) {
 		if err == nil {
 			err = cluster.Expect(document)
@@ -111,10 +111,10 @@ func (c *checker) read(cluster *dryrun.Cluster, options Options) (documents []*m
 
 // readOld fails on any mistake, since an update whose old object went missing would be judged as a create.
 func (c *checker) readOld(options Options) error {
-	c.old = map[dryrun.Identity]*manifest.Document{}
+	c.old = map[simulator.Identity]*manifest.Document{}
 	var errs []error
 	for document, err := range manifest.ReadPaths(options.Old, options.Stdin) {
-		var identity dryrun.Identity
+		var identity simulator.Identity
 		if err == nil {
 			identity, err = c.judge.Identify(document)
 		}
@@ -135,13 +135,13 @@ func (c *checker) check(ctx context.Context, document *manifest.Document) error 
 	return err
 }
 
-func (c *checker) outcome(ctx context.Context, document *manifest.Document) (dryrun.Outcome, error) {
-	if dryrun.IsReview(document) {
+func (c *checker) outcome(ctx context.Context, document *manifest.Document) (simulator.Outcome, error) {
+	if simulator.IsReview(document) {
 		return c.judge.Review(ctx, document, gavelv1.Phase_PHASE_UNSPECIFIED)
 	}
 	identity, err := c.judge.Identify(document)
 	if err != nil {
-		return dryrun.Outcome{}, err
+		return simulator.Outcome{}, err
 	}
 	return c.judge.Write(ctx, document, c.old[identity])
 }

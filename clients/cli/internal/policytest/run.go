@@ -14,10 +14,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/gavel-policy/gavel/clients/cli/internal/dryrun"
 	"github.com/gavel-policy/gavel/clients/cli/internal/junit"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
 	"github.com/gavel-policy/gavel/clients/cli/internal/secrets"
+	"github.com/gavel-policy/gavel/clients/cli/internal/simulator"
 	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/clients/gavel"
 	"github.com/gavel-policy/gavel/internal/json/strictjson"
@@ -40,7 +40,7 @@ type Runner struct {
 
 type policySet struct {
 	decider gavel.Decider
-	objects *dryrun.PolicyObjects
+	objects *simulator.PolicyObjects
 	err     error
 }
 
@@ -82,7 +82,7 @@ func (r *Runner) policiesOf(s *suite) *policySet {
 	key := strings.Join(paths, "\x00")
 	if r.loaded[key] == nil {
 		decider, err := r.Load(paths)
-		r.loaded[key] = &policySet{decider, dryrun.ReadPolicyObjects(paths), err}
+		r.loaded[key] = &policySet{decider, simulator.ReadPolicyObjects(paths), err}
 	}
 	return r.loaded[key]
 }
@@ -133,7 +133,7 @@ func (c *caseRun) shortfalls(ctx context.Context, now time.Time) ([]string, erro
 		return lines, nil
 	}
 	want := expected.JSON
-	if object == nil || !dryrun.IsReview(object) {
+	if object == nil || !simulator.IsReview(object) {
 		if want, err = judge.Defaulted(expected, old); err != nil {
 			return nil, err
 		}
@@ -143,15 +143,15 @@ func (c *caseRun) shortfalls(ctx context.Context, now time.Time) ([]string, erro
 
 var phases = map[string]gavelv1.Phase{PhaseMutate: gavelv1.Phase_PHASE_MUTATE, PhaseValidate: gavelv1.Phase_PHASE_VALIDATE}
 
-func (c *caseRun) judge(ctx context.Context, judge *dryrun.Judge, object, old *manifest.Document) (dryrun.Outcome, error) {
-	isReview := object != nil && dryrun.IsReview(object)
+func (c *caseRun) judge(ctx context.Context, judge *simulator.Judge, object, old *manifest.Document) (simulator.Outcome, error) {
+	isReview := object != nil && simulator.IsReview(object)
 	switch {
 	case isReview && (old != nil || c.User != nil || c.Namespace != ""):
-		return dryrun.Outcome{}, errors.New("a request is judged as it stands: its case can have no oldObject, user or namespace")
+		return simulator.Outcome{}, errors.New("a request is judged as it stands: its case can have no oldObject, user or namespace")
 	case isReview:
 		return judge.Review(ctx, object, phases[c.Phase])
 	case c.Phase != "":
-		return dryrun.Outcome{}, errors.New("phase is only for a request or an AdmissionReview")
+		return simulator.Outcome{}, errors.New("phase is only for a request or an AdmissionReview")
 	default:
 		return judge.Write(ctx, object, old)
 	}
@@ -169,7 +169,7 @@ func (c *caseRun) object() (*manifest.Document, error) {
 	return c.suite.document(&Objects{Inline: text}, c.path.Child("request"))
 }
 
-func (c *caseRun) newJudge(ctx context.Context, now time.Time) (*dryrun.Judge, error) {
+func (c *caseRun) newJudge(ctx context.Context, now time.Time) (*simulator.Judge, error) {
 	shared := c.suite.Spec.Setting
 	var state *facts.Files
 	if shared.State != nil || c.State != nil {
@@ -182,9 +182,9 @@ func (c *caseRun) newJudge(ctx context.Context, now time.Time) (*dryrun.Judge, e
 	for _, fact := range c.Facts {
 		recorded = append(recorded, fact.Recorded)
 	}
-	return dryrun.NewJudge(ctx, c.policies.decider, dryrun.NewCluster(c.policies.objects, state, recorded...), dryrun.Options{
+	return simulator.NewJudge(ctx, c.policies.decider, simulator.NewCluster(c.policies.objects, state, recorded...), simulator.Options{
 		Namespace: cmp.Or(c.Namespace, shared.Namespace),
-		User:      dryrun.Impersonate(*cmp.Or(c.User, shared.User, &authenticationv1.UserInfo{})),
+		User:      simulator.Impersonate(*cmp.Or(c.User, shared.User, &authenticationv1.UserInfo{})),
 		Now:       cmp.Or(c.Now, shared.Now, &Time{now}).Time,
 	})
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gavel-policy/gavel/clients/cli/internal/dryrun"
+	"github.com/gavel-policy/gavel/clients/cli/internal/simulator"
 	"github.com/gavel-policy/gavel/clients/cli/internal/traffic"
 	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/clients/gavel"
@@ -38,7 +38,7 @@ type Replayer struct {
 // New asks the decider for its policy set.
 func New(ctx context.Context, options Options) (*Replayer, error) {
 	set, err := options.Decider.Describe(ctx, &gavelv1.DescribeRequest{})
-	return &Replayer{Options: options, set: set, secrets: dryrun.ReadPolicyObjects(options.Policies).Secrets()}, err
+	return &Replayer{Options: options, set: set, secrets: simulator.ReadPolicyObjects(options.Policies).Secrets()}, err
 }
 
 // Replay runs every record made since a time. Its memory grows with the workloads that it lists, not with the logs.

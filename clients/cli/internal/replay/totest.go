@@ -16,10 +16,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/gavel-policy/gavel/clients/cli/internal/dryrun"
 	"github.com/gavel-policy/gavel/clients/cli/internal/policytest"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
 	"github.com/gavel-policy/gavel/clients/cli/internal/secrets"
+	"github.com/gavel-policy/gavel/clients/cli/internal/simulator"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
 	"github.com/gavel-policy/gavel/internal/kube/review"
 	"github.com/gavel-policy/gavel/internal/stored/record"
@@ -95,7 +95,7 @@ func (r *Replayer) expectation(ctx context.Context, testCase *policytest.Case, p
 	for _, fact := range testCase.Facts {
 		recorded = append(recorded, fact.Recorded)
 	}
-	judge, err := dryrun.NewJudge(ctx, r.Decider, dryrun.NewCluster(dryrun.ReadPolicyObjects(r.Policies), nil, recorded...), dryrun.Options{Now: testCase.Now.Time})
+	judge, err := simulator.NewJudge(ctx, r.Decider, simulator.NewCluster(simulator.ReadPolicyObjects(r.Policies), nil, recorded...), simulator.Options{Now: testCase.Now.Time})
 	if err != nil {
 		return expected, err
 	}

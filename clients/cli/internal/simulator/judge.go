@@ -1,4 +1,4 @@
-package dryrun
+package simulator
 
 import (
 	"cmp"
@@ -14,8 +14,8 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/gavel-policy/gavel/clients/cli/internal/offlineledger"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
-	"github.com/gavel-policy/gavel/clients/cli/internal/tally"
 	"github.com/gavel-policy/gavel/clients/gavel"
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
@@ -41,7 +41,7 @@ type Judge struct {
 	options     Options
 	cluster     *Cluster
 	client      *gavel.Client
-	tally       *tally.Tally
+	ledger      *offlineledger.Ledger
 	description *gavelv1.DescribeResponse
 	// serial numbers the names and UIDs that are made up.
 	serial int
@@ -49,7 +49,7 @@ type Judge struct {
 
 // NewJudge asks the decider for its policy set, and so fails if there is no reaching it.
 func NewJudge(ctx context.Context, decider gavel.Decider, cluster *Cluster, options Options) (*Judge, error) {
-	judge := &Judge{options: options, cluster: cluster, client: gavel.NewClient(decider, tally.Counted(cluster)), tally: tally.New(decider)}
+	judge := &Judge{options: options, cluster: cluster, client: gavel.NewClient(decider, offlineledger.WithQuotaStatus(cluster)), ledger: offlineledger.New(decider)}
 	ctx, cancel := context.WithTimeout(ctx, gavel.DefaultTimeout)
 	defer cancel()
 	var err error
@@ -131,7 +131,7 @@ func (r *run) decide(ctx context.Context, admission *gavelv1.Admission, phase ga
 	request := &gavelv1.DecideRequest{Admission: admission, Phase: phase, Now: timestamppb.New(j.options.Now), Explain: j.options.Explain}
 	decided, err := j.client.Decide(ctx, request)
 	if err == nil {
-		decided, err = j.tally.Admit(ctx, request, decided)
+		decided, err = j.ledger.Admit(ctx, request, decided)
 	}
 	switch code := status.Code(err); {
 	case err == nil:

@@ -1,5 +1,5 @@
-// Package dryrun plays the API server's part in admission, so that files get the cluster's answer.
-package dryrun
+// Package simulator plays the API server's part in admission, so that files get the cluster's answer.
+package simulator
 
 import (
 	"context"

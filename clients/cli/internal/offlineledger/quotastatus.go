@@ -1,4 +1,4 @@
-package tally
+package offlineledger
 
 import (
 	"context"
@@ -12,21 +12,21 @@ import (
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
-// Counted makes a quota with no status read as counted, with nothing used. That is what a quota in a
-// state file means; in a cluster it means that the first recount is still to come.
-func Counted(state facts.Cache) facts.Cache { return counted{state} }
+// WithQuotaStatus gives a quota that has no status one with nothing used. That is what a quota in a
+// state file means; in a cluster it means that its usage has yet to be calculated.
+func WithQuotaStatus(state facts.Cache) facts.Cache { return withQuotaStatus{state} }
 
-type counted struct{ state facts.Cache }
+type withQuotaStatus struct{ state facts.Cache }
 
-func (c counted) Lookup(ctx context.Context, query *gavelv1.Query) *gavelv1.Fact {
-	return editQuotas(c.state.Lookup(ctx, query), countNothing)
+func (c withQuotaStatus) Lookup(ctx context.Context, query *gavelv1.Query) *gavelv1.Fact {
+	return editQuotas(c.state.Lookup(ctx, query), initializeStatus)
 }
 
-func (c counted) Peek(query *gavelv1.Query) *gavelv1.Fact {
-	return editQuotas(c.state.Peek(query), countNothing)
+func (c withQuotaStatus) Peek(query *gavelv1.Query) *gavelv1.Fact {
+	return editQuotas(c.state.Peek(query), initializeStatus)
 }
 
-func countNothing(quota *quotaapi.Quota) bool {
+func initializeStatus(quota *quotaapi.Quota) bool {
 	if len(quota.Status.Total.Used) > 0 {
 		return false
 	}

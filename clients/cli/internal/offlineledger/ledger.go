@@ -1,8 +1,8 @@
-// Package tally is the ledger of an offline run: what one checked object takes is not there for the next.
+// Package offlineledger is the ledger of an offline run: what one checked object takes is not there for the next.
 //
 // It judges nothing itself. It puts the earlier objects' effects into a request's facts and has it
 // decided again, so that wording, modes and exceptions are the rules' own.
-package tally
+package offlineledger
 
 import (
 	"context"
@@ -23,8 +23,8 @@ import (
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
-// Tally remembers what the objects admitted so far have taken. It is not safe for concurrent use.
-type Tally struct {
+// Ledger remembers what the objects admitted so far have taken. It is not safe for concurrent use.
+type Ledger struct {
 	client   *gavel.Client
 	accounts map[string]*account
 	holders  map[claimKey]*admitted
@@ -54,45 +54,45 @@ type admitted struct {
 	json string
 }
 
-// New returns an empty tally that decides with the decider.
-func New(decider gavel.Decider) *Tally {
-	return &Tally{client: gavel.NewClient(decider, nil), accounts: map[string]*account{}, holders: map[claimKey]*admitted{}}
+// New returns an empty ledger that decides with the decider.
+func New(decider gavel.Decider) *Ledger {
+	return &Ledger{client: gavel.NewClient(decider, nil), accounts: map[string]*account{}, holders: map[claimKey]*admitted{}}
 }
 
 // Admit returns the result of a request that comes after all those given before. Call it in input order.
-func (t *Tally) Admit(ctx context.Context, request *gavelv1.DecideRequest, result gavel.Result) (gavel.Result, error) {
+func (l *Ledger) Admit(ctx context.Context, request *gavelv1.DecideRequest, result gavel.Result) (gavel.Result, error) {
 	if !hasEffects(result.Decision) {
 		return result, nil
 	}
-	object, err := t.stored(request.GetAdmission(), result.Decision)
+	object, err := l.stored(request.GetAdmission(), result.Decision)
 	if err != nil {
 		return gavel.Result{}, err
 	}
-	rivals := t.rivals(object, result.Decision.GetClaims())
+	conflicts := l.conflicts(object, result.Decision.GetClaims())
 	charged := slices.ContainsFunc(result.Decision.GetCharges(), func(charge *gavelv1.Charge) bool {
-		return t.accounts[charge.GetLedger().GetName()] != nil
+		return l.accounts[charge.GetLedger().GetName()] != nil
 	})
-	if charged || len(rivals) > 0 {
+	if charged || len(conflicts) > 0 {
 		again := &gavelv1.DecideRequest{Admission: request.GetAdmission(), Phase: request.GetPhase(), Now: result.Decision.GetNow(), Explain: request.GetExplain()}
 		for _, fact := range result.Facts {
-			fact = editQuotas(fact, func(quota *quotaapi.Quota) bool { return t.addCharges(quota, object.identity) })
-			again.Facts = append(again.Facts, withObjects(fact, rivals))
+			fact = editQuotas(fact, func(quota *quotaapi.Quota) bool { return l.addCharges(quota, object.identity) })
+			again.Facts = append(again.Facts, withObjects(fact, conflicts))
 		}
-		if result, err = t.client.Decide(ctx, again); err != nil {
+		if result, err = l.client.Decide(ctx, again); err != nil {
 			return gavel.Result{}, err
 		}
 	}
 	if !hasEffects(result.Decision) || request.GetAdmission().GetDryRun() {
 		return result, nil
 	}
-	return result, t.record(object, result.Decision)
+	return result, l.record(object, result.Decision)
 }
 
 func hasEffects(decision *gavelv1.Decision) bool {
 	return decision.GetAllowed() && len(decision.GetCharges())+len(decision.GetClaims()) > 0
 }
 
-func (t *Tally) stored(admission *gavelv1.Admission, decision *gavelv1.Decision) (*admitted, error) {
+func (l *Ledger) stored(admission *gavelv1.Admission, decision *gavelv1.Decision) (*admitted, error) {
 	text := []byte(admission.GetObject().GetJson())
 	if decision.GetJsonPatch() != "" {
 		patch, err := jsonpatch.DecodePatch([]byte(decision.GetJsonPatch()))
@@ -115,21 +115,21 @@ func (t *Tally) stored(admission *gavelv1.Admission, decision *gavelv1.Decision)
 		object.SetNamespace(admission.GetNamespace())
 	}
 	if object.GetName() == "" {
-		t.unnamed++
-		object.SetName(object.GetGenerateName() + "#" + strconv.Itoa(t.unnamed))
+		l.unnamed++
+		object.SetName(object.GetGenerateName() + "#" + strconv.Itoa(l.unnamed))
 	}
 	text, err := object.MarshalJSON()
 	return &admitted{identity{kind, object.GetNamespace(), object.GetName()}, string(text)}, err
 }
 
-// rivals are the other objects that hold any of the values.
-func (t *Tally) rivals(object *admitted, claims []*gavelv1.Claim) (rivals []*admitted) {
+// conflicts are the other objects that hold any of the values.
+func (l *Ledger) conflicts(object *admitted, claims []*gavelv1.Claim) (conflicts []*admitted) {
 	for _, claim := range claims {
-		if holder := t.holders[keyOf(claim)]; holder != nil && holder.identity != object.identity && !slices.Contains(rivals, holder) {
-			rivals = append(rivals, holder)
+		if holder := l.holders[keyOf(claim)]; holder != nil && holder.identity != object.identity && !slices.Contains(conflicts, holder) {
+			conflicts = append(conflicts, holder)
 		}
 	}
-	return rivals
+	return conflicts
 }
 
 // withObjects adds objects to the answer of a search by value, which is how a rule finds other holders.
@@ -145,8 +145,8 @@ func withObjects(fact *gavelv1.Fact, objects []*admitted) *gavelv1.Fact {
 	return fact
 }
 
-func (t *Tally) addCharges(quota *quotaapi.Quota, except identity) bool {
-	earlier := t.accounts[quota.Name]
+func (l *Ledger) addCharges(quota *quotaapi.Quota, except identity) bool {
+	earlier := l.accounts[quota.Name]
 	if earlier == nil {
 		return false
 	}
@@ -154,10 +154,10 @@ func (t *Tally) addCharges(quota *quotaapi.Quota, except identity) bool {
 	return true
 }
 
-func (t *Tally) record(object *admitted, decision *gavelv1.Decision) error {
+func (l *Ledger) record(object *admitted, decision *gavelv1.Decision) error {
 	for _, claim := range decision.GetClaims() {
-		if t.holders[keyOf(claim)] == nil {
-			t.holders[keyOf(claim)] = object
+		if l.holders[keyOf(claim)] == nil {
+			l.holders[keyOf(claim)] = object
 		}
 	}
 	for _, charge := range decision.GetCharges() {
@@ -166,10 +166,10 @@ func (t *Tally) record(object *admitted, decision *gavelv1.Decision) error {
 			return fmt.Errorf("the charge of rule %s: %w", charge.GetRule(), err)
 		}
 		name := charge.GetLedger().GetName()
-		if t.accounts[name] == nil {
-			t.accounts[name] = &account{byObject: map[identity]corev1.ResourceList{}}
+		if l.accounts[name] == nil {
+			l.accounts[name] = &account{byObject: map[identity]corev1.ResourceList{}}
 		}
-		charged := t.accounts[name]
+		charged := l.accounts[name]
 		before := charged.byObject[object.identity]
 		charged.byObject[object.identity] = quotamath.Max(before, amount)
 		charged.total = quotamath.Add(charged.total, quotamath.Subtract(charged.byObject[object.identity], before))
