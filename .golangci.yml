@@ -60,7 +60,8 @@ linters:
           deny:
             - {pkg: github.com/gavel-policy/gavel/rules/, desc: a module never imports another}
         server:
-          files: ["${base-path}/server/**"]
+          # servertest is a caller of the server, so it has the client's loop.
+          files: ["${base-path}/server/**", "!${base-path}/server/servertest/**"]
           deny:
             - {pkg: github.com/gavel-policy/gavel/adapter, desc: "server imports only rules, proto and internal"}
             - {pkg: github.com/gavel-policy/gavel/clients, desc: "server imports only rules, proto and internal"}

@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"log"
 
-	registrationv1 "k8s.io/api/admissionregistration/v1"
-	appsv1 "k8s.io/api/apps/v1"
-
 	"github.com/gavel-policy/gavel/rules"
 )
 
@@ -18,22 +15,17 @@ func (replicaLimit) Name() string { return "replica-limit" }
 
 func (replicaLimit) Compile(source rules.Settings) (*rules.Rule, error) {
 	type settings struct {
-		Max int32 `json:"max"`
+		Max int64 `json:"max"`
 	}
 	limit, err := rules.DecodeSettings(source, settings{Max: 10})
 	if err != nil {
 		return nil, err
 	}
-	deployments := registrationv1.RuleWithOperations{
-		Operations: []registrationv1.OperationType{registrationv1.Create, registrationv1.Update},
-		Rule:       registrationv1.Rule{APIGroups: []string{"apps"}, APIVersions: []string{"v1"}, Resources: []string{"deployments"}},
-	}
 	return &rules.Rule{
-		Match: registrationv1.MatchResources{ResourceRules: []registrationv1.NamedRuleWithOperations{{RuleWithOperations: deployments}}},
+		Match: rules.Match(rules.Writes("apps", []string{"v1"}, "deployments")),
 		Validate: func(_ context.Context, request *rules.Request) (rules.Result, error) {
-			deployment, err := rules.As[appsv1.Deployment](request.Object)
-			if err != nil || deployment.Spec.Replicas == nil || *deployment.Spec.Replicas <= limit.Max {
-				return rules.Result{}, err
+			if replicas, _ := request.Object.Get("spec", "replicas").Int(); replicas <= limit.Max {
+				return rules.Result{}, nil
 			}
 			return rules.Result{Findings: []rules.Finding{
 				{Code: "TooMany", Field: "spec.replicas", Message: fmt.Sprint("must be at most ", limit.Max)},

@@ -21,8 +21,9 @@ type Facts interface {
 	Lookup(Query) (Answer, error)
 }
 
-// Query is one question about the cluster. Set at most one of Name, LabelSelector, Having,
-// Selecting, Schema and Access.
+// Query is one question about the cluster. Setting more than one of Name, LabelSelector, Having,
+// Selecting, Schema and Access is an error. With none, it lists the kind: use Request.Get for a
+// name that may be empty.
 type Query struct {
 	Kind schema.GroupVersionKind
 	// Namespace is ignored for cluster-scoped kinds. Empty: all namespaces.
@@ -70,7 +71,7 @@ type Read struct {
 	// Indexes are the paths of Having queries.
 	Indexes []string
 	// Fields are the only paths that the rule looks at, besides the indexes and the identifying
-	// metadata. Empty: all. An answer may have more, which the rule must not rely on.
+	// metadata. Empty: all. The rule is shown no others, in a test as in a cluster.
 	Fields []string
 	// Fresh says that every query is fresh.
 	Fresh bool
@@ -112,4 +113,31 @@ func (r *Request) Find(query Query) ([]*Object, error) {
 		return nil, nil
 	}
 	return answer.Objects, err
+}
+
+// Get returns one object, or nil if there is none, its kind is not served, or the name is empty.
+// The namespace may be empty only for a cluster-scoped kind.
+func (r *Request) Get(kind schema.GroupVersionKind, namespace, name string) (*Object, error) {
+	return r.get(Query{Kind: kind, Namespace: namespace, Name: name})
+}
+
+// GetFresh is Get from the API server, not from a cache. Its Read must say Fresh.
+func (r *Request) GetFresh(kind schema.GroupVersionKind, namespace, name string) (*Object, error) {
+	return r.get(Query{Kind: kind, Namespace: namespace, Name: name, Fresh: true})
+}
+
+func (r *Request) get(query Query) (*Object, error) {
+	if query.Name == "" {
+		return nil, nil
+	}
+	answer, err := r.Facts.Lookup(query)
+	switch {
+	case errors.Is(err, ErrKindNotServed):
+		return nil, nil
+	case err == nil && query.Namespace == "" && !answer.ClusterScoped:
+		return nil, fmt.Errorf("a %s has a namespace and this request has none: give the lookup one", query.Kind.Kind)
+	case len(answer.Objects) == 0:
+		return nil, err
+	}
+	return answer.Objects[0], err
 }

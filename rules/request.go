@@ -60,15 +60,19 @@ func (r *Request) WithObject(object *Object) *Request {
 
 type memo struct{ key, value any }
 
+// memoKey keeps apart the values of different types that are built for one key.
+type memoKey[K comparable, T any] struct{ key K }
+
 // Memo lets rules share work on one request: build runs once for each key, which must be comparable.
 // What it builds must not depend on facts, since each rule answers for its own reads.
 func Memo[K comparable, T any](request *Request, key K, build func() T) T {
 	for _, known := range request.memos {
-		if knownKey, sameType := known.key.(K); sameType && knownKey == key {
-			return known.value.(T)
+		if knownKey, sameType := known.key.(memoKey[K, T]); sameType && knownKey.key == key {
+			value, _ := known.value.(T) // Only a nil interface fails, and that is the zero T.
+			return value
 		}
 	}
 	value := build()
-	request.memos = append(request.memos, memo{key, value})
+	request.memos = append(request.memos, memo{memoKey[K, T]{key}, value})
 	return value
 }

@@ -1,7 +1,8 @@
 // Package rules is the contract between Gavel's engine and a rule module.
 //
 // A rule is a pure function of its request. It never sees modes, exceptions, protobuf, a logger,
-// the clock or the network, which is what lets any decision be replayed.
+// the clock or the network, which is what lets any decision be replayed. Package servertest runs a
+// module's cases through the engine.
 package rules
 
 import (
@@ -13,9 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// A Module turns settings into a Rule, once for each policy load.
+// A Module turns settings into a Rule, once for each policy load. It may also be a Language.
 type Module interface {
-	// Name is what a Rule document gives as spec.module.
+	// Name is what a Rule document gives as spec.module. No two modules may have the same.
 	Name() string
 	// Compile returns a *field.Error, or a field.ErrorList's aggregate, for mistakes in the settings.
 	// With paths below Settings.Path they are reported at their own lines.
@@ -43,6 +44,8 @@ type Rule struct {
 	Mutate func(ctx context.Context, request *Request, object *unstructured.Unstructured) (Result, error)
 	// Reinvoke runs Mutate once more, after all others, if it applied and any rule changed the object.
 	Reinvoke bool
+	// Recheck, when set, runs at that point if Mutate does not. It can fail the request, but not change it.
+	Recheck func(context.Context, *Request) (Result, error)
 	// Validate judges the request.
 	Validate func(context.Context, *Request) (Result, error)
 	// Meter returns the charges and claims that a stored object holds. It sees the object as a CREATE.

@@ -14,7 +14,6 @@ import (
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/celenv"
 	"github.com/gavel-policy/gavel/rules/internal/podspec"
-	"github.com/gavel-policy/gavel/rules/internal/scope"
 )
 
 // The names that this module adds to those of an admission policy.
@@ -137,7 +136,7 @@ func (b *builder) match(source rules.Settings, appliesTo string) registrationv1.
 		b.names[podSpecName], b.names[podMetadataName] = celgo.DynType, celgo.DynType
 		b.places[podSpecName], b.places[podMetadataName] = b.place(fieldpath.Path{"spec"}), b.place(fieldpath.Path{"metadata"})
 		// A resize changes the resources of a running pod.
-		return scope.Of(append(podspec.Match().ResourceRules, scope.Updates("", []string{"v1"}, "pods/resize"))...)
+		return rules.Match(append(podspec.Match().ResourceRules, rules.Updates("", []string{"v1"}, "pods/resize"))...)
 	case appliesTo != appliesToObject:
 		b.refuse(field.NotSupported(source.Path().Child("appliesTo"), appliesTo, []string{appliesToObject, appliesToPodSpec}))
 	case len(source.Match.ResourceRules) == 0:

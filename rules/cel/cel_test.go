@@ -14,7 +14,6 @@ import (
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/cel"
 	"github.com/gavel-policy/gavel/rules/internal/podspec"
-	"github.com/gavel-policy/gavel/rules/internal/scope"
 )
 
 func parse(t *testing.T, text string) *rules.Object {
@@ -30,7 +29,7 @@ func parse(t *testing.T, text string) *rules.Object {
 	return object
 }
 
-var pods = scope.Of(scope.Writes("", []string{"v1"}, "pods"))
+var pods = rules.Match(rules.Writes("", []string{"v1"}, "pods"))
 
 func compile(t *testing.T, match registrationv1.MatchResources, settings string) *rules.Rule {
 	t.Helper()

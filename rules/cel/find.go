@@ -1,7 +1,6 @@
 package cel
 
 import (
-	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -37,20 +36,10 @@ func (l *lookup) findByName(request *rules.Request, query rules.Query, key ref.V
 }
 
 func findOne(request *rules.Request, query rules.Query) (*rules.Object, error) {
-	if query.Name == "" {
-		return nil, nil
+	if query.Fresh {
+		return request.GetFresh(query.Kind, query.Namespace, query.Name)
 	}
-	answer, err := request.Facts.Lookup(query)
-	if errors.Is(err, rules.ErrKindNotServed) {
-		return nil, nil
-	}
-	if err == nil && query.Namespace == "" && !answer.ClusterScoped {
-		return nil, fmt.Errorf("a %s has a namespace and this request has none: give the lookup one", query.Kind.Kind)
-	}
-	if len(answer.Objects) == 0 {
-		return nil, err
-	}
-	return answer.Objects[0], err
+	return request.Get(query.Kind, query.Namespace, query.Name)
 }
 
 // findOwner gives null unless the object has a controller of the lookup's kind, and that very one still exists.

@@ -10,7 +10,6 @@ import (
 
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/cel"
-	"github.com/gavel-policy/gavel/rules/internal/scope"
 )
 
 // An update is excused what it leaves unchanged at a finding's field, so the field must hold all that was judged.
@@ -65,7 +64,7 @@ func TestMutationStartsNoRollout(t *testing.T) {
 }
 
 func TestDeleteHasNoObject(t *testing.T) {
-	deletes := scope.Of(scope.Writes("", []string{"v1"}, "pods"))
+	deletes := rules.Match(rules.Writes("", []string{"v1"}, "pods"))
 	deletes.ResourceRules[0].Operations = []registrationv1.OperationType{registrationv1.Delete}
 	for _, settings := range []string{
 		`{validations: [{forEach: spec.volumes, expression: "false"}]}`,

@@ -12,7 +12,6 @@ import (
 
 	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
 	"github.com/gavel-policy/gavel/rules"
-	"github.com/gavel-policy/gavel/rules/internal/scope"
 )
 
 const wildcard = "*"
@@ -57,12 +56,12 @@ func (module) Compile(settings rules.Settings) (*rules.Rule, error) {
 func (o options) match(path *field.Path) (match registrationv1.MatchResources, errs field.ErrorList) {
 	v1, anyVersion := []string{"v1"}, []string{wildcard}
 	matched := []registrationv1.NamedRuleWithOperations{
-		scope.Writes("", v1, "pods", "services", "persistentvolumeclaims"),
-		scope.Creates("", v1, "configmaps", "secrets", "replicationcontrollers", "resourcequotas"),
-		scope.Writes(quotaapi.DeviceClaims.Group, anyVersion, quotaapi.DeviceClaims.Resource),
+		rules.Writes("", v1, "pods", "services", "persistentvolumeclaims"),
+		rules.Creates("", v1, "configmaps", "secrets", "replicationcontrollers", "resourcequotas"),
+		rules.Writes(quotaapi.DeviceClaims.Group, anyVersion, quotaapi.DeviceClaims.Resource),
 	}
 	if o.ChargeResize {
-		matched = append(matched, scope.Updates("", v1, "pods/resize"))
+		matched = append(matched, rules.Updates("", v1, "pods/resize"))
 	}
 	for i, name := range o.CountResources {
 		resource, at := schema.ParseGroupResource(name), path.Child("countResources").Index(i)
@@ -76,12 +75,12 @@ func (o options) match(path *field.Path) (match registrationv1.MatchResources, e
 		case strings.HasPrefix(resource.Group, "v1."):
 			errs = append(errs, field.Invalid(at, name, "must not name a version"))
 		}
-		matched = append(matched, scope.Creates(resource.Group, anyVersion, resource.Resource))
+		matched = append(matched, rules.Creates(resource.Group, anyVersion, resource.Resource))
 	}
 	for i := range matched {
 		matched[i].Scope = new(registrationv1.NamespacedScope)
 	}
-	return scope.Of(matched...), errs
+	return rules.Match(matched...), errs
 }
 
 func quotasSelecting(namespace string) rules.Query {

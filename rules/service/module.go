@@ -11,7 +11,6 @@ import (
 
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/native"
-	"github.com/gavel-policy/gavel/rules/internal/scope"
 )
 
 type module struct{}
@@ -32,7 +31,7 @@ func (module) Compile(settings rules.Settings) (*rules.Rule, error) {
 	}
 	v1 := []string{"v1"}
 	rule := &rules.Rule{
-		Match:    scope.Of(scope.Writes("", v1, "services"), scope.Updates("", v1, "services/status")),
+		Match:    rules.Match(rules.Writes("", v1, "services"), rules.Updates("", v1, "services/status")),
 		Validate: check.validate,
 	}
 	if opts.Mutate {

@@ -13,7 +13,6 @@ import (
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/choice"
 	"github.com/gavel-policy/gavel/rules/internal/native"
-	"github.com/gavel-policy/gavel/rules/internal/scope"
 )
 
 const (
@@ -76,9 +75,9 @@ func (module) Compile(settings rules.Settings) (*rules.Rule, error) {
 		check.profile = v16{}
 	}
 	v1 := []string{"v1"}
-	rule := &rules.Rule{Match: scope.Of(scope.Creates("apps", v1, "statefulsets")), Validate: check.validate}
+	rule := &rules.Rule{Match: rules.Match(rules.Creates("apps", v1, "statefulsets")), Validate: check.validate}
 	if opts.BuiltinChecks {
-		rule.Match = scope.Of(scope.Writes("apps", v1, "statefulsets"), scope.Updates("apps", v1, check.profile.subresources()...))
+		rule.Match = rules.Match(rules.Writes("apps", v1, "statefulsets"), rules.Updates("apps", v1, check.profile.subresources()...))
 	} else if opts.ExtraChecks == off {
 		rule.Lint = func() field.ErrorList {
 			return field.ErrorList{field.Invalid(settings.Path().Child("extraChecks"), string(off), "with builtinChecks false, the rule checks nothing")}

@@ -47,7 +47,7 @@ func (o options) validate(_ context.Context, request *rules.Request) (rules.Resu
 		return rules.Result{Skipped: "the template and the update strategy are unchanged"}, nil
 	}
 
-	cluster, err := findCluster(request, owner.Name)
+	cluster, err := request.GetFresh(clusterKind, request.Namespace, owner.Name)
 	if err != nil {
 		return rules.Result{}, err
 	}
@@ -74,17 +74,6 @@ func (o options) validate(_ context.Context, request *rules.Request) (rules.Resu
 func rolloutUnchanged(request *rules.Request) bool {
 	return request.Object.SameAt(request.OldObject, "spec", "template") &&
 		request.Object.SameAt(request.OldObject, "spec", "updateStrategy")
-}
-
-func findCluster(request *rules.Request, name string) (*rules.Object, error) {
-	if name == "" {
-		return nil, nil // A query without a name would list every cluster.
-	}
-	found, err := request.Find(rules.Query{Kind: clusterKind, Namespace: request.Namespace, Name: name, Fresh: true})
-	if len(found) == 0 {
-		return nil, err
-	}
-	return found[0], err
 }
 
 // partition returns the lowest ordinal that a rollout may replace.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/choice"
-	"github.com/gavel-policy/gavel/rules/internal/scope"
 )
 
 const advancedGroup = "apps.pingcap.com"
@@ -43,9 +42,9 @@ func (module) Compile(settings rules.Settings) (*rules.Rule, error) {
 	if errs := choice.Check(settings.Path().Child("missingPartition"), opts.MissingPartition, missingIsZero, missingIsAllowed); errs != nil {
 		return nil, errs.ToAggregate()
 	}
-	match := scope.Of(
-		scope.Updates("apps", []string{"v1"}, "statefulsets"),
-		scope.Updates(advancedGroup, []string{"v1", "v1alpha1"}, "statefulsets"),
+	match := rules.Match(
+		rules.Updates("apps", []string{"v1"}, "statefulsets"),
+		rules.Updates(advancedGroup, []string{"v1", "v1alpha1"}, "statefulsets"),
 	)
 	match.ObjectSelector = &metav1.LabelSelector{MatchLabels: map[string]string{"app.kubernetes.io/managed-by": "tidb-operator"}}
 	return &rules.Rule{

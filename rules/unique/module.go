@@ -14,7 +14,6 @@ import (
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/choice"
-	"github.com/gavel-policy/gavel/rules/internal/scope"
 )
 
 const (
@@ -108,5 +107,5 @@ func matchOf(kind schema.GroupVersionKind, named []registrationv1.NamedRuleWithO
 		}
 	}
 	slices.Sort(resources)
-	return scope.Of(scope.Writes(kind.Group, []string{kind.Version}, slices.Compact(resources)...)), nil
+	return rules.Match(rules.Writes(kind.Group, []string{kind.Version}, slices.Compact(resources)...)), nil
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/choice"
-	"github.com/gavel-policy/gavel/rules/internal/scope"
 )
 
 type options struct {
@@ -45,7 +44,7 @@ func (module) Compile(settings rules.Settings) (*rules.Rule, error) {
 		if kind.Kind.Group == groupSnapshotGroup && !opts.GroupSnapshots {
 			continue
 		}
-		rule.Match.ResourceRules = append(rule.Match.ResourceRules, scope.Writes(kind.Kind.Group, kind.versions(), kind.Name))
+		rule.Match.ResourceRules = append(rule.Match.ResourceRules, rules.Writes(kind.Kind.Group, kind.versions(), kind.Name))
 		if kind.isClass() && opts.SingleDefaultClass {
 			rule.Reads = append(rule.Reads, kind.defaultClassReads()...)
 		}

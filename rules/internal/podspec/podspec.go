@@ -11,7 +11,6 @@ import (
 
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
 	"github.com/gavel-policy/gavel/rules"
-	"github.com/gavel-policy/gavel/rules/internal/scope"
 )
 
 // Workload is a resource that is a pod or holds a template for one. Each is served as v1 alone.
@@ -51,9 +50,9 @@ func Find(resource schema.GroupResource) (Workload, bool) {
 // Match covers every write that can put a container into a pod or a template.
 func Match() registrationv1.MatchResources {
 	v1 := []string{"v1"}
-	match := scope.Of(scope.Updates("", v1, "pods/ephemeralcontainers"))
+	match := rules.Match(rules.Updates("", v1, "pods/ephemeralcontainers"))
 	for _, workload := range workloads {
-		match.ResourceRules = append(match.ResourceRules, scope.Writes(workload.Resource.Group, v1, workload.Resource.Resource))
+		match.ResourceRules = append(match.ResourceRules, rules.Writes(workload.Resource.Group, v1, workload.Resource.Resource))
 	}
 	return match
 }
