@@ -11,14 +11,12 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/gavel-policy/gavel/internal/grpc/grpctuning"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
-// Fixed windows spare gRPC its bandwidth probes, a ping for nearly every small call.
-const (
-	streamWindowBytes     = 4 << 20
-	connectionWindowBytes = 16 << 20
-)
+// responseWindowBytes is as much as a server can send on a call before the client reads it.
+const responseWindowBytes = 4 << 20
 
 // DialOptions configure a connection.
 type DialOptions struct {
@@ -50,8 +48,8 @@ func Dial(address string, options DialOptions) (*Conn, error) {
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(gavelv1.MaxMessageBytes)),
 		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`),
 		grpc.WithDisableServiceConfig(),
-		grpc.WithStaticStreamWindowSize(streamWindowBytes),
-		grpc.WithStaticConnWindowSize(connectionWindowBytes),
+		grpc.WithStaticStreamWindowSize(responseWindowBytes),
+		grpc.WithStaticConnWindowSize(grpctuning.ConnectionWindowBytes),
 		// gRPC's own back-off reaches two minutes, for which writes would stay blocked after a restart.
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},

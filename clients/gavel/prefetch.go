@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gavel-policy/gavel/clients/facts"
+	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -49,7 +50,7 @@ func (c *Client) prefetch(request *gavelv1.DecideRequest) []*gavelv1.Fact {
 		return known
 	}
 	admission := request.GetAdmission()
-	for _, resource := range [...]string{admission.GetTarget().GetResource(), "*"} {
+	for _, resource := range [...]string{admission.GetTarget().GetResource(), resourcerule.Wildcard} {
 		for _, prefetch := range plan.byResource[resource] {
 			if !runsIn(prefetch.GetPhase(), request.GetPhase()) {
 				continue

@@ -2,6 +2,8 @@ package gavel
 
 import (
 	"context"
+	"errors"
+	"io"
 	"slices"
 	"sync"
 	"time"
@@ -9,6 +11,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -39,38 +43,59 @@ type stream struct {
 	expired bool
 }
 
-// decide falls back on a unary call, which is safe because deciding changes nothing.
+// decide falls back on a unary call when the stream failed, but not when the request did: one that
+// panicked a server would do so again.
 func (p *streamPool) decide(ctx context.Context, request *gavelv1.DecideRequest) (*gavelv1.DecideResponse, error) {
 	s := p.take()
 	if s == nil {
 		return p.service.Decide(ctx, request)
 	}
 	keep := context.AfterFunc(ctx, s.cancel)
-	response, err := s.exchange(p.service, request)
+	response, sent, err := s.exchange(p.service, withTimeout(ctx, request))
 	if keep() && err == nil {
 		p.put(s)
 	} else {
 		s.cancel()
 	}
-	switch status.Code(err) {
-	case codes.OK, codes.InvalidArgument, codes.ResourceExhausted:
-		return response, err
-	case codes.Unimplemented:
+	switch code := status.Code(err); {
+	case err == nil:
+		return response, nil
+	case ctx.Err() != nil:
+		return nil, status.FromContextError(ctx.Err()).Err()
+	case code == codes.Unimplemented:
 		p.pause()
-	default:
+	case sent && code != codes.Unavailable && !errors.Is(err, io.EOF):
+		return nil, err
 	}
-	// The stream may have broken while it was idle. If ctx has ended, this gives the error for that.
 	return p.service.Decide(ctx, request)
 }
 
-func (s *stream) exchange(service gavelv1.DecisionServiceClient, request *gavelv1.DecideRequest) (_ *gavelv1.DecideResponse, err error) {
+// withTimeout puts the context's deadline into a shallow copy of the request, since the stream outlives it.
+func withTimeout(ctx context.Context, request *gavelv1.DecideRequest) *gavelv1.DecideRequest {
+	deadline, bounded := ctx.Deadline()
+	if !bounded {
+		return request
+	}
+	timed := new(gavelv1.DecideRequest)
+	request.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		timed.ProtoReflect().Set(field, value)
+		return true
+	})
+	if left := time.Until(deadline); timed.GetTimeout() == nil || left < timed.GetTimeout().AsDuration() {
+		timed.Timeout = durationpb.New(left)
+	}
+	return timed
+}
+
+func (s *stream) exchange(service gavelv1.DecisionServiceClient, request *gavelv1.DecideRequest) (_ *gavelv1.DecideResponse, sent bool, err error) {
 	if s.call == nil {
 		if s.call, err = service.DecideStream(s.ctx); err != nil {
-			return nil, err
+			return nil, false, err
 		}
 	}
-	_ = s.call.Send(request) // If it fails the stream has ended, and Recv says why.
-	return s.call.Recv()
+	sent = s.call.Send(request) == nil // If it fails the stream has ended, and Recv says why.
+	response, err := s.call.Recv()
+	return response, sent, err
 }
 
 // take gives nil while streams are not to be tried.

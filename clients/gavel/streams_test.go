@@ -26,13 +26,18 @@ type echoServer struct {
 	streamErr     error
 	streamAnswers int
 
-	calls, streams, open, cancelled atomic.Int32
+	calls, streams, open, cancelled, panics atomic.Int32
+	last                                    atomic.Pointer[gavelv1.DecideRequest]
 }
 
 func (s *echoServer) answer(ctx context.Context, request *gavelv1.DecideRequest) (*gavelv1.DecideResponse, error) {
+	s.last.Store(request)
 	switch name := request.GetAdmission().GetName(); name {
 	case "invalid":
 		return nil, status.Error(codes.InvalidArgument, name)
+	case "panic":
+		s.panics.Add(1)
+		return nil, status.Error(codes.Internal, "the server panicked; see its log")
 	case "slow":
 		select {
 		case <-ctx.Done():
@@ -87,7 +92,11 @@ func withStreams(t *testing.T, service *echoServer, test func(*testing.T, ask)) 
 		}
 		defer connection.Close()
 		test(t, func(ctx context.Context, name string) error {
-			response, err := connection.Decide(ctx, &gavelv1.DecideRequest{Admission: &gavelv1.Admission{Name: name}})
+			request := &gavelv1.DecideRequest{Admission: &gavelv1.Admission{Name: name}, Explain: true}
+			response, err := connection.Decide(ctx, request)
+			if request.GetTimeout() != nil {
+				t.Error("the caller's request was changed")
+			}
 			if err == nil && response.GetRevision() != name {
 				t.Errorf("%s got the answer to %s", name, response.GetRevision())
 			}
@@ -156,6 +165,36 @@ func TestADeadlineCancelsTheServersWorkAndItsAnswerReachesNoOther(t *testing.T) 
 	})
 }
 
+func TestEachRequestCarriesItsOwnDeadline(t *testing.T) {
+	server := new(echoServer)
+	withStreams(t, server, func(t *testing.T, ask ask) {
+		for _, timeout := range []time.Duration{time.Minute, time.Millisecond} {
+			ctx, cancel := context.WithTimeout(t.Context(), timeout)
+			err := ask(ctx, "a")
+			cancel()
+			if got := server.last.Load(); err != nil || got.GetTimeout().AsDuration() != timeout || !got.GetExplain() {
+				t.Errorf("with %v left, the server got %v: %v", timeout, got, err)
+			}
+		}
+		if mustAsk(t, ask, "b"); server.last.Load().GetTimeout() != nil {
+			t.Errorf("with no deadline, the server got %v", server.last.Load())
+		}
+		server.want(t, 1, 1, 0)
+	})
+}
+
+func TestARequestThatPanickedTheServerIsSentOnce(t *testing.T) {
+	server := new(echoServer)
+	withStreams(t, server, func(t *testing.T, ask ask) {
+		mustAsk(t, ask, "a")
+		for _, stream := range []string{"reused", "new"} {
+			if err, sent := ask(t.Context(), "panic"), server.panics.Swap(0); status.Code(err) != codes.Internal || sent != 1 {
+				t.Errorf("on a %s stream it was sent %d times: %v", stream, sent, err)
+			}
+		}
+	})
+}
+
 func TestAnInvalidRequestIsSentOnce(t *testing.T) {
 	server := new(echoServer)
 	withStreams(t, server, func(t *testing.T, ask ask) {
@@ -171,6 +210,16 @@ func TestAStreamThatBrokeWhileIdleFailsNoRequest(t *testing.T) {
 	server := &echoServer{streamErr: status.Error(codes.Unavailable, "restarting"), streamAnswers: 1}
 	withStreams(t, server, func(t *testing.T, ask ask) {
 		mustAsk(t, ask, "a", "b")
+		server.want(t, 1, 0, 1)
+	})
+}
+
+func TestARequestThatWasNeverSentIsSentWhateverEndedItsStream(t *testing.T) {
+	server := &echoServer{streamErr: status.Error(codes.Internal, "a proxy reset the stream"), streamAnswers: 1}
+	withStreams(t, server, func(t *testing.T, ask ask) {
+		mustAsk(t, ask, "a")
+		synctest.Wait()
+		mustAsk(t, ask, "b")
 		server.want(t, 1, 0, 1)
 	})
 }

@@ -9,6 +9,7 @@ package gavelv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -34,7 +35,10 @@ type DecideRequest struct {
 	// Always decide: a missing fact becomes a failure of the rule that wanted it.
 	LastRound bool `protobuf:"varint,5,opt,name=last_round,json=lastRound,proto3" json:"last_round,omitempty"`
 	// Fill in Decision.steps and Finding.evidence.
-	Explain       bool `protobuf:"varint,6,opt,name=explain,proto3" json:"explain,omitempty"`
+	Explain bool `protobuf:"varint,6,opt,name=explain,proto3" json:"explain,omitempty"`
+	// How long the caller waits for the answer. A gRPC server stops work that long after the request
+	// began to arrive. It is for DecideStream, where a request has no gRPC deadline of its own.
+	Timeout       *durationpb.Duration `protobuf:"bytes,7,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -109,6 +113,13 @@ func (x *DecideRequest) GetExplain() bool {
 		return x.Explain
 	}
 	return false
+}
+
+func (x *DecideRequest) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
 }
 
 // DecideResponse is one round of a decision.
@@ -208,7 +219,7 @@ var File_gavel_v1_service_proto protoreflect.FileDescriptor
 
 const file_gavel_v1_service_proto_rawDesc = "" +
 	"\n" +
-	"\x16gavel/v1/service.proto\x12\bgavel.v1\x1a\x18gavel/v1/admission.proto\x1a\x17gavel/v1/decision.proto\x1a\x17gavel/v1/describe.proto\x1a\x14gavel/v1/facts.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf6\x01\n" +
+	"\x16gavel/v1/service.proto\x12\bgavel.v1\x1a\x18gavel/v1/admission.proto\x1a\x17gavel/v1/decision.proto\x1a\x17gavel/v1/describe.proto\x1a\x14gavel/v1/facts.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xab\x02\n" +
 	"\rDecideRequest\x121\n" +
 	"\tadmission\x18\x01 \x01(\v2\x13.gavel.v1.AdmissionR\tadmission\x12%\n" +
 	"\x05phase\x18\x02 \x01(\x0e2\x0f.gavel.v1.PhaseR\x05phase\x12$\n" +
@@ -216,7 +227,8 @@ const file_gavel_v1_service_proto_rawDesc = "" +
 	"\x03now\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12\x1d\n" +
 	"\n" +
 	"last_round\x18\x05 \x01(\bR\tlastRound\x12\x18\n" +
-	"\aexplain\x18\x06 \x01(\bR\aexplain\"\x92\x01\n" +
+	"\aexplain\x18\x06 \x01(\bR\aexplain\x123\n" +
+	"\atimeout\x18\a \x01(\v2\x19.google.protobuf.DurationR\atimeout\"\x92\x01\n" +
 	"\x0eDecideResponse\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\tR\brevision\x120\n" +
 	"\bdecision\x18\x02 \x01(\v2\x12.gavel.v1.DecisionH\x00R\bdecision\x12'\n" +
@@ -247,29 +259,31 @@ var file_gavel_v1_service_proto_goTypes = []any{
 	(Phase)(0),                    // 3: gavel.v1.Phase
 	(*Fact)(nil),                  // 4: gavel.v1.Fact
 	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
-	(*Decision)(nil),              // 6: gavel.v1.Decision
-	(*Needs)(nil),                 // 7: gavel.v1.Needs
-	(*DescribeRequest)(nil),       // 8: gavel.v1.DescribeRequest
-	(*DescribeResponse)(nil),      // 9: gavel.v1.DescribeResponse
+	(*durationpb.Duration)(nil),   // 6: google.protobuf.Duration
+	(*Decision)(nil),              // 7: gavel.v1.Decision
+	(*Needs)(nil),                 // 8: gavel.v1.Needs
+	(*DescribeRequest)(nil),       // 9: gavel.v1.DescribeRequest
+	(*DescribeResponse)(nil),      // 10: gavel.v1.DescribeResponse
 }
 var file_gavel_v1_service_proto_depIdxs = []int32{
-	2, // 0: gavel.v1.DecideRequest.admission:type_name -> gavel.v1.Admission
-	3, // 1: gavel.v1.DecideRequest.phase:type_name -> gavel.v1.Phase
-	4, // 2: gavel.v1.DecideRequest.facts:type_name -> gavel.v1.Fact
-	5, // 3: gavel.v1.DecideRequest.now:type_name -> google.protobuf.Timestamp
-	6, // 4: gavel.v1.DecideResponse.decision:type_name -> gavel.v1.Decision
-	7, // 5: gavel.v1.DecideResponse.needs:type_name -> gavel.v1.Needs
-	0, // 6: gavel.v1.DecisionService.Decide:input_type -> gavel.v1.DecideRequest
-	0, // 7: gavel.v1.DecisionService.DecideStream:input_type -> gavel.v1.DecideRequest
-	8, // 8: gavel.v1.DecisionService.Describe:input_type -> gavel.v1.DescribeRequest
-	1, // 9: gavel.v1.DecisionService.Decide:output_type -> gavel.v1.DecideResponse
-	1, // 10: gavel.v1.DecisionService.DecideStream:output_type -> gavel.v1.DecideResponse
-	9, // 11: gavel.v1.DecisionService.Describe:output_type -> gavel.v1.DescribeResponse
-	9, // [9:12] is the sub-list for method output_type
-	6, // [6:9] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	2,  // 0: gavel.v1.DecideRequest.admission:type_name -> gavel.v1.Admission
+	3,  // 1: gavel.v1.DecideRequest.phase:type_name -> gavel.v1.Phase
+	4,  // 2: gavel.v1.DecideRequest.facts:type_name -> gavel.v1.Fact
+	5,  // 3: gavel.v1.DecideRequest.now:type_name -> google.protobuf.Timestamp
+	6,  // 4: gavel.v1.DecideRequest.timeout:type_name -> google.protobuf.Duration
+	7,  // 5: gavel.v1.DecideResponse.decision:type_name -> gavel.v1.Decision
+	8,  // 6: gavel.v1.DecideResponse.needs:type_name -> gavel.v1.Needs
+	0,  // 7: gavel.v1.DecisionService.Decide:input_type -> gavel.v1.DecideRequest
+	0,  // 8: gavel.v1.DecisionService.DecideStream:input_type -> gavel.v1.DecideRequest
+	9,  // 9: gavel.v1.DecisionService.Describe:input_type -> gavel.v1.DescribeRequest
+	1,  // 10: gavel.v1.DecisionService.Decide:output_type -> gavel.v1.DecideResponse
+	1,  // 11: gavel.v1.DecisionService.DecideStream:output_type -> gavel.v1.DecideResponse
+	10, // 12: gavel.v1.DecisionService.Describe:output_type -> gavel.v1.DescribeResponse
+	10, // [10:13] is the sub-list for method output_type
+	7,  // [7:10] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_gavel_v1_service_proto_init() }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
@@ -20,11 +21,17 @@ import (
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
-// smallBytes can arrive before the server reads anything, so making them wait would save no memory.
-const smallBytes = grpctuning.StreamWindowBytes
+const (
+	// smallBytes can arrive before the server reads anything, so making them wait would save no memory.
+	smallBytes = grpctuning.StreamWindowBytes
+	// A sender that holds room is cut off unless each smallBytes, or the end, come within stallTime.
+	// The progress of a compressed message cannot be seen, so all of it must.
+	stallTime = 3 * time.Second
+)
 
 var (
 	errBusy      = status.Error(codes.Unavailable, "the server has too much in flight; try again")
+	errStalled   = status.Error(codes.Unavailable, "the request arrived too slowly; try again")
 	errNoRequest = status.Error(codes.Internal, "the call ended without a request")
 )
 
@@ -55,6 +62,7 @@ func (f *inFlight) admit(ctx context.Context, recvMsg func(any) error, judge fun
 			return nil, err
 		}
 	}
+	arrived := time.Now()
 	// Small requests skip the queue for bytes, so that large ones cannot starve them.
 	if share := min(size, f.maxBytes); size > smallBytes {
 		if f.bytes.Acquire(ctx, share) != nil {
@@ -66,10 +74,16 @@ func (f *inFlight) admit(ctx context.Context, recvMsg func(any) error, judge fun
 	if stream != nil {
 		err = readMessage(ctx, stream, int(size), request)
 	} else {
-		err = recvMsg(request)
+		err = unlessStalled(func() error { return recvMsg(request) })
 	}
 	if err != nil {
 		return nil, err
+	}
+	if timeout := request.GetTimeout(); timeout != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, arrived.Add(timeout.AsDuration()))
+		defer cancel()
+		request.Timeout = nil // It is no part of what is judged and recorded.
 	}
 	// A request counts once it has arrived, so that a sender who stalls keeps out no small ones.
 	if f.requests.Acquire(ctx, 1) != nil {
@@ -116,16 +130,48 @@ func readSize(ctx context.Context, stream transportStream) (int64, error) {
 	return size, nil
 }
 
-func readMessage(ctx context.Context, stream transportStream, size int, request *gavelv1.DecideRequest) error {
-	message, err := stream.Read(size)
-	if err != nil {
-		return readError(ctx, err)
+func readMessage(ctx context.Context, stream transportStream, size int, request *gavelv1.DecideRequest) (err error) {
+	var message mem.BufferSlice
+	if size <= smallBytes {
+		message, err = stream.Read(size)
+	} else {
+		message, err = readPaced(stream, size)
 	}
-	defer message.Free()
-	if err := encoding.GetCodecV2(proto.Name).Unmarshal(message, request); err != nil {
-		return readError(ctx, err)
+	if err == nil {
+		defer message.Free()
+		err = encoding.GetCodecV2(proto.Name).Unmarshal(message, request)
 	}
-	return nil
+	if err == nil || errors.Is(err, errStalled) {
+		return err
+	}
+	return readError(ctx, err)
+}
+
+func readPaced(stream transportStream, size int) (message mem.BufferSlice, _ error) {
+	for ; size > 0; size -= smallBytes {
+		var part mem.BufferSlice
+		if err := unlessStalled(func() (err error) {
+			part, err = stream.Read(min(size, smallBytes))
+			return err
+		}); err != nil {
+			message.Free()
+			return nil, err
+		}
+		message = append(message, part...)
+	}
+	return message, nil
+}
+
+// unlessStalled leaves a read behind after stallTime. Only the end of the call can interrupt it.
+func unlessStalled(read func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- read() }()
+	select {
+	case err := <-done:
+		return err
+	case <-time.After(stallTime):
+		return errStalled
+	}
 }
 
 // readError gives the codes that gRPC would.
