@@ -15,7 +15,7 @@ export PATH := $(PATH):$(KUBEBUILDER_ASSETS):$(TOOLS)/helm/bin
 BUF := $(TOOLS)/lint/bin/buf
 GOLANGCI_LINT := $(TOOLS)/lint/bin/golangci-lint
 
-.PHONY: help build run test lint generate check-generated
+.PHONY: help build run test test-all lint generate check-generated
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 18
@@ -26,9 +26,13 @@ build: ## Write bin/gavel
 run: build ## Show two decisions on the example policies, and keep serving them
 	@deploy/examples/demo.sh bin/gavel
 
-test: $(KUBEBUILDER_ASSETS)/kube-apiserver $(TOOLS)/helm/bin/helm ## Run every test, with the race detector and a real API server
-	go build -race -ldflags '-s -w' -o bin/gavel-race ./deploy/cmd/gavel
-	GAVEL_BINARY=$(CURDIR)/bin/gavel-race go test -race -vet=off -timeout 40m ./...
+test: ## Run the tests that need only Go
+	go test -short -vet=off ./...
+
+# Cluster tests mostly wait, so more packages run at once than a small machine has cores.
+# Without GORACE, each of the hundreds of gavel processes would sleep for a second as it exits.
+test-all: $(KUBEBUILDER_ASSETS)/kube-apiserver $(TOOLS)/helm/bin/helm ## Run every test, with the race detector, a real API server and a browser
+	GORACE=atexit_sleep_ms=0 go test -race -vet=off -p 4 -timeout 30m ./...
 
 lint: $(BUF) ## Run go vet, golangci-lint, buf lint and buf breaking
 	go vet ./...

@@ -3,10 +3,7 @@ package conformance
 import (
 	"context"
 	"encoding/json"
-	"fmt"
-	"os"
 	"path/filepath"
-	"sync"
 	"testing"
 	"time"
 
@@ -25,34 +22,12 @@ import (
 
 const patience = time.Minute
 
-var started *testcluster.Cluster
+var shared = testcluster.Shared{Options: testcluster.Options{APIServerFlags: map[string]string{
+	"feature-gates":  "MutatingAdmissionPolicy=true",
+	"runtime-config": "admissionregistration.k8s.io/v1beta1=true,admissionregistration.k8s.io/v1alpha1=true",
+}}}
 
-var startCluster = sync.OnceValue(func() (err error) {
-	started, err = testcluster.Start(testcluster.Options{APIServerFlags: map[string]string{
-		"feature-gates":  "MutatingAdmissionPolicy=true",
-		"runtime-config": "admissionregistration.k8s.io/v1beta1=true,admissionregistration.k8s.io/v1alpha1=true",
-	}})
-	return err
-})
-
-func TestMain(m *testing.M) {
-	code := m.Run()
-	if started != nil {
-		if err := started.Stop(); err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			code = 1
-		}
-	}
-	os.Exit(code)
-}
-
-func sharedCluster(t *testing.T) *testcluster.Cluster {
-	t.Helper()
-	if err := startCluster(); err != nil {
-		t.Fatal(err)
-	}
-	return started
-}
+func TestMain(m *testing.M) { shared.Main(m) }
 
 func readObjects(t *testing.T, path string) (objects []*unstructured.Unstructured) {
 	t.Helper()
@@ -93,7 +68,7 @@ func create(t *testing.T, objects ...*unstructured.Unstructured) {
 	t.Helper()
 	for _, object := range objects {
 		object.SetResourceVersion("")
-		if _, err := resourceOf(sharedCluster(t), object).Create(t.Context(), object, metav1.CreateOptions{}); err != nil {
+		if _, err := resourceOf(shared.Get(t), object).Create(t.Context(), object, metav1.CreateOptions{}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -102,7 +77,7 @@ func create(t *testing.T, objects ...*unstructured.Unstructured) {
 func dryRun(t *testing.T, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	t.Helper()
 	options := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldValidation: metav1.FieldValidationStrict}
-	return resourceOf(sharedCluster(t), object).Create(t.Context(), object, options)
+	return resourceOf(shared.Get(t), object).Create(t.Context(), object, options)
 }
 
 // reviewingSource answers access reviews from the API server, and all else from files.
@@ -139,7 +114,7 @@ func TestAuthorizerCasesPassWithACluster(t *testing.T) {
 	create(t, readObjects(t, filepath.Join(suite, "state.yaml"))...)
 	for _, setup := range setups[:2] {
 		options := server.Options{Policies: []string{filepath.Join(suite, "policy.yaml")}, CEL: setup.cel}
-		client := newClient(t, options, reviewingSource{facts.NewFiles(), sharedCluster(t)})
+		client := newClient(t, options, reviewingSource{facts.NewFiles(), shared.Get(t)})
 		for _, c := range readLines[recordedCase](t, filepath.Join(suite, "cases.jsonl")) {
 			// The authorizer learns of new roles a moment after they are made.
 			testcluster.Eventually(t, patience, func() error {

@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/clients/gavel"
+	"github.com/gavel-policy/gavel/deploy/test/internal/harness"
 	"github.com/gavel-policy/gavel/internal/kube/review"
 	"github.com/gavel-policy/gavel/internal/kube/testcluster"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
@@ -45,11 +45,10 @@ var setups = []setup{
 // setupsFor spares the suites that run up to the cost limit, which take seconds and have no params. Under the
 // race detector they take ten times that, so they run once: near the limit the compiled evaluator hands over anyway.
 func setupsFor(suite string) []setup {
-	build, known := debug.ReadBuildInfo()
 	switch {
 	case !strings.HasPrefix(suite, "cost-per-expression-"):
 		return setups
-	case known && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}):
+	case harness.RaceEnabled():
 		return setups[1:2]
 	default:
 		return setups[:2]

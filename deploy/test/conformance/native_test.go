@@ -143,7 +143,7 @@ func TestCornersAgreeWithAnAPIServer(t *testing.T) {
 		received[name] = admitted(defaulted)
 	}
 	installNatively(t, policies)
-	client := newClient(t, server.Options{Policies: []string{writeFile(t, "policies.yaml", policies)}}, reviewingSource{facts.NewFiles(), sharedCluster(t)})
+	client := newClient(t, server.Options{Policies: []string{writeFile(t, "policies.yaml", policies)}}, reviewingSource{facts.NewFiles(), shared.Get(t)})
 
 	for _, name := range names {
 		t.Run(name, func(t *testing.T) {

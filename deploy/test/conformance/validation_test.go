@@ -107,7 +107,7 @@ func TestLoadingRefusesJustWhatAnAPIServerRefuses(t *testing.T) {
 
 func TestWhatKubectlPrintsLoads(t *testing.T) {
 	const unused = `matchResources: {objectSelector: {matchLabels: {never: set}}}`
-	cluster := sharedCluster(t)
+	cluster := shared.Get(t)
 	policies := document("v1", "ValidatingAdmissionPolicy", "printed", podMatch+", "+holds) +
 		document("v1", "ValidatingAdmissionPolicyBinding", "printed", "policyName: printed, validationActions: [Deny], "+unused) +
 		document("v1beta1", "MutatingAdmissionPolicy", "printed", podMatch+", reinvocationPolicy: Never, mutations: ["+emptyPatch+"]") +

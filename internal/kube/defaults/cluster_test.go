@@ -5,7 +5,6 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"log"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -28,27 +27,18 @@ import (
 	"github.com/gavel-policy/gavel/internal/kube/testcluster"
 )
 
-var cluster *testcluster.Cluster
+var shared = testcluster.Shared{Options: testcluster.Options{
+	CRDPaths: []string{"testdata/widgets.yaml"},
+	APIServerFlags: map[string]string{
+		"feature-gates": "ImageVolume=true",
+		// These are admission, not defaults.
+		"disable-admission-plugins": "ServiceAccount,Priority,DefaultTolerationSeconds,StorageObjectInUseProtection,RuntimeClass,LimitRanger",
+	},
+}}
 
 func TestMain(m *testing.M) {
 	rest.SetDefaultWarningHandler(rest.NoWarnings{})
-	var err error
-	cluster, err = testcluster.Start(testcluster.Options{
-		CRDPaths: []string{"testdata/widgets.yaml"},
-		APIServerFlags: map[string]string{
-			"feature-gates": "ImageVolume=true",
-			// These are admission, not defaults.
-			"disable-admission-plugins": "ServiceAccount,Priority,DefaultTolerationSeconds,StorageObjectInUseProtection,RuntimeClass,LimitRanger",
-		},
-	})
-	if err != nil {
-		log.Fatal(err)
-	}
-	code := m.Run()
-	if err := cluster.Stop(); err != nil {
-		log.Fatal(err)
-	}
-	os.Exit(code)
+	shared.Main(m)
 }
 
 func parse(t *testing.T, text string) map[string]any {
@@ -63,7 +53,7 @@ func parse(t *testing.T, text string) map[string]any {
 func dryRun(t *testing.T, resource kinds.Resource, object map[string]any) (*unstructured.Unstructured, error) {
 	t.Helper()
 	submitted := &unstructured.Unstructured{Object: object}
-	client := cluster.Dynamic.
+	client := shared.Get(t).Dynamic.
 		Resource(schema.GroupVersionResource{Group: resource.Group, Version: resource.Version, Resource: resource.Name}).
 		Namespace(submitted.GetNamespace())
 	return client.Create(t.Context(), submitted, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldValidation: "Ignore"})
@@ -89,7 +79,7 @@ func registerEcho(t *testing.T) {
 	}))
 	t.Cleanup(echo.Close)
 	authority, _ := json.Marshal(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: echo.Certificate().Raw}))
-	if err := cluster.Apply(fmt.Sprintf(`
+	if err := shared.Get(t).Apply(fmt.Sprintf(`
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata: {name: echo}

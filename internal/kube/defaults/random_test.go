@@ -35,7 +35,7 @@ func newGenerator(t *testing.T, kind schema.GroupVersionKind, seed uint64) gener
 	if kind.Group == "" {
 		path = "/openapi/v3/api/v1"
 	}
-	data, err := cluster.Client.Discovery().RESTClient().Get().AbsPath(path).DoRaw(t.Context())
+	data, err := shared.Get(t).Client.Discovery().RESTClient().Get().AbsPath(path).DoRaw(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -30,9 +30,12 @@ var kubectlCases = map[string]string{
 }
 
 func TestObjectsAreThoseThatKubectlReads(t *testing.T) {
+	if testing.Short() {
+		t.Skip("skipped under -short: it runs kubectl")
+	}
 	assets := os.Getenv("KUBEBUILDER_ASSETS")
 	if assets == "" {
-		t.Fatal(`KUBEBUILDER_ASSETS is not set: run "make test"`)
+		t.Fatal(`KUBEBUILDER_ASSETS is not set: run "make test-all"`)
 	}
 	for name, text := range kubectlCases {
 		t.Run(name, func(t *testing.T) {

@@ -57,7 +57,7 @@ spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}, maxRe
 `
 
 func TestWhatAKubectlUserSees(t *testing.T) {
-	replica := harness.Install(t, cluster, harness.ForbidRule("first", "pods", "helpURL: https://wiki.test/first")+
+	replica := harness.Install(t, useCluster(t), harness.ForbidRule("first", "pods", "helpURL: https://wiki.test/first")+
 		harness.ForbidRule("second", "pods")+harness.ForbidRule("advice", "configmaps", "mode: warn")+answerRules).StartReplica()
 	awaitEnforcement(t)
 

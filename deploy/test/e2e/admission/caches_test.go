@@ -57,7 +57,7 @@ func muffleWatches(t *testing.T, kubeconfig string) (silent *atomic.Bool) {
 }
 
 func TestAPodIsDeniedInANamespaceThatTheWatchHasNotDelivered(t *testing.T) {
-	gavel := harness.Install(t, cluster, harness.ForbidRule("production", "pods")+"    namespaceSelector: {matchLabels: {stage: production}}\n")
+	gavel := harness.Install(t, useCluster(t), harness.ForbidRule("production", "pods")+"    namespaceSelector: {matchLabels: {stage: production}}\n")
 	silent := muffleWatches(t, gavel.Kubeconfig)
 	gavel.StartReplica()
 	production := func(name string) string {
@@ -114,7 +114,7 @@ subjects: [{kind: ServiceAccount, namespace: gavel-system, name: gavel}]
 `
 
 func TestAKindThatCannotBeListedFailsOnlyTheRulesThatReadIt(t *testing.T) {
-	gavel := harness.Install(t, cluster, harness.ForbidRule("pods", "pods")+
+	gavel := harness.Install(t, useCluster(t), harness.ForbidRule("pods", "pods")+
 		strings.NewReplacer("NAME", "strict", "POLICY", "Fail").Replace(lookupRule)+
 		strings.NewReplacer("NAME", "lenient", "POLICY", "Ignore").Replace(lookupRule))
 	var err error

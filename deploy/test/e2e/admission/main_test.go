@@ -2,17 +2,35 @@
 package admission_test
 
 import (
+	"log"
 	"testing"
 
 	"github.com/gavel-policy/gavel/deploy/test/internal/harness"
 	"github.com/gavel-policy/gavel/internal/kube/testcluster"
 )
 
-var cluster *testcluster.Cluster
+var (
+	// Gavel's own CRDs are left out, since these modules must work without them.
+	shared testcluster.Shared
+	// cluster is set by useCluster. Its webhooks apply to every write, so its tests do not run in parallel.
+	cluster *testcluster.Cluster
+	traces  *collector
+)
 
-// Gavel's own CRDs are left out, since these modules must work without them.
 func TestMain(m *testing.M) {
-	harness.Main(m, &cluster, testcluster.Options{})
+	var err error
+	if traces, err = startCollector(); err != nil {
+		log.Fatal(err)
+	}
+	defer traces.stop()
+	shared.Options.APIServerFlags = map[string]string{"tracing-config-file": traces.configFile}
+	shared.Main(m)
+}
+
+func useCluster(t *testing.T) *testcluster.Cluster {
+	t.Helper()
+	cluster = shared.Get(t)
+	return cluster
 }
 
 func kubectl(stdin string, args ...string) error {

@@ -69,7 +69,7 @@ func installCRDs(t *testing.T) {
 }
 
 func TestModulesJudgeKindsWhoseCRDsArriveAfterStart(t *testing.T) {
-	harness.Install(t, cluster, moduleRules+harness.ForbidRule("pods", "pods")).StartReplica()
+	harness.Install(t, useCluster(t), moduleRules+harness.ForbidRule("pods", "pods")).StartReplica()
 	awaitEnforcement(t)
 	installCRDs(t)
 

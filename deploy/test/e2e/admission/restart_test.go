@@ -20,7 +20,7 @@ func awaitProblem(t *testing.T, text string) {
 }
 
 func TestAServerThatRestartsWithNoPoliciesAllowsNothing(t *testing.T) {
-	gavel := harness.Install(t, cluster, harness.ForbidRule("pods", "pods"))
+	gavel := harness.Install(t, useCluster(t), harness.ForbidRule("pods", "pods"))
 	socket := "unix://" + filepath.Join(cluster.Dir, "grpc.sock")
 	server := harness.Serve(t, "-p", gavel.Policies, "--listen", socket)
 	adapter := gavel.StartAdapter(server)
@@ -40,7 +40,7 @@ func TestAServerThatRestartsWithNoPoliciesAllowsNothing(t *testing.T) {
 }
 
 func TestABrokenFileLeavesTheLastGoodSetServing(t *testing.T) {
-	gavel := harness.Install(t, cluster, harness.ForbidRule("pods", "pods"))
+	gavel := harness.Install(t, useCluster(t), harness.ForbidRule("pods", "pods"))
 	folder := filepath.Dir(gavel.Policies)
 	adapter := gavel.StartAdapter(harness.Serve(t, "-p", folder))
 	awaitEnforcement(t)

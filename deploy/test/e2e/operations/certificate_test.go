@@ -39,7 +39,7 @@ func (m mounted) writeTo(t *testing.T, folder string) {
 func TestAMismatchedPairIsIgnoredAndAGoodOneIsServedWithNoRestart(t *testing.T) {
 	folder, first, second := t.TempDir(), newMounted(t), newMounted(t)
 	first.writeTo(t, folder)
-	adapter := harness.Install(t, cluster, podRule).StartReplica("--cert-dir", folder).Adapter
+	adapter := harness.Install(t, useCluster(t), podRule).StartReplica("--cert-dir", folder).Adapter
 	awaitEnforcement(t)
 	stop := keepChecking(t, func() error { return harness.FailsWith(tryForbiddenPod(), denial) })
 

@@ -26,7 +26,7 @@ func kubectl(stdin string, args ...string) error {
 }
 
 func TestARuleOnEverythingWithAllReplicasDownLocksNobodyOut(t *testing.T) {
-	replica := harness.Install(t, cluster, everythingRule).StartReplica()
+	replica := harness.Install(t, useCluster(t), everythingRule).StartReplica()
 	harness.Await(t, func() error { return harness.FailsWith(harness.TryPod(cluster, "default"), "nothing may change") })
 	replica.Adapter.Kill()
 
@@ -41,8 +41,8 @@ func TestARuleOnEverythingWithAllReplicasDownLocksNobodyOut(t *testing.T) {
 }
 
 func TestOnlyRequestsThatAnEnforcingRuleMatchesNeedGavel(t *testing.T) {
-	harness.Must(t, cluster.Apply("{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {stage: production}}}"))
-	replica := harness.Install(t, cluster,
+	harness.Must(t, useCluster(t).Apply("{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {stage: production}}}"))
+	replica := harness.Install(t, useCluster(t),
 		podRule+"    namespaceSelector: {matchLabels: {stage: production}}\n    objectSelector: {matchLabels: {guarded: 'true'}}\n"+
 			harness.ForbidRule("advice", "'*'", "mode: warn")).StartReplica()
 	guarded := func() error { return harness.TryPod(cluster, "shop", "guarded") }
@@ -74,7 +74,7 @@ func TestOnlyRequestsThatAnEnforcingRuleMatchesNeedGavel(t *testing.T) {
 }
 
 func TestBreakglassWorksWithGavelDownAndOutlastsARestart(t *testing.T) {
-	gavel := harness.Install(t, cluster, podRule)
+	gavel := harness.Install(t, useCluster(t), podRule)
 	first := gavel.StartReplica()
 	awaitEnforcement(t)
 	awaitStatus(t, 0, "healthy")

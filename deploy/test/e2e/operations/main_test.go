@@ -17,10 +17,18 @@ import (
 	"github.com/gavel-policy/gavel/internal/kube/testcluster"
 )
 
-var cluster *testcluster.Cluster
+var (
+	shared = testcluster.Shared{Options: testcluster.Options{Controllers: []string{testcluster.NamespaceController, testcluster.GarbageCollector}}}
+	// cluster is set by useCluster. Its webhooks apply to every write, so its tests do not run in parallel.
+	cluster *testcluster.Cluster
+)
 
-func TestMain(m *testing.M) {
-	harness.Main(m, &cluster, testcluster.Options{Controllers: []string{testcluster.NamespaceController, testcluster.GarbageCollector}})
+func TestMain(m *testing.M) { shared.Main(m) }
+
+func useCluster(t *testing.T) *testcluster.Cluster {
+	t.Helper()
+	cluster = shared.Get(t)
+	return cluster
 }
 
 var podRule = harness.ForbidRule("pods", "pods")

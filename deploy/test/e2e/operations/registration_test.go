@@ -13,7 +13,7 @@ import (
 )
 
 func TestAPlatformsTermIsKeptAndReplicasOfDifferentRevisionsDoNotFight(t *testing.T) {
-	gavel := harness.Install(t, cluster, podRule)
+	gavel := harness.Install(t, useCluster(t), podRule)
 	old := gavel.StartReplica()
 	harness.Must(t, kubectl("", "patch", "validatingwebhookconfiguration", "gavel", "--type=json",
 		`--patch=[{"op":"add","path":"/webhooks/0/namespaceSelector/matchExpressions/0","value":{"key":"control-plane","operator":"DoesNotExist"}},
@@ -60,7 +60,7 @@ func expectUnregistered(t *testing.T) {
 }
 
 func TestARunningReplicaRestoresItsConfigurationsAndATerminatingOneDoesNot(t *testing.T) {
-	adapter := harness.Install(t, cluster, podRule).StartReplica("--drain", "2m").Adapter
+	adapter := harness.Install(t, useCluster(t), podRule).StartReplica("--drain", "2m").Adapter
 	if owners := registered(t).OwnerReferences; len(owners) != 1 || owners[0].Name != harness.Namespace {
 		t.Errorf("owners: %v", owners)
 	}
@@ -77,7 +77,7 @@ func TestARunningReplicaRestoresItsConfigurationsAndATerminatingOneDoesNot(t *te
 }
 
 func TestAnInstallersConfigurationsAreFilledInButNeverRestored(t *testing.T) {
-	gavel := harness.Install(t, cluster, podRule)
+	gavel := harness.Install(t, useCluster(t), podRule)
 	harness.Must(t, cluster.Apply(`
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: gavel}}
 ---

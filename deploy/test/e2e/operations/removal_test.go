@@ -13,8 +13,8 @@ import (
 // installIn is harness.Install for a namespace that the test may delete.
 func installIn(t *testing.T, namespace, policies string) *harness.Installation {
 	t.Helper()
+	gavel := harness.Install(t, useCluster(t), policies)
 	harness.Must(t, kubectl("", "create", "namespace", namespace))
-	gavel := harness.Install(t, cluster, policies)
 	config, err := clientcmd.LoadFromFile(gavel.Kubeconfig)
 	harness.Must(t, err)
 	config.Contexts[config.CurrentContext].Namespace = namespace
@@ -53,7 +53,7 @@ func TestANamespaceThatIsStuckInDeletionLeavesNoConfigurations(t *testing.T) {
 }
 
 func TestASuspensionOutlastsTheReturnOfADeletedConfiguration(t *testing.T) {
-	gavel := harness.Install(t, cluster, podRule)
+	gavel := harness.Install(t, useCluster(t), podRule)
 	first := gavel.StartReplica()
 	gavel.Remove(first.Adapter)
 	first.Adapter.Stop()

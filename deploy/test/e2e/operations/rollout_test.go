@@ -31,7 +31,7 @@ func reload(t *testing.T, gavel *harness.Installation, n int, replicas ...harnes
 }
 
 func TestNoForbiddenPodGetsInThroughReloadsAndACrash(t *testing.T) {
-	gavel := harness.Install(t, cluster, podRule)
+	gavel := harness.Install(t, useCluster(t), podRule)
 	replica := gavel.StartReplica()
 	awaitEnforcement(t)
 	uid := registered(t).UID
@@ -80,7 +80,7 @@ func handshake(adapter *harness.Process, roots ...*x509.Certificate) error {
 
 // The CA is made to expire, long before its serving certificate, while the rest goes on.
 func TestNoCallFailsThroughARollingRestartReloadsAndAnExpiringCA(t *testing.T) {
-	gavel := harness.Install(t, cluster, podRule)
+	gavel := harness.Install(t, useCluster(t), podRule)
 	start := func() harness.Replica { return gavel.StartReplica("--ca-lifetime", "45s") }
 	replicas := []harness.Replica{start(), start(), start()}
 	awaitEnforcement(t)
@@ -127,7 +127,7 @@ func TestNoCallFailsThroughARollingRestartReloadsAndAnExpiringCA(t *testing.T) {
 }
 
 func TestCallsAreAnsweredFromReadinessUntilWellAfterSIGTERM(t *testing.T) {
-	gavel := harness.Install(t, cluster, podRule)
+	gavel := harness.Install(t, useCluster(t), podRule)
 	replica := gavel.StartReplica()
 	address := replica.Adapter.Address("webhook")
 	review := []byte(`{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{"uid":"u1",

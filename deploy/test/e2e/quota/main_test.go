@@ -26,32 +26,20 @@ import (
 const crds = "../../../chart/crds"
 
 var (
-	ctx = context.Background()
+	ctx    = context.Background()
+	shared = testcluster.Shared{Options: testcluster.Options{
+		CRDPaths:    []string{crds},
+		Controllers: []string{testcluster.NamespaceController, "resourcequota-controller"},
+	}}
 	// cluster is set by useCluster, so that offline tests start none.
-	cluster      *testcluster.Cluster
-	startCluster = sync.OnceValue(func() (err error) {
-		cluster, err = testcluster.Start(testcluster.Options{
-			CRDPaths:    []string{crds},
-			Controllers: []string{testcluster.NamespaceController, "resourcequota-controller"},
-		})
-		return err
-	})
+	cluster *testcluster.Cluster
 )
 
-func TestMain(m *testing.M) {
-	code := m.Run()
-	if cluster != nil {
-		if err := cluster.Stop(); err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			code = 1
-		}
-	}
-	os.Exit(code)
-}
+func TestMain(m *testing.M) { shared.Main(m) }
 
 func useCluster(t testing.TB) {
 	t.Helper()
-	must(t, startCluster())
+	cluster = shared.Get(t)
 }
 
 func must(t testing.TB, err error) {

@@ -113,6 +113,7 @@ func record(t *testing.T) recording {
 }
 
 func TestRecordedInACluster(t *testing.T) {
+	t.Parallel()
 	r := record(t)
 	log := read(t, r.decisions)
 	t.Run("the log has lookups, quota and mutation, and no Secret", func(t *testing.T) {

@@ -63,6 +63,7 @@ var (
 )
 
 func TestProposedMutations(t *testing.T) {
+	t.Parallel()
 	t.Run("a new one is run before validation", func(t *testing.T) {
 		log := logOf(t, anyPod, nil, pod(validate, "web", ""))
 		replay(t, 0, setsOwner+needsOwner, log).expect(t, "shop", "patched set-owner Pod web")
@@ -98,6 +99,7 @@ func timeOfLastRecord(t *testing.T, log string) time.Time {
 }
 
 func TestAnExceptionThatLacksAFactIsUnknown(t *testing.T) {
+	t.Parallel()
 	log := logOf(t, anyPod, nil, pod(validate, "web", ""))
 	proposed := noLatest + "---\n{apiVersion: gavel.dev/v1, kind: Exception, metadata: {name: labs}, spec: {rules: [no-latest], match: {namespaceSelector: {matchLabels: {lab: 'yes'}}}}}"
 	replay(t, 0, proposed, log).expect(t, "shop", "unknown no-latest Pod web")
@@ -105,6 +107,7 @@ func TestAnExceptionThatLacksAFactIsUnknown(t *testing.T) {
 }
 
 func TestRecordsAreReplayedAtTheirOwnTime(t *testing.T) {
+	t.Parallel()
 	policies := noLatest + "---\n{apiVersion: gavel.dev/v1, kind: Exception, metadata: {name: past}, spec: {rules: [no-latest], expires: '2020-06-01T00:00:00Z'}}"
 	before := pod(validate, "before", "")
 	before.Now = timestamppb.New(time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC))
@@ -114,6 +117,7 @@ func TestRecordsAreReplayedAtTheirOwnTime(t *testing.T) {
 }
 
 func TestWhatIsRecorded(t *testing.T) {
+	t.Parallel()
 	selecting := edited(t, needsOwner, "match: {", "match: {namespaceSelector: {matchExpressions: [{key: a, operator: DoesNotExist}]}, ")
 	requests := []*gavelv1.DecideRequest{pod(validate, "web", ""), pod(validate, "db", `"owner":"ada"`), pod(gavelv1.Phase_PHASE_MEASURE, "db", "")}
 	if log := read(t, logOf(t, selecting, []string{"--decision-log-redact", "Pod:metadata.labels.owner"}, requests...)); strings.Count(log, "\n") != 2 || strings.Contains(log, `"ada"`) {
@@ -133,6 +137,7 @@ func TestWhatIsRecorded(t *testing.T) {
 }
 
 func TestBadInput(t *testing.T) {
+	t.Parallel()
 	old := pod(validate, "old", "")
 	old.Now = timestamppb.New(time.Now().AddDate(0, 0, -8))
 	log, policies := read(t, logOf(t, anyPod, nil, old, pod(validate, "web", ""))), harness.Policies(t, noLatest)

@@ -18,6 +18,7 @@ import (
 )
 
 func TestExamplesPassTheirTestsAndLint(t *testing.T) {
+	t.Parallel()
 	for _, args := range [][]string{{"test", examples + "/tests"}, {"lint", "-p", policies}} {
 		if result := harness.Run(t, args...); result.ExitCode != 0 || strings.Contains(result.Stdout, "warning") {
 			t.Errorf("%v: %+v", args, result)
@@ -26,6 +27,7 @@ func TestExamplesPassTheirTestsAndLint(t *testing.T) {
 }
 
 func TestDemoShowsBothVerdictsAndItsGrpcurlLineDecides(t *testing.T) {
+	t.Parallel()
 	demo := exec.CommandContext(t.Context(), examples+"/demo.sh", harness.Binary(t))
 	demo.Env = append(os.Environ(), "GAVEL_ADDRESS="+harness.AnyPort, "GAVEL_WEBHOOK_ADDRESS="+harness.AnyPort)
 	demo.Stderr = os.Stderr
@@ -78,6 +80,7 @@ func blocks(t *testing.T, page, language string) (code []string) {
 }
 
 func TestDocumentedPoliciesWork(t *testing.T) {
+	t.Parallel()
 	for page, command := range map[string][]string{"docs/first-rule.md": {"test"}, "docs/policies.md": {"lint", "--now", "2027-01-01", "-p"}} {
 		folder := filepath.Dir(harness.Policies(t, strings.Join(blocks(t, page, "yaml"), "---\n")))
 		if result := harness.Run(t, append(command, folder)...); result.ExitCode != 0 {
@@ -87,6 +90,7 @@ func TestDocumentedPoliciesWork(t *testing.T) {
 }
 
 func TestReadmeCommandsSucceed(t *testing.T) {
+	t.Parallel()
 	binary, ran := harness.Binary(t), 0
 	for line := range strings.Lines(strings.Join(blocks(t, "README.md", "sh"), "")) {
 		if args, isGavel := strings.CutPrefix(line, "bin/gavel "); isGavel {

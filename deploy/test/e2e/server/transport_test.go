@@ -1,4 +1,4 @@
-// Package server_test runs gavel serve as a process, with no cluster.
+// Package server_test runs gavel serve, adapter and dev as processes, with no cluster.
 package server_test
 
 import (
@@ -50,6 +50,7 @@ func selfSigned(t *testing.T, name string) (certFile, keyFile string) {
 }
 
 func TestMutualTLS(t *testing.T) {
+	t.Parallel()
 	folder := t.TempDir()
 	serverCert, serverKey := selfSigned(t, filepath.Join(folder, "server"))
 	clientCert, clientKey := selfSigned(t, filepath.Join(folder, "client"))
@@ -75,12 +76,14 @@ func TestMutualTLS(t *testing.T) {
 }
 
 func TestPlainTextStaysOnTheMachine(t *testing.T) {
+	t.Parallel()
 	if result := harness.Run(t, "serve", "-p", policies, "--listen", ":0"); result.ExitCode != 2 || !strings.Contains(result.Stderr, "--insecure-plaintext") {
 		t.Errorf("got %+v, want a refusal", result)
 	}
 }
 
 func TestSocketOfAKilledServerIsTakenOver(t *testing.T) {
+	t.Parallel()
 	// A socket's path is limited to about 100 bytes, which a test's own folder can exceed.
 	folder, err := os.MkdirTemp("", "gavel")
 	if err != nil {

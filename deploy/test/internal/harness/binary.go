@@ -2,36 +2,78 @@
 package harness
 
 import (
-	"bytes"
-	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
-	"time"
 )
 
-// Patience bounds every wait. It is long because several packages test at once.
-const Patience = 2 * time.Minute
+const mainPackage = "./deploy/cmd/gavel"
 
-// The path is the same for each package of one checkout, so that only the first has to link.
-var build = sync.OnceValues(func() (string, error) {
-	if path := os.Getenv("GAVEL_BINARY"); path != "" {
-		return path, nil
-	}
-	module, err := exec.Command("go", "env", "GOMOD").Output()
+// Binary returns the path of gavel: GAVEL_BINARY, or else one built from this checkout,
+// with the race detector if the test has it.
+func Binary(t testing.TB) string {
+	t.Helper()
+	path, err := binary()
 	if err != nil {
-		return "", fmt.Errorf("finding the module: %w", err)
+		t.Fatal(err)
 	}
-	root := filepath.Dir(strings.TrimSpace(string(module)))
+	return path
+}
+
+// RaceEnabled reports whether the test was built with -race.
+func RaceEnabled() bool {
+	build, known := debug.ReadBuildInfo()
+	return known && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+var binary = sync.OnceValues(func() (string, error) {
+	if path := os.Getenv("GAVEL_BINARY"); path != "" {
+		_, err := os.Stat(path)
+		return path, err
+	}
+	module, err := runGo(".", "env", "GOMOD")
+	if err != nil {
+		return "", err
+	}
+	root := filepath.Dir(module)
+	if err := dependOnSources(root); err != nil {
+		return "", err
+	}
+	return build(root)
+})
+
+// dependOnSources keeps "go test" from giving a cached pass after gavel has changed. It does not see what a
+// child process reads, but it runs a test again when a file or folder that the test itself looked at has changed.
+func dependOnSources(root string) error {
+	const ownSources = `{{if and .Module .Module.Main}}{{println .Module.GoMod}}{{println .Dir}}` +
+		`{{range .GoFiles}}{{printf "%s/%s\n" $.Dir .}}{{end}}{{range .EmbedFiles}}{{printf "%s/%s\n" $.Dir .}}{{end}}{{end}}`
+	paths, err := runGo(root, "list", "-buildvcs=false", "-deps", "-f", ownSources, mainPackage)
+	if err != nil {
+		return err
+	}
+	for path := range strings.SplitSeq(paths, "\n") {
+		if _, err := os.Stat(path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// build writes to the same path for each package of one checkout, so that only the first has to link.
+func build(root string) (string, error) {
 	path := filepath.Join(root, "bin", "test", "gavel")
+	if RaceEnabled() {
+		path = filepath.Join(root, "bin", "test-race", "gavel")
+	}
 	// The linker may write its output in place, so packages take turns.
-	lock, err := os.Open(filepath.Join(root, "deploy", "cmd", "gavel"))
+	lock, err := os.Open(filepath.Join(root, mainPackage))
 	if err != nil {
 		return "", err
 	}
@@ -39,59 +81,17 @@ var build = sync.OnceValues(func() (string, error) {
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
 		return "", err
 	}
-	compile := exec.Command("go", "build", "-buildvcs=false", "-o", path, "./deploy/cmd/gavel")
-	compile.Dir = root
-	if output, err := compile.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building gavel: %w\n%s", err, output)
-	}
-	return path, nil
-})
+	_, err = runGo(root, "build", "-buildvcs=false", "-ldflags=-s -w", fmt.Sprint("-race=", RaceEnabled()), "-o", path, mainPackage)
+	return path, err
+}
 
-// Binary returns the path of gavel: GAVEL_BINARY, or else one built from this checkout.
-func Binary(t testing.TB) string {
-	t.Helper()
-	path, err := build()
+func runGo(dir string, args ...string) (string, error) {
+	var stderr strings.Builder
+	command := exec.Command("go", args...)
+	command.Dir, command.Stderr = dir, &stderr
+	output, err := command.Output()
 	if err != nil {
-		t.Fatal(err)
+		return "", fmt.Errorf("go %s: %w\n%s", args[0], err, &stderr)
 	}
-	return path
-}
-
-// Result is how a command ended.
-type Result struct {
-	Stdout, Stderr string
-	ExitCode       int
-}
-
-// Run runs gavel to its end.
-func Run(t testing.TB, args ...string) Result {
-	t.Helper()
-	binary := Binary(t)
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
-	defer cancel()
-	var stdout, stderr bytes.Buffer
-	command := exec.CommandContext(ctx, binary, args...)
-	command.Stdout, command.Stderr = &stdout, &stderr
-	err := command.Run()
-	if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited || ctx.Err() != nil {
-		t.Fatalf("gavel %s: %v\n%s", strings.Join(args, " "), err, &stderr)
-	}
-	return Result{stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
-}
-
-// WriteFile replaces a file in one step, so that a process never reads half of it.
-func WriteFile(t testing.TB, path, content string) {
-	t.Helper()
-	unfinished := path + ".tmp"
-	if err := errors.Join(os.WriteFile(unfinished, []byte(content), 0o600), os.Rename(unfinished, path)); err != nil {
-		t.Fatal(err)
-	}
-}
-
-// Policies writes a policy file in a folder of its own, and returns the file's path.
-func Policies(t testing.TB, content string) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "policies.yaml")
-	WriteFile(t, path, content)
-	return path
+	return strings.TrimSpace(string(output)), nil
 }

@@ -3,7 +3,6 @@ package harness
 import (
 	"context"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -82,17 +81,4 @@ func Must(t testing.TB, errs ...error) {
 func Await(t testing.TB, check func() error) {
 	t.Helper()
 	testcluster.Eventually(t, Patience, check)
-}
-
-// Main is for TestMain: it runs the package's tests with one cluster.
-func Main(m *testing.M, cluster **testcluster.Cluster, options testcluster.Options) {
-	var err error
-	if *cluster, err = testcluster.Start(options); err == nil {
-		m.Run()
-		err = (*cluster).Stop()
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
 }

@@ -19,6 +19,9 @@ import (
 // AnyPort has the system pick a port on loopback.
 const AnyPort = "127.0.0.1:0"
 
+// raceReport begins what the race detector prints.
+const raceReport = "WARNING: DATA RACE"
+
 // maxShownLogBytes of a log are shown when a test fails.
 const maxShownLogBytes = 8000
 
@@ -56,7 +59,7 @@ func StartProgram(t testing.TB, program string, args ...string) *Process {
 	t.Cleanup(func() {
 		p.Kill()
 		log := p.Log()
-		if strings.Contains(log, "WARNING: DATA RACE") {
+		if strings.Contains(log, raceReport) {
 			t.Error("gavel has a data race")
 		}
 		if t.Failed() {

@@ -1,5 +1,4 @@
-// Package parity_test holds Gavel to what an API server does by itself.
-package parity_test
+package admission_test
 
 import (
 	"errors"
@@ -21,14 +20,14 @@ const (
 		"metrics": [{"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": %d}}}]}}`
 )
 
-type request struct {
+type parityRequest struct {
 	args, stdin string
 	denied      bool
 	// says is in the output of both clusters. When it is empty, the two outputs are the same.
 	says string
 }
 
-var requests = []request{
+var parityRequests = []parityRequest{
 	{args: "create deployment a --image a --replicas 3 -n prod"},
 	{args: "create deployment a --image a --replicas 4 -n prod", denied: true, says: "at most 3 replicas"},
 	{args: "create deployment a --image a --replicas 4 -n default"},
@@ -50,7 +49,7 @@ var requests = []request{
 }
 
 // send fails unless the cluster answers as the request expects.
-func (r request) send(cluster *testcluster.Cluster) (string, error) {
+func (r parityRequest) send(cluster *testcluster.Cluster) (string, error) {
 	output, err := cluster.Kubectl(r.stdin, strings.Fields(r.args+dryRun)...)
 	if (err != nil) != r.denied || !strings.Contains(output, r.says) {
 		return output, fmt.Errorf("kubectl %s: want denied = %v and %q, got %s", r.args, r.denied, r.says, output)
@@ -59,15 +58,15 @@ func (r request) send(cluster *testcluster.Cluster) (string, error) {
 }
 
 func TestSamePoliciesGiveTheSameAnswersNativelyAndThroughGavel(t *testing.T) {
-	policies, err := os.ReadFile("testdata/policies.yaml")
+	policies, err := os.ReadFile("testdata/parity/policies.yaml")
 	if err != nil {
 		t.Fatal(err)
 	}
 	native := testcluster.New(t, testcluster.Options{APIServerFlags: map[string]string{
 		"feature-gates": "MutatingAdmissionPolicy=true", "runtime-config": "admissionregistration.k8s.io/v1beta1=true",
 	}})
-	guarded := testcluster.New(t, testcluster.Options{})
-	for cluster, files := range map[*testcluster.Cluster]string{native: "testdata/state.yaml,testdata/policies.yaml", guarded: "testdata/state.yaml"} {
+	guarded := useCluster(t)
+	for cluster, files := range map[*testcluster.Cluster]string{native: "testdata/parity/state.yaml,testdata/parity/policies.yaml", guarded: "testdata/parity/state.yaml"} {
 		if output, err := cluster.Kubectl("", "create", "-f", files); err != nil {
 			t.Fatal(output, err)
 		}
@@ -75,14 +74,14 @@ func TestSamePoliciesGiveTheSameAnswersNativelyAndThroughGavel(t *testing.T) {
 	harness.Install(t, guarded, string(policies)).StartReplica()
 
 	// An allow proves nothing until every policy is in force.
-	for _, r := range requests {
+	for _, r := range parityRequests {
 		for _, cluster := range []*testcluster.Cluster{native, guarded} {
 			if r.says != "" {
 				testcluster.Eventually(t, harness.Patience, func() error { _, err := r.send(cluster); return err })
 			}
 		}
 	}
-	for _, r := range requests {
+	for _, r := range parityRequests {
 		if r.says != "" {
 			continue
 		}

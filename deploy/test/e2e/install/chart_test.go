@@ -1,5 +1,4 @@
-// Package chart_test installs the Helm chart on a real API server, and runs its containers as processes.
-package chart_test
+package install_test
 
 import (
 	"errors"
@@ -12,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/gavel-policy/gavel/deploy/test/internal/harness"
+	"github.com/gavel-policy/gavel/internal/kube/testcluster"
 )
 
 const chart = "../../../chart"
@@ -25,6 +25,7 @@ var everyOption = []string{
 
 func tryHelm(t *testing.T, args ...string) (string, error) {
 	t.Helper()
+	testcluster.SkipIfShort(t)
 	var problems strings.Builder
 	command := exec.CommandContext(t.Context(), "helm", args...)
 	command.Stderr = &problems

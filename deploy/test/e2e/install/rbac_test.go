@@ -1,5 +1,4 @@
-// Package rbac_test runs an adapter with no permissions but those that gavel rbac prints.
-package rbac_test
+package install_test
 
 import (
 	"fmt"
@@ -71,10 +70,15 @@ func startUnderRole(t *testing.T, cluster *testcluster.Cluster, account, policie
 }
 
 func TestThePrintedRole(t *testing.T) {
-	cluster := testcluster.New(t, testcluster.Options{CRDPaths: []string{mouseCRD, "../../../chart/crds"}})
-	if err := cluster.Apply(state); err != nil {
-		t.Fatal(err)
+	cluster := shared.Get(t)
+	onCRDs := func(args ...string) error {
+		_, err := cluster.Kubectl("", append(args, "-f", mouseCRD, "-f", chart+"/crds")...)
+		return err
 	}
+	harness.Must(t, onCRDs("apply"))
+	t.Cleanup(func() { harness.Must(t, onCRDs("delete")) })
+	// A CRD is served a moment after it is stored.
+	harness.Await(t, func() error { return cluster.Apply(state) })
 	t.Run("is enough for every kind of read, and no more", func(t *testing.T) { testReads(t, cluster) })
 	t.Run("is enough for the ledger", func(t *testing.T) { testLedger(t, cluster) })
 }

@@ -1,4 +1,4 @@
-package admission_test
+package server_test
 
 import (
 	"fmt"
@@ -22,6 +22,7 @@ func ofSize(bytes int) string { return `{"a":"` + strings.Repeat("x", bytes) + `
 func nested(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
 
 func TestReviewsOfEveryShapeGetAnAnswer(t *testing.T) {
+	t.Parallel()
 	dev := harness.Dev(t, "-p", harness.Policies(t, harness.ForbidRule("labels", "configmaps")))
 	if log := dev.Log(); !strings.Contains(log, dev.Address("grpc")+" gavel.v1.DecisionService/Decide") {
 		t.Errorf("no grpcurl line in:\n%s", log)

@@ -1,4 +1,4 @@
-package chart_test
+package install_test
 
 import (
 	"errors"
@@ -17,7 +17,7 @@ import (
 )
 
 // The lookup and the quota make the adapter use the permissions that gavel rbac prints.
-const policies = `
+const releasePolicies = `
 apiVersion: gavel.dev/v1
 kind: Rule
 metadata: {name: locked}
@@ -100,7 +100,7 @@ func runPod(t *testing.T, cluster *testcluster.Cluster) (containers []*harness.P
 }
 
 func TestInstallEnforceAndUninstall(t *testing.T) {
-	cluster := testcluster.New(t, testcluster.Options{})
+	cluster := shared.Get(t)
 	kubectl := func(stdin, args string) string {
 		t.Helper()
 		output, err := cluster.Kubectl(stdin, strings.Fields(args)...)
@@ -123,7 +123,7 @@ func TestInstallEnforceAndUninstall(t *testing.T) {
 	kubectl(render(t, everyOption...), "apply --dry-run=server --validate=strict -f -")
 	kubectl("", "apply --dry-run=server --validate=strict -f ../../../install.yaml")
 
-	policyFile, roleFile := harness.Policies(t, policies), filepath.Join(t.TempDir(), "role.yaml")
+	policyFile, roleFile := harness.Policies(t, releasePolicies), filepath.Join(t.TempDir(), "role.yaml")
 	harness.WriteFile(t, roleFile, harness.Run(t, "rbac", "-p", policyFile).Stdout)
 	release := []string{"--namespace", harness.Namespace, "--kubeconfig", cluster.Kubeconfig}
 	values := []string{
