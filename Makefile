@@ -34,7 +34,7 @@ test: ## Run the tests that need only Go
 test-all: $(KUBEBUILDER_ASSETS)/kube-apiserver $(TOOLS)/helm/bin/helm ## Run every test, with the race detector, a real API server and a browser
 	GORACE=atexit_sleep_ms=0 go test -race -vet=off -p 4 -timeout 30m ./...
 
-lint: $(BUF) ## Run go vet, golangci-lint, buf lint and buf breaking
+lint: $(BUF) check-promised ## Run go vet, golangci-lint, buf lint and the compatibility guards
 	go vet ./...
 	$(GOLANGCI_LINT) run
 	$(BUF) lint
@@ -42,15 +42,16 @@ lint: $(BUF) ## Run go vet, golangci-lint, buf lint and buf breaking
 	$(BUF) breaking --against proto/promised.binpb
 
 # promised.binpb is the contract so far. It takes in additions only, since a break stops this target first.
-generate: $(BUF) ## Regenerate the protobuf code, and tidy go.mod
+generate: $(BUF) ## Regenerate the protobuf code, extend the compatibility records, and tidy go.mod
 	$(BUF) breaking --against proto/promised.binpb
 	$(BUF) build --exclude-source-info -o proto/promised.binpb
 	$(BUF) generate --template proto/buf.gen.yaml
 	go mod tidy
+	$(MAKE) update-promised
 
-check-generated: generate manifest ## Fail if generated code, the manifest or go.mod is out of date
-	git diff --exit-code -- proto deploy/install.yaml go.mod go.sum
-	test -z "$$(git ls-files --others --exclude-standard proto)"
+check-generated: generate manifest ## Fail if generated code, a record, the manifest or go.mod is out of date
+	git diff --exit-code -- proto deploy/promised deploy/install.yaml go.mod go.sum
+	test -z "$$(git ls-files --others --exclude-standard proto deploy/promised)"
 
 ifneq ($(MICROMAMBA),)
 CONDA_CREATE := $(MICROMAMBA) create --quiet --yes --override-channels --channel conda-forge --prefix

@@ -1,0 +1,237 @@
+defaults:
+  .adapter: object
+  .adapter.extraArgs: array
+  .adapter.resources: object
+  .adapter.resources.limits: object
+  .adapter.resources.limits.memory: string
+  .adapter.resources.requests: object
+  .adapter.resources.requests.cpu: string
+  .adapter.resources.requests.memory: string
+  .autoscaling: object
+  .autoscaling.enabled: boolean
+  .autoscaling.maxReplicas: number
+  .autoscaling.targetCPUUtilization: number
+  .grpc: object
+  .grpc.enabled: boolean
+  .grpc.replicas: number
+  .grpc.tlsSecret: string
+  .image: object
+  .image.pullPolicy: string
+  .image.pullSecrets: array
+  .image.repository: string
+  .image.tag: string
+  .kubernetesVersion: string
+  .logLevel: string
+  .monitoring: object
+  .monitoring.alerts: boolean
+  .monitoring.dashboard: boolean
+  .monitoring.labels: object
+  .monitoring.serviceMonitor: boolean
+  .networkPolicy: object
+  .networkPolicy.enabled: boolean
+  .networkPolicy.grpcFrom: array
+  .networkPolicy.metricsFrom: array
+  .networkPolicy.webhookFrom: array
+  .nodeSelector: object
+  .podAnnotations: object
+  .policies: object
+  .policiesConfigMap: string
+  .policyRole: string
+  .ports: object
+  .ports.adapterAdmin: number
+  .ports.grpc: number
+  .ports.serverAdmin: number
+  .ports.webhook: number
+  .priorityClassName: string
+  .replicas: number
+  .server: object
+  .server.extraArgs: array
+  .server.resources: object
+  .server.resources.limits: object
+  .server.resources.limits.memory: string
+  .server.resources.requests: object
+  .server.resources.requests.cpu: string
+  .server.resources.requests.memory: string
+  .tolerations: array
+  .traceEndpoint: string
+  .webhook: object
+  .webhook.certificateSecret: string
+  .webhook.excludeNamespaces: array
+  .webhook.servicePort: number
+  .webhook.timeoutSeconds: number
+schema:
+  additionalProperties: false
+  properties:
+    adapter:
+      additionalProperties: false
+      properties:
+        extraArgs:
+          items:
+            type: string
+          type: array
+        resources:
+          type: object
+      type: object
+    autoscaling:
+      additionalProperties: false
+      properties:
+        enabled:
+          type: boolean
+        maxReplicas:
+          minimum: 1
+          type: integer
+        targetCPUUtilization:
+          minimum: 1
+          type: integer
+      type: object
+    global:
+      type: object
+    grpc:
+      additionalProperties: false
+      properties:
+        enabled:
+          type: boolean
+        replicas:
+          minimum: 1
+          type: integer
+        tlsSecret:
+          type: string
+      type: object
+    image:
+      additionalProperties: false
+      properties:
+        pullPolicy:
+          enum:
+          - Always
+          - IfNotPresent
+          - Never
+        pullSecrets:
+          items:
+            type: object
+          type: array
+        repository:
+          minLength: 1
+          type: string
+        tag:
+          type: string
+      type: object
+    kubernetesVersion:
+      pattern: ^1\.[0-9]+$
+      type: string
+    logLevel:
+      enum:
+      - debug
+      - info
+      - warn
+      - error
+    monitoring:
+      additionalProperties: false
+      properties:
+        alerts:
+          type: boolean
+        dashboard:
+          type: boolean
+        labels:
+          additionalProperties:
+            type: string
+          type: object
+        serviceMonitor:
+          type: boolean
+      type: object
+    networkPolicy:
+      additionalProperties: false
+      properties:
+        enabled:
+          type: boolean
+        grpcFrom:
+          items:
+            type: object
+          type: array
+        metricsFrom:
+          items:
+            type: object
+          type: array
+        webhookFrom:
+          items:
+            type: object
+          type: array
+      type: object
+    nodeSelector:
+      additionalProperties:
+        type: string
+      type: object
+    podAnnotations:
+      additionalProperties:
+        type: string
+      type: object
+    policies:
+      additionalProperties:
+        type: string
+      propertyNames:
+        pattern: ^[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+      type: object
+    policiesConfigMap:
+      type: string
+    policyRole:
+      type: string
+    ports:
+      additionalProperties: false
+      properties:
+        adapterAdmin:
+          maximum: 65535
+          minimum: 1
+          type: integer
+        grpc:
+          maximum: 65535
+          minimum: 1
+          type: integer
+        serverAdmin:
+          maximum: 65535
+          minimum: 1
+          type: integer
+        webhook:
+          maximum: 65535
+          minimum: 1
+          type: integer
+      type: object
+    priorityClassName:
+      type: string
+    replicas:
+      minimum: 1
+      type: integer
+    server:
+      additionalProperties: false
+      properties:
+        extraArgs:
+          items:
+            type: string
+          type: array
+        resources:
+          type: object
+      type: object
+    tolerations:
+      items:
+        type: object
+      type: array
+    traceEndpoint:
+      pattern: ^(https?://.+)?$
+      type: string
+    webhook:
+      additionalProperties: false
+      properties:
+        certificateSecret:
+          type: string
+        excludeNamespaces:
+          items:
+            type: string
+          type: array
+        servicePort:
+          maximum: 65535
+          minimum: 1
+          type: integer
+        timeoutSeconds:
+          maximum: 30
+          minimum: 1
+          type: integer
+      type: object
+  type: object
