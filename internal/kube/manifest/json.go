@@ -2,8 +2,8 @@ package manifest
 
 import (
 	"bytes"
-	"encoding/json"
 
+	"github.com/go-json-experiment/json/jsontext"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 )
 
@@ -24,75 +24,57 @@ func (p *parsed) decode(data []byte) *Error {
 }
 
 func outlineJSON(text source) (parsed, *Error) {
-	scan := jsonScanner{rest: text.text, line: text.line}
-	root, ok := scan.value(1)
-	if !ok {
-		return parsed{}, &Error{Line: scan.line, Message: tooDeep}
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(text.text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	walk := jsonWalker{decoder: decoder, text: text.text, line: text.line}
+	root, mistake := walk.value()
+	if mistake != nil {
+		return parsed{}, mistake
 	}
 	return parsed{outline: &root}, nil
 }
 
-// jsonScanner walks JSON that is known to be well-formed.
-type jsonScanner struct {
-	rest []byte
+type jsonWalker struct {
+	decoder *jsontext.Decoder
+	text    []byte
+	// line is that of the last token. No token spans two.
 	line int
 }
 
-// value fails when the value nests too deeply.
-func (s *jsonScanner) value(depth int) (outline, bool) {
-	opening := s.peek()
-	node := outline{line: s.line, isList: opening == '['}
+func (w *jsonWalker) token() jsontext.Token {
+	from := w.decoder.InputOffset()
+	token, _ := w.decoder.ReadToken() // The splitter has found the text to be well-formed.
+	w.line += bytes.Count(w.text[from:w.decoder.InputOffset()], []byte("\n"))
+	return token
+}
+
+func (w *jsonWalker) value() (outline, *Error) {
+	kind := w.token().Kind()
+	node := outline{line: w.line, isList: kind == '['}
 	switch {
-	case opening == '"':
-		s.quoted()
-		return node, true
-	case opening != '{' && opening != '[':
-		s.rest = s.rest[bytes.IndexAny(s.rest, ",]}\n"):]
-		return node, true
-	case depth > MaxDepth:
-		return node, false
+	case kind != '{' && kind != '[':
+		return node, nil
+	case w.decoder.StackDepth() > MaxDepth:
+		return node, &Error{Line: w.line, Message: tooDeep}
 	}
-	s.rest = s.rest[1:]
-	for next := s.peek(); next != '}' && next != ']'; next = s.peek() {
-		line, key := s.line, ""
+	// PeekKind gives 0 after an error.
+	for next := w.decoder.PeekKind(); next != '}' && next != ']' && next != 0; next = w.decoder.PeekKind() {
+		var key string
 		if !node.isList {
-			_ = json.Unmarshal(s.quoted(), &key) // A well-formed string always decodes.
+			key = w.token().String()
 		}
-		child, ok := s.value(depth + 1)
-		if !ok {
-			return node, false
+		keyLine := w.line
+		child, mistake := w.value()
+		if mistake != nil {
+			return node, mistake
 		}
-		child.key, child.line = key, line
+		if !node.isList {
+			child.key, child.line = key, keyLine
+		}
 		node.children = append(node.children, child)
 	}
-	s.rest = s.rest[1:]
+	w.token()
 	if !node.isList {
 		node.children = lastOfEachKey(node.children)
 	}
-	return node, true
-}
-
-// peek moves to the next value, key or closing bracket, and returns its first byte.
-func (s *jsonScanner) peek() byte {
-	for ; ; s.rest = s.rest[1:] {
-		switch c := s.rest[0]; c {
-		case '\n':
-			s.line++
-		case ' ', '\t', '\r', ',', ':':
-		default:
-			return c
-		}
-	}
-}
-
-func (s *jsonScanner) quoted() []byte {
-	end := 1
-	for ; s.rest[end] != '"'; end++ {
-		if s.rest[end] == '\\' {
-			end++
-		}
-	}
-	text := s.rest[:end+1]
-	s.rest = s.rest[end+1:]
-	return text
+	return node, nil
 }

@@ -61,8 +61,8 @@ func syntaxError(text source, err error) *Error {
 	return &Error{Line: text.line, Message: language}
 }
 
-// slips are the usual causes of a syntax error that the parser's own words do not reveal.
-var slips = []struct {
+// commonMistakes are the usual causes of a syntax error that the parser's own words do not reveal.
+var commonMistakes = []struct {
 	line *regexp.Regexp
 	hint string
 }{
@@ -76,9 +76,9 @@ func likelyCause(text []byte, offset int) string {
 		_, text, _ = bytes.Cut(text, []byte("\n"))
 	}
 	line, _, _ := bytes.Cut(text, []byte("\n"))
-	for _, slip := range slips {
-		if slip.line.Match(line) {
-			return slip.hint
+	for _, mistake := range commonMistakes {
+		if mistake.line.Match(line) {
+			return mistake.hint
 		}
 	}
 	return ""
