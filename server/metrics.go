@@ -2,11 +2,11 @@ package server
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/gavel-policy/gavel/internal/kube/severity"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/server/internal/engine"
 	"github.com/gavel-policy/gavel/server/internal/policyset"
@@ -127,16 +127,12 @@ func (m *metrics) follow(set *policyset.Set, description *gavelv1.DescribeRespon
 
 // ruleVerdict names the gravest thing among one rule's findings.
 func ruleVerdict(findings []*gavelv1.Finding) string {
-	if slices.ContainsFunc(findings, (*gavelv1.Finding).GetFailed) {
+	switch {
+	case len(findings) == 0:
+		return "allow"
+	case slices.ContainsFunc(findings, (*gavelv1.Finding).GetFailed):
 		return "error"
+	default:
+		return string(severity.Gravest(findings, severity.Of))
 	}
-	for _, action := range []gavelv1.Action{gavelv1.Action_ACTION_DENY, gavelv1.Action_ACTION_WARN, gavelv1.Action_ACTION_AUDIT} {
-		if slices.ContainsFunc(findings, func(finding *gavelv1.Finding) bool { return slices.Contains(finding.GetActions(), action) }) {
-			return strings.ToLower(strings.TrimPrefix(action.String(), "ACTION_"))
-		}
-	}
-	if len(findings) > 0 {
-		return "excused"
-	}
-	return "allow"
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/gavel-policy/gavel/internal/kube/redact"
 	"github.com/gavel-policy/gavel/server/internal/decisionlog"
 )
 
@@ -49,7 +50,7 @@ func openDecisionLog(server *Options) (*decisionlog.Log, error) {
 		options.AllowedShare = cmp.Or(asked.Sample, 1)
 	}
 	for _, text := range asked.Redact {
-		path, err := decisionlog.ParsePath(text)
+		path, err := redact.ParsePath(text)
 		if err != nil {
 			return nil, fmt.Errorf("decision log: cannot redact: %w", err)
 		}

@@ -29,7 +29,7 @@ The exit code is 0 if nothing is denied, 1 if something is, and 2 if anything co
 	policies, state, server, now := addPolicyFlags(command), addStateFlag(command), addServerFlags(command), addNowFlag(command)
 	format := addOutputFlag(command, report.FormatText, report.FormatJSON, report.FormatSARIF, report.FormatJUnit)
 	flags := command.Flags()
-	flags.StringArrayVar(&options.Old, "old", nil, "a file or folder of stored objects; a manifest with a twin there is judged as an update")
+	flags.StringArrayVar(&options.Old, "old", nil, "a file or folder of stored objects; a manifest of an object that is there is judged as an update")
 	flags.StringVarP(&options.Namespace, "namespace", "n", "", `the namespace of manifests that name none (default "default")`)
 	flags.StringVar(&user.Username, "as", simulator.DefaultUser, "the user who writes the manifests")
 	flags.StringArrayVar(&user.Groups, "as-group", nil, "a group of that user; may be repeated")

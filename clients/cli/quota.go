@@ -24,7 +24,7 @@ func newQuotaCommand() *cobra.Command {
 		Short: "Show what each ClusterResourceQuota allows, uses and reserves",
 		Long: `Show each quota's limits, and its usage in total and by namespace.
 
-In a bar, # is used by stored objects, and + is reserved for writes that no recount has settled yet.
+In a bar, # is used by stored objects, and + is reserved for writes that are not yet counted as used.
 With -n, only the quotas that select that namespace are shown.`,
 		Example: "  gavel quota\n  gavel quota team-a -o json\n  gavel quota -n shop",
 		Args:    cobra.MaximumNArgs(1),

@@ -24,12 +24,12 @@ type Files struct {
 	partial bool
 
 	mutex sync.Mutex
-	kinds map[schema.GroupKind]*heldKind
+	kinds map[schema.GroupKind]*kindStore
 }
 
 // NewFiles returns an empty cluster: an object that is not added does not exist.
 func NewFiles() *Files {
-	return &Files{kinds: map[schema.GroupKind]*heldKind{}}
+	return &Files{kinds: map[schema.GroupKind]*kindStore{}}
 }
 
 // NewPartialFiles stands for a cluster of which little is known. It supplies Namespaces by name, and the
@@ -70,9 +70,9 @@ func (f *Files) Add(objectJSON []byte) error {
 	}
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	f.held(object.kind.GroupKind()).add(object)
+	f.storeOf(object.kind.GroupKind()).add(object)
 	if defined != nil {
-		f.held(defined.kind).define(defined)
+		f.storeOf(defined.kind).define(defined)
 	}
 	return nil
 }
@@ -103,8 +103,8 @@ func (f *Files) answer(query *gavelv1.Query) (*gavelv1.Objects, error) {
 
 func (f *Files) schema(kind schema.GroupVersionKind) (*gavelv1.Objects, error) {
 	var crd *factquery.Item
-	if held := f.kinds[kind.GroupKind()]; held != nil && held.definition != nil {
-		crd = held.definition.item
+	if store := f.kinds[kind.GroupKind()]; store != nil && store.definition != nil {
+		crd = store.definition.item
 	} else if _, builtIn := kinds.ByKind(kind); f.partial && !builtIn {
 		return nil, notSupplied("the CustomResourceDefinition of %s was not supplied", factquery.KindName(kind))
 	}
@@ -119,7 +119,7 @@ func (f *Files) objects(query *gavelv1.ObjectQuery) (*gavelv1.Objects, error) {
 	if f.partial && (kind != factquery.CRDKind || f.clusterScoped(kind, query.GetName()) == nil) {
 		return nil, notSupplied("only Namespaces and CRDs are known, by name")
 	}
-	view, err := f.held(kind.GroupKind()).view(kind)
+	view, err := f.storeOf(kind.GroupKind()).view(kind)
 	if err != nil {
 		return nil, err
 	}
@@ -138,13 +138,13 @@ func (f *Files) namespace(name string) *factquery.Item {
 
 // clusterScoped returns an object of a built-in kind that has no namespaces, or nil.
 func (f *Files) clusterScoped(kind schema.GroupVersionKind, name string) *factquery.Item {
-	view, _ := f.held(kind.GroupKind()).view(kind) // A built-in kind is always served.
+	view, _ := f.storeOf(kind.GroupKind()).view(kind) // A built-in kind is always served.
 	return view.store.Get(factquery.Key{Name: name})
 }
 
-func (f *Files) held(kind schema.GroupKind) *heldKind {
+func (f *Files) storeOf(kind schema.GroupKind) *kindStore {
 	if f.kinds[kind] == nil {
-		f.kinds[kind] = &heldKind{views: map[string]*view{}}
+		f.kinds[kind] = &kindStore{views: map[string]*view{}}
 	}
 	return f.kinds[kind]
 }

@@ -10,9 +10,9 @@ import (
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
-// heldKind is all that the files say of one kind. Objects are placed only when they are asked for,
+// kindStore is all that the files say of one kind. Objects are placed only when they are asked for,
 // since the definition that gives their scope may be added after them.
-type heldKind struct {
+type kindStore struct {
 	definition *definition
 	objects    []object
 	// someNamespaced decides the scope of a kind that has no definition.
@@ -31,52 +31,52 @@ type view struct {
 	otherVersion string
 }
 
-func (h *heldKind) add(added object) {
-	h.objects = append(h.objects, added)
-	if added.item.Namespace != "" && !h.someNamespaced {
-		h.someNamespaced = true
-		clear(h.views)
+func (k *kindStore) add(added object) {
+	k.objects = append(k.objects, added)
+	if added.item.Namespace != "" && !k.someNamespaced {
+		k.someNamespaced = true
+		clear(k.views)
 	}
 }
 
-func (h *heldKind) define(defined *definition) {
-	h.definition = defined
-	clear(h.views)
+func (k *kindStore) define(defined *definition) {
+	k.definition = defined
+	clear(k.views)
 }
 
-func (h *heldKind) view(kind schema.GroupVersionKind) (*view, error) {
-	v := h.views[kind.Version]
+func (k *kindStore) view(kind schema.GroupVersionKind) (*view, error) {
+	v := k.views[kind.Version]
 	if v == nil {
-		namespaced, served := h.scope(kind)
+		namespaced, served := k.scope(kind)
 		if !served {
 			return nil, factquery.NotServed(kind)
 		}
 		v = &view{kind: kind, store: factquery.NewStore(kind, namespaced), unconverted: factquery.NewStore(kind, namespaced)}
-		h.views[kind.Version] = v
+		k.views[kind.Version] = v
 	}
-	for ; v.placed < len(h.objects); v.placed++ {
-		written := h.objects[v.placed]
-		if h.definition != nil {
-			crd, err := h.definition.schema()
+	for ; v.placed < len(k.objects); v.placed++ {
+		written := k.objects[v.placed]
+		if k.definition != nil {
+			crd, err := k.definition.schema()
 			if err != nil {
 				return nil, err
 			}
 			written = written.defaultedBy(crd)
 		}
-		v.place(written, h.definition != nil && h.definition.versionsAlike)
+		v.place(written, k.definition != nil && k.definition.versionsAlike)
 	}
 	return v, nil
 }
 
-func (h *heldKind) scope(kind schema.GroupVersionKind) (namespaced, served bool) {
-	if h.definition != nil {
-		return h.definition.namespaced, slices.Contains(h.definition.served, kind.Version)
+func (k *kindStore) scope(kind schema.GroupVersionKind) (namespaced, served bool) {
+	if k.definition != nil {
+		return k.definition.namespaced, slices.Contains(k.definition.served, kind.Version)
 	}
 	if resource, builtIn := kinds.ByKind(kind); builtIn {
 		_, served = kinds.ByResource(kind.GroupVersion().WithResource(resource.Name))
-		return resource.Namespaced, served || len(h.objects) > 0
+		return resource.Namespaced, served || len(k.objects) > 0
 	}
-	return h.someNamespaced, len(h.objects) > 0
+	return k.someNamespaced, len(k.objects) > 0
 }
 
 func (v *view) place(written object, versionsAlike bool) {

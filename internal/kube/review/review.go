@@ -6,7 +6,13 @@ import (
 	"errors"
 	"fmt"
 
+	admissionv1 "k8s.io/api/admission/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
+	"github.com/gavel-policy/gavel/internal/kube/admissions"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -74,95 +80,66 @@ func checkEnvelope(kind, apiVersion string, admission *gavelv1.Admission) error 
 	return nil
 }
 
-// address is what the request says of one resource.
-type address struct {
-	kind, resource groupVersionName
-	subresource    string
-}
-
-type groupVersionName struct{ group, version, name string }
-
 func (r *reader) request(request jsondoc.Value, e *envelope) *gavelv1.Admission {
 	if !request.IsSet() {
 		return nil
 	}
-	target := address{
-		r.groupVersion(request.Member("kind"), "request.kind", "kind"),
-		r.groupVersion(request.Member("resource"), "request.resource", "resource"),
-		r.text(request.Member("subResource"), "request.subResource"),
-	}
-	requested := address{
-		r.groupVersion(request.Member("requestKind"), "request.requestKind", "kind"),
-		r.groupVersion(request.Member("requestResource"), "request.requestResource", "resource"),
-		r.text(request.Member("requestSubResource"), "request.requestSubResource"),
-	}
-	admission := &gavelv1.Admission{
-		Uid:       r.text(request.Member("uid"), "request.uid"),
-		Target:    target.toTarget(),
-		Name:      r.text(request.Member("name"), "request.name"),
-		Namespace: r.text(request.Member("namespace"), "request.namespace"),
-		Operation: r.operation(request.Member("operation")),
-		User:      r.user(request.Member("userInfo")),
-		Object:    r.object(request.Member("object"), e.object, "request.object"),
-		OldObject: r.object(request.Member("oldObject"), e.oldObject, "request.oldObject"),
-		Options:   r.object(request.Member("options"), e.options, "request.options"),
-		DryRun:    r.expect(jsondoc.Bool, request.Member("dryRun"), "request.dryRun").Bool(),
-	}
-	if requested != target && requested.resource.name != "" {
-		admission.Requested = requested.toTarget()
-	}
+	admission := admissions.FromRequest(&admissionv1.AdmissionRequest{
+		Kind:               r.kind(request.Member("kind"), "request.kind"),
+		Resource:           r.resource(request.Member("resource"), "request.resource"),
+		SubResource:        r.text(request.Member("subResource"), "request.subResource"),
+		RequestKind:        new(r.kind(request.Member("requestKind"), "request.requestKind")),
+		RequestResource:    new(r.resource(request.Member("requestResource"), "request.requestResource")),
+		RequestSubResource: r.text(request.Member("requestSubResource"), "request.requestSubResource"),
+		UID:                types.UID(r.text(request.Member("uid"), "request.uid")),
+		Name:               r.text(request.Member("name"), "request.name"),
+		Namespace:          r.text(request.Member("namespace"), "request.namespace"),
+		Operation:          r.operation(request.Member("operation")),
+		UserInfo:           r.user(request.Member("userInfo")),
+	})
+	// The objects share the review's text. By way of an AdmissionRequest they would be copied twice.
+	admission.Object = r.object(request.Member("object"), e.object, "request.object")
+	admission.OldObject = r.object(request.Member("oldObject"), e.oldObject, "request.oldObject")
+	admission.Options = r.object(request.Member("options"), e.options, "request.options")
+	admission.DryRun = r.expect(jsondoc.Bool, request.Member("dryRun"), "request.dryRun").Bool()
 	return admission
 }
 
-func (a address) toTarget() *gavelv1.Target {
-	if a == (address{}) {
-		return nil
-	}
-	target := &gavelv1.Target{Group: a.resource.group, Version: a.resource.version, Resource: a.resource.name, Subresource: a.subresource}
-	if a.kind.name != "" {
-		target.Kind = &gavelv1.Kind{ApiVersion: a.kind.version, Kind: a.kind.name}
-		if a.kind.group != "" {
-			target.Kind.ApiVersion = a.kind.group + "/" + a.kind.version
-		}
-	}
-	return target
-}
-
-func (r *reader) groupVersion(value jsondoc.Value, field, nameKey string) groupVersionName {
+func (r *reader) kind(value jsondoc.Value, field string) metav1.GroupVersionKind {
 	value = r.expect(jsondoc.Object, value, field)
-	return groupVersionName{r.text(value.Member("group"), field), r.text(value.Member("version"), field), r.text(value.Member(nameKey), field)}
+	return metav1.GroupVersionKind{
+		Group: r.text(value.Member("group"), field), Version: r.text(value.Member("version"), field), Kind: r.text(value.Member("kind"), field),
+	}
 }
 
-var operations = map[string]gavelv1.Operation{
-	"":        gavelv1.Operation_OPERATION_UNSPECIFIED,
-	"CREATE":  gavelv1.Operation_OPERATION_CREATE,
-	"UPDATE":  gavelv1.Operation_OPERATION_UPDATE,
-	"DELETE":  gavelv1.Operation_OPERATION_DELETE,
-	"CONNECT": gavelv1.Operation_OPERATION_CONNECT,
+func (r *reader) resource(value jsondoc.Value, field string) metav1.GroupVersionResource {
+	value = r.expect(jsondoc.Object, value, field)
+	return metav1.GroupVersionResource{
+		Group: r.text(value.Member("group"), field), Version: r.text(value.Member("version"), field), Resource: r.text(value.Member("resource"), field),
+	}
 }
 
-func (r *reader) operation(value jsondoc.Value) gavelv1.Operation {
-	name := r.text(value, "request.operation")
-	operation, known := operations[name]
-	if !known {
-		r.fail(fmt.Errorf("request.operation is %.64q, not CREATE, UPDATE, DELETE or CONNECT", name))
+func (r *reader) operation(value jsondoc.Value) admissionv1.Operation {
+	operation := admissionv1.Operation(r.text(value, "request.operation"))
+	switch operation {
+	case "", admissionv1.Create, admissionv1.Update, admissionv1.Delete, admissionv1.Connect:
+	default:
+		r.fail(fmt.Errorf("request.operation is %.64q, not CREATE, UPDATE, DELETE or CONNECT", operation))
 	}
 	return operation
 }
 
-func (r *reader) user(info jsondoc.Value) *gavelv1.User {
-	if !r.expect(jsondoc.Object, info, "request.userInfo").IsSet() {
-		return nil
-	}
-	user := &gavelv1.User{
-		Name:   r.text(info.Member("username"), "request.userInfo.username"),
-		Uid:    r.text(info.Member("uid"), "request.userInfo.uid"),
-		Groups: r.texts(info.Member("groups"), "request.userInfo.groups"),
+func (r *reader) user(info jsondoc.Value) authenticationv1.UserInfo {
+	info = r.expect(jsondoc.Object, info, "request.userInfo")
+	user := authenticationv1.UserInfo{
+		Username: r.text(info.Member("username"), "request.userInfo.username"),
+		UID:      r.text(info.Member("uid"), "request.userInfo.uid"),
+		Groups:   r.texts(info.Member("groups"), "request.userInfo.groups"),
 	}
 	if extra := r.expect(jsondoc.Object, info.Member("extra"), "request.userInfo.extra"); extra.Len() > 0 {
-		user.Extra = make(map[string]*gavelv1.Strings, extra.Len())
+		user.Extra = make(map[string]authenticationv1.ExtraValue, extra.Len())
 		for _, values := range extra.Children() {
-			user.Extra[values.Key()] = &gavelv1.Strings{Values: r.texts(values, "request.userInfo.extra")}
+			user.Extra[values.Key()] = r.texts(values, "request.userInfo.extra")
 		}
 	}
 	return user

@@ -2,9 +2,11 @@ package record
 
 import (
 	"slices"
-	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gavel-policy/gavel/internal/kube/factquery"
+	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -42,21 +44,9 @@ func covers(interest *gavelv1.Interest, phase gavelv1.Phase, admission *gavelv1.
 		if operation != gavelv1.Operation_OPERATION_UNSPECIFIED && !slices.Contains(rule.GetOperations(), operation) {
 			return false
 		}
-		return target.GetResource() == "" ||
-			slices.ContainsFunc(rule.GetGroups(), func(group string) bool { return NameMatches(group, target.GetGroup()) }) &&
-				slices.ContainsFunc(rule.GetResources(), func(pattern string) bool {
-					return ResourceMatches(pattern, target.GetResource(), target.GetSubresource())
-				})
+		resource := schema.GroupResource{Group: target.GetGroup(), Resource: target.GetResource()}
+		return resource.Resource == "" || resourcerule.Covers(rule, resource, target.GetSubresource())
 	})
-}
-
-// NameMatches reports whether a pattern is the name, or the wildcard.
-func NameMatches(pattern, name string) bool { return pattern == "*" || pattern == name }
-
-// ResourceMatches reads a pattern such as "pods", "pods/*" or "*/scale" as a webhook's rule does.
-func ResourceMatches(pattern, resource, subresource string) bool {
-	first, second, _ := strings.Cut(pattern, "/")
-	return NameMatches(first, resource) && NameMatches(second, subresource)
 }
 
 // FieldsRead lists the paths that a policy set may look at in the answer to a query, which are all

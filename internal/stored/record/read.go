@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/gavel-policy/gavel/internal/kube/admissions"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -35,7 +36,7 @@ func Parse(line []byte) (*Record, error) {
 		return nil, ErrForeign
 	}
 	record := &Record{
-		Time: stored.Time, Revision: stored.Revision, Phase: phase, Admission: AdmissionOf(stored.Admission),
+		Time: stored.Time, Revision: stored.Revision, Phase: phase, Admission: admissions.FromRequest(stored.Admission),
 		Rules: stored.Rules, Final: stored.Final, Redacted: stored.Redacted,
 		Decision: &gavelv1.Decision{
 			Id: stored.ID, Now: timestamppb.New(stored.Time), Verdict: verdict, Allowed: stored.Decision.Allowed,

@@ -5,7 +5,6 @@ package record
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
@@ -16,8 +15,6 @@ const (
 	Format = "gavel.dev/decision"
 	// Version is the newest that this build reads, and the one that it writes.
 	Version = 1
-	// Placeholder stands where a redacted value was.
-	Placeholder = "[redacted]"
 )
 
 // Record is a decision and all that it depended on, besides the policies.
@@ -87,13 +84,3 @@ func named[T comparable](names map[T]string, name string) (value T, found bool) 
 	}
 	return value, false
 }
-
-// OperationName is Kubernetes' name for an operation, or "" for one that the caller left out.
-func OperationName(operation gavelv1.Operation) string {
-	if operation == gavelv1.Operation_OPERATION_UNSPECIFIED {
-		return ""
-	}
-	return strings.TrimPrefix(operation.String(), operationPrefix)
-}
-
-const operationPrefix = "OPERATION_"

@@ -7,6 +7,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/gavel-policy/gavel/internal/kube/admissions"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -23,10 +24,10 @@ func (r *Record) Append(buffer *bytes.Buffer) error {
 	openObject(&line, r.header())
 
 	line.WriteString(`,"admission":`)
-	openObject(&line, envelopeOf(r.Admission))
-	line.member(`,"object":`, Text(r.Admission.GetObject()))
-	line.member(`,"oldObject":`, Text(r.Admission.GetOldObject()))
-	line.member(`,"options":`, Text(r.Admission.GetOptions()))
+	openObject(&line, admissions.EnvelopeOf(r.Admission))
+	line.member(`,"object":`, admissions.Text(r.Admission.GetObject()))
+	line.member(`,"oldObject":`, admissions.Text(r.Admission.GetOldObject()))
+	line.member(`,"options":`, admissions.Text(r.Admission.GetOptions()))
 
 	line.WriteString(`},"facts":[`)
 	for i, fact := range r.Facts {
@@ -117,7 +118,7 @@ func (w *lineWriter) items(items []*gavelv1.Object) (valid bool) {
 	w.WriteString(`,"items":[`)
 	for i, item := range items {
 		w.separate(i)
-		if !jsontext.Value(w.raw(Text(item))).IsValid() {
+		if !jsontext.Value(w.raw(admissions.Text(item))).IsValid() {
 			return false
 		}
 	}

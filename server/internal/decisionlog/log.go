@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gavel-policy/gavel/internal/kube/redact"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -32,7 +33,7 @@ type Options struct {
 	Output io.WriteCloser
 	// AllowedShare is the share of allowed decisions to keep, from 0 to 1. The others are all kept.
 	AllowedShare float64
-	Redact       []Path
+	Redact       []redact.Path
 	Logger       *zap.Logger
 	Metrics      prometheus.Registerer
 }

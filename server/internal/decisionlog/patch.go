@@ -4,14 +4,17 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
+	"github.com/gavel-policy/gavel/internal/kube/redact"
 )
 
 // patch is a JSON patch, opened for redaction.
 type patch struct {
 	operations []map[string]any
 	// Each value is set in an otherwise empty object, so that the object's paths apply to it.
-	values []*document
+	values []*redact.Document
 }
 
 var pointerUnescaper = strings.NewReplacer("~1", "/", "~0", "~")
@@ -25,7 +28,7 @@ func pointerOf(operation map[string]any) []string {
 	return steps
 }
 
-func openPatch(text string, target *document) *patch {
+func openPatch(redactor *redact.Redactor, text string, target *redact.Document, kind string) *patch {
 	opened := &patch{}
 	parsed, _ := jsondoc.Parse(text) // The engine wrote it, or it is empty.
 	for _, item := range parsed.Root().Children() {
@@ -36,28 +39,27 @@ func openPatch(text string, target *document) *patch {
 		}
 		tree, _ := value.(map[string]any)
 		opened.operations = append(opened.operations, operation)
-		opened.values = append(opened.values, &document{
-			tree: tree, credentials: append(credentialsIn(tree, nil), target.credentials...), asked: target.asked,
-		})
+		opened.values = append(opened.values, redactor.OpenPart(tree, target, kind))
 	}
 	return opened
 }
 
 func (p *patch) changed() bool {
-	return slices.ContainsFunc(p.values, func(value *document) bool { return value.changed })
+	return slices.ContainsFunc(p.values, func(value *redact.Document) bool { return value.Changed })
 }
 
 func (p *patch) text() string {
 	for i, operation := range p.operations {
-		if !p.values[i].changed {
+		if !p.values[i].Changed {
 			continue
 		}
-		var value any = p.values[i].tree
+		var value any = p.values[i].Tree
 		for _, step := range pointerOf(operation) {
 			members, _ := value.(map[string]any)
 			value = members[step]
 		}
 		operation["value"] = value
 	}
-	return encode(p.operations)
+	text, _ := json.Marshal(p.operations, json.Deterministic(true)) // It was parsed from JSON.
+	return string(text)
 }

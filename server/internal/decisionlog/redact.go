@@ -5,6 +5,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gavel-policy/gavel/internal/kube/admissions"
+	"github.com/gavel-policy/gavel/internal/kube/redact"
 	"github.com/gavel-policy/gavel/internal/stored/record"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -12,95 +14,57 @@ import (
 // redaction is the work on one record.
 type redaction struct {
 	*record.Record
-	object, oldObject *document
+	object, oldObject *redact.Document
 	patch             *patch
 	// items has the documents of each fact.
-	items     [][]*document
-	documents []*document
-	taken     harvest
+	items    [][]*redact.Document
+	redactor redact.Redactor
 }
 
-// redact takes credentials, the values at the paths, and copies of both out of a record. It changes
+// redactRecord takes credentials, the values at the paths, and copies of both out of a record. It changes
 // the admission and the decision in place, and replaces facts, which are shared.
-func redact(written *record.Record, paths []Path) {
+func redactRecord(written *record.Record, paths []redact.Path) {
 	if !needsRedaction(written, paths) {
 		return
 	}
-	r := &redaction{Record: written}
-	r.blank(paths)
-
-	inObjects := func(edit func(string) string) {
-		for _, opened := range r.documents {
-			opened.eachText(edit)
-		}
-	}
-	scrub(&r.taken.credentials, inObjects)
-	scrub(&r.taken.all, r.eachRuleText)
+	r := &redaction{Record: written, redactor: redact.Redactor{Paths: paths}}
+	r.redactor.ScrubDocuments(r.open()...)
+	r.redactor.ScrubEach(r.eachRuleText)
 	r.close()
 }
 
-func needsRedaction(written *record.Record, paths []Path) bool {
-	admission, kind := written.Admission, kindOf(written.Admission)
-	for _, text := range []string{record.Text(admission.GetObject()), record.Text(admission.GetOldObject()), written.Decision.GetJsonPatch()} {
-		if text != "" && mayHoldRedacted(text, kind, paths) {
+func needsRedaction(written *record.Record, paths []redact.Path) bool {
+	admission, kind := written.Admission, redact.KindOf(written.Admission)
+	for _, text := range []string{admissions.Text(admission.GetObject()), admissions.Text(admission.GetOldObject()), written.Decision.GetJsonPatch()} {
+		if text != "" && redact.MayHold(text, kind, paths) {
 			return true
 		}
 	}
 	return slices.ContainsFunc(written.Facts, func(fact record.Fact) bool {
 		return slices.ContainsFunc(fact.GetFound().GetItems(), func(item *gavelv1.Object) bool {
-			return mayHoldRedacted(record.Text(item), kindAsked(fact), paths)
+			return redact.MayHold(admissions.Text(item), kindAsked(fact), paths)
 		})
 	})
 }
 
-func kindOf(admission *gavelv1.Admission) string {
-	if target := admission.GetTarget(); target.GetResource() == "secrets" && target.GetGroup() == "" {
-		return "Secret"
-	}
-	return admission.GetTarget().GetKind().GetKind()
-}
-
 func kindAsked(fact record.Fact) string { return fact.GetQuery().GetObjects().GetKind().GetKind() }
 
-// blank opens every object, and replaces the values that it knows by their place.
-func (r *redaction) blank(paths []Path) {
-	blank := func(opened *document, kind string) *document {
-		opened.blank(&r.taken)
-		opened.blankLastApplied(kind, paths, &r.taken)
-		r.documents = append(r.documents, opened)
-		return opened
+// open blanks the values that are known by their place, and returns every object of the record.
+func (r *redaction) open() []*redact.Document {
+	open := func(object *gavelv1.Object, kind string) *redact.Document {
+		return r.redactor.Open(admissions.Text(object), kind)
 	}
-	open := func(object *gavelv1.Object, kind string) *document {
-		return blank(openDocument(record.Text(object), kind, paths), kind)
-	}
-	kind := kindOf(r.Admission)
+	kind := redact.KindOf(r.Admission)
 	r.object, r.oldObject = open(r.Admission.GetObject(), kind), open(r.Admission.GetOldObject(), kind)
-	r.patch = openPatch(r.Decision.GetJsonPatch(), r.object)
-	for _, value := range r.patch.values {
-		blank(value, kind)
-	}
-	r.items = make([][]*document, len(r.Facts))
+	r.patch = openPatch(&r.redactor, r.Decision.GetJsonPatch(), r.object, kind)
+	r.items = make([][]*redact.Document, len(r.Facts))
 	for i, fact := range r.Facts {
 		r.Facts[i].Fact = proto.CloneOf(fact.Fact)
 		for _, item := range fact.GetFound().GetItems() {
 			r.items[i] = append(r.items[i], open(item, kindAsked(fact)))
 		}
 	}
-}
-
-// scrub goes over the texts twice: to learn which runs of the values they have, and to take those out.
-func scrub(values *hidden, eachText func(edit func(string) string)) {
-	if len(values.spellings) == 0 {
-		return
-	}
-	var texts []string
-	eachText(func(text string) string {
-		texts = append(texts, text)
-		return text
-	})
-	if len(texts) > 0 {
-		eachText(values.scrubberFor(texts).scrub)
-	}
+	return slices.Concat([]*redact.Document{r.object, r.oldObject}, r.patch.values, slices.Concat(r.items...))
 }
 
 // eachRuleText rewrites the texts that rules made out of what they saw.
@@ -123,7 +87,7 @@ func (r *redaction) eachRuleText(edit func(string) string) {
 		r.Decision.AuditAnnotations[key] = value
 	}
 	for _, value := range r.patch.values {
-		value.eachText(edit)
+		value.EachText(edit)
 	}
 	for i := range r.Facts {
 		if fact := &r.Facts[i]; changes(computedTexts(fact.Fact)...) {
@@ -138,7 +102,7 @@ func computedTexts(fact *gavelv1.Fact) (texts []*string) {
 		texts = append(texts, &unavailable.Detail)
 	}
 	if access := fact.GetQuery().GetAccess(); access != nil {
-		spec := &gavelv1.Object_Json{Json: record.Text(access)}
+		spec := &gavelv1.Object_Json{Json: admissions.Text(access)}
 		access.Form, texts = spec, append(texts, &spec.Json)
 	}
 	switch filter := fact.GetQuery().GetObjects().GetFilter().(type) {
@@ -159,21 +123,21 @@ func computedTexts(fact *gavelv1.Fact) (texts []*string) {
 
 // close writes back what changed. The rest keeps its bytes.
 func (r *redaction) close() {
-	if r.mark(record.PartObject, r.object.changed) {
-		r.Admission.Object = r.object.object()
+	if r.mark(record.PartObject, r.object.Changed) {
+		r.Admission.Object = gavelv1.JSONObject(r.object.JSON())
 	}
-	if r.mark(record.PartOldObject, r.oldObject.changed) {
-		r.Admission.OldObject = r.oldObject.object()
+	if r.mark(record.PartOldObject, r.oldObject.Changed) {
+		r.Admission.OldObject = gavelv1.JSONObject(r.oldObject.JSON())
 	}
-	r.mark(record.PartLabels, r.object.lostLabels() || r.oldObject.lostLabels())
+	r.mark(record.PartLabels, r.object.LostLabels() || r.oldObject.LostLabels())
 	if r.mark(record.PartPatch, r.patch.changed()) {
 		r.Decision.JsonPatch = r.patch.text()
 	}
 	for i, items := range r.items {
 		fact := &r.Facts[i]
 		for j, item := range items {
-			if item.changed {
-				fact.Redacted, fact.GetFound().Items[j] = true, item.object()
+			if item.Changed {
+				fact.Redacted, fact.GetFound().Items[j] = true, gavelv1.JSONObject(item.JSON())
 			}
 		}
 		r.mark(record.PartFacts, fact.Redacted)

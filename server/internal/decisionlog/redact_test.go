@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gavel-policy/gavel/internal/kube/redact"
 	"github.com/gavel-policy/gavel/internal/stored/record"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -83,9 +84,9 @@ func TestRedaction(t *testing.T) {
 					Claims:   []*gavelv1.Claim{{Value: fill(c.message)}},
 				},
 			}
-			var paths []Path
+			var paths []redact.Path
 			if c.path != "" {
-				path, err := ParsePath(c.path)
+				path, err := redact.ParsePath(c.path)
 				must(t, err)
 				paths = append(paths, path)
 			}

@@ -5,6 +5,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/gavel-policy/gavel/internal/kube/redact"
 	"github.com/gavel-policy/gavel/internal/stored/record"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -76,7 +77,7 @@ func (w *writer) send(lines []byte) {
 }
 
 // record uses up the entry.
-func (e *entry) record(paths []Path) *record.Record {
+func (e *entry) record(paths []redact.Path) *record.Record {
 	written := &record.Record{
 		Time: e.decision.GetNow().AsTime(), Revision: e.revision, Phase: e.phase, Admission: e.admission, Decision: e.decision,
 		Final: e.phase == gavelv1.Phase_PHASE_MUTATE && !record.AnyRuleCovers(e.set, gavelv1.Phase_PHASE_VALIDATE, e.admission),
@@ -84,7 +85,7 @@ func (e *entry) record(paths []Path) *record.Record {
 	for _, fact := range e.facts {
 		written.Facts = append(written.Facts, record.Fact{Fact: fact, Fields: record.FieldsRead(e.set, fact.GetQuery())})
 	}
-	redact(written, paths)
+	redactRecord(written, paths)
 	written.Rules = record.RulesCovering(e.set, gavelv1.Phase_PHASE_MUTATE, e.admission)
 	if len(written.Redacted) > 0 {
 		written.Rules = append(written.Rules, record.RulesCovering(e.set, gavelv1.Phase_PHASE_VALIDATE, e.admission)...)

@@ -21,6 +21,8 @@ import (
 	"github.com/gavel-policy/gavel/clients/cli/internal/simulator"
 	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/clients/gavel"
+	"github.com/gavel-policy/gavel/internal/kube/admissions"
+	"github.com/gavel-policy/gavel/internal/kube/redact"
 	"github.com/gavel-policy/gavel/internal/text/plaintext"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -174,23 +176,16 @@ func (a *auditor) judge(ctx context.Context, listed resource, item *item) (repor
 		Source: listed.path(name.Namespace, name.Name), APIVersion: listed.apiVersion(), Kind: listed.Kind,
 		Namespace: name.Namespace, Name: name.Name, UID: name.UID,
 	}
-	admission := &gavelv1.Admission{
-		Operation: gavelv1.Operation_OPERATION_CREATE, Namespace: name.Namespace, Name: name.Name, User: auditUser,
-		Target: &gavelv1.Target{
-			Group: listed.Group, Version: listed.Version, Resource: listed.Name,
-			Kind: &gavelv1.Kind{ApiVersion: listed.apiVersion(), Kind: listed.Kind},
-		},
-		Object:  gavelv1.JSONObject(item.withType(listed)),
-		Options: gavelv1.JSONObject(`{"apiVersion":"meta.k8s.io/v1","kind":"CreateOptions"}`),
-	}
-	if listed.Group == "" && listed.Name == "namespaces" {
-		admission.Namespace = name.Name
-	}
+	admission := admissions.Write{
+		Resource: schema.GroupVersionResource{Group: listed.Group, Version: listed.Version, Resource: listed.Name}, Kind: listed.Kind,
+		Namespace: name.Namespace, Name: name.Name, User: auditUser, Object: item.withType(listed),
+	}.Admission()
 	decided, err := a.client.Decide(ctx, &gavelv1.DecideRequest{Admission: admission, Phase: gavelv1.Phase_PHASE_VALIDATE, Now: timestamppb.New(a.Now)})
 	if err != nil {
 		return result, err
 	}
-	result.Findings = report.FindingsOf(decided.Decision)
-	result.HideSecrets(admission, decided.Facts, a.params)
+	if result.Findings = report.FindingsOf(decided.Decision); len(result.Findings) > 0 {
+		result.Redact(redact.For(admission, decided.Facts, a.params))
+	}
 	return result, nil
 }

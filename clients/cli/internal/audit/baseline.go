@@ -47,16 +47,17 @@ func ReadBaseline(path string) (*Baseline, error) {
 }
 
 // subtractFrom leaves only new findings, and no result for an object whose findings are all known.
-// That something could not be judged is never old news.
+// That something could not be judged is always reported.
 func (b *Baseline) subtractFrom(audited *report.Report) {
 	var kept []report.Result
 	for _, result := range audited.Results {
 		before := len(result.Findings)
 		result.Findings = slices.DeleteFunc(result.Findings, func(finding report.Finding) bool {
-			return !finding.Unknown && b.known[baselineKey{subjectOf(&result), keyOf(&finding, result.Name)}]
+			known := func(as *report.Finding) bool { return b.known[baselineKey{subjectOf(&result), keyOf(as, result.Name)}] }
+			return !finding.Unknown && (known(&finding) || known(finding.Unredacted()))
 		})
 		audited.InBaseline += before - len(result.Findings)
-		if result.Verdict = verdictOf(result.Findings); before == 0 || len(result.Findings) > 0 {
+		if result.Verdict = report.VerdictFrom(result.Findings); before == 0 || len(result.Findings) > 0 {
 			kept = append(kept, result)
 		}
 	}

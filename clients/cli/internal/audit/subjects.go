@@ -88,25 +88,11 @@ func (s subjects) results() []report.Result {
 	results := make([]report.Result, 0, len(s))
 	for _, subject := range s {
 		slices.SortStableFunc(subject.Findings, func(a, b report.Finding) int { return cmp.Compare(a.Rule, b.Rule) })
-		subject.Verdict = verdictOf(subject.Findings)
+		subject.Verdict = report.VerdictFrom(subject.Findings)
 		results = append(results, subject.Result)
 	}
 	slices.SortFunc(results, func(a, b report.Result) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name), cmp.Compare(a.APIVersion, b.APIVersion))
 	})
 	return results
-}
-
-func verdictOf(findings []report.Finding) report.Verdict {
-	verdict := report.Allow
-	for i := range findings {
-		switch findings[i].Severity() {
-		case report.SeverityDeny:
-			return report.Deny
-		case report.SeverityUnknown:
-			verdict = report.Unknown
-		default:
-		}
-	}
-	return verdict
 }

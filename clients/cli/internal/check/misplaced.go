@@ -40,9 +40,9 @@ func (c *checker) warnOfQuotas(documents []*manifest.Document, state *facts.File
 	}
 }
 
-func (c *checker) warnUnenforced(document *manifest.Document, remedy string) {
+func (c *checker) warnUnenforced(document *manifest.Document, advice string) {
 	c.report.Warnings = append(c.report.Warnings, report.Notice{
 		File: document.File, Line: document.Line,
-		Message: fmt.Sprintf("%s %q is judged as a manifest, and not enforced; to enforce it, %s", document.Kind, document.Name, remedy),
+		Message: fmt.Sprintf("%s %q is judged as a manifest, and not enforced; to enforce it, %s", document.Kind, document.Name, advice),
 	})
 }

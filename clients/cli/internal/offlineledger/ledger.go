@@ -10,13 +10,13 @@ import (
 	"slices"
 	"strconv"
 
-	jsonpatch "github.com/evanphx/json-patch/v5"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	quotamath "k8s.io/apiserver/pkg/quota/v1"
 
+	"github.com/gavel-policy/gavel/clients/cli/internal/objectdiff"
 	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/clients/gavel"
 	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
@@ -93,15 +93,9 @@ func hasEffects(decision *gavelv1.Decision) bool {
 }
 
 func (l *Ledger) stored(admission *gavelv1.Admission, decision *gavelv1.Decision) (*admitted, error) {
-	text := []byte(admission.GetObject().GetJson())
-	if decision.GetJsonPatch() != "" {
-		patch, err := jsonpatch.DecodePatch([]byte(decision.GetJsonPatch()))
-		if err == nil {
-			text, err = patch.Apply(text)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("applying the rules' patch: %w", err)
-		}
+	text, err := objectdiff.Apply([]byte(admission.GetObject().GetJson()), decision.GetJsonPatch())
+	if err != nil {
+		return nil, err
 	}
 	var object unstructured.Unstructured
 	if err := kjson.Unmarshal(text, &object.Object); err != nil {
@@ -118,7 +112,7 @@ func (l *Ledger) stored(admission *gavelv1.Admission, decision *gavelv1.Decision
 		l.unnamed++
 		object.SetName(object.GetGenerateName() + "#" + strconv.Itoa(l.unnamed))
 	}
-	text, err := object.MarshalJSON()
+	text, err = object.MarshalJSON()
 	return &admitted{identity{kind, object.GetNamespace(), object.GetName()}, string(text)}, err
 }
 

@@ -7,7 +7,8 @@ import (
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/objectdiff"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
-	"github.com/gavel-policy/gavel/clients/cli/internal/secrets"
+	"github.com/gavel-policy/gavel/clients/cli/internal/simulator"
+	"github.com/gavel-policy/gavel/internal/kube/severity"
 	"github.com/gavel-policy/gavel/internal/text/suggest"
 )
 
@@ -21,7 +22,7 @@ func (e *Expectation) unknownRules(known []string) (lines []string) {
 	return lines
 }
 
-// compare returns how a result falls short, apart from the expected object, as headings and lines of a diff.
+// compare returns how a result differs, apart from the expected object, as headings and lines of a diff.
 func (e *Expectation) compare(result *report.Result) (lines []string) {
 	switch {
 	case e.Verdict != "" && e.Verdict != result.Verdict:
@@ -49,16 +50,16 @@ func (e *Expectation) compare(result *report.Result) (lines []string) {
 }
 
 func isViolation(finding report.Finding) bool {
-	return finding.Severity() == report.SeverityDeny && !finding.Failed
+	return finding.Severity() == severity.Deny && !finding.Failed
 }
 
-func compareObjects(expected, got []byte, isSecret bool) []string {
-	lines := objectdiff.Lines(expected, got)
-	if len(lines) == 0 {
+func compareObjects(expected []byte, got *simulator.Outcome) []string {
+	if len(objectdiff.Lines(expected, got.Final)) == 0 {
 		return nil
 	}
-	if isSecret {
-		lines = objectdiff.Lines(secrets.HidePair(expected, got))
+	lines := objectdiff.Lines(got.Redactor.Pair(expected, got.Final, got.Kind))
+	if len(lines) == 0 {
+		lines = []string{"  they differ only in redacted values"}
 	}
 	return append([]string{"object (- expected, + got):"}, lines...)
 }
@@ -73,7 +74,7 @@ func compareFindings(expected []ExpectedFinding, got []report.Finding) (lines []
 	// Where one is missing, an excused finding is likely the reason.
 	showExcused := len(lines) > 0
 	for i := range got {
-		if _, taken := pairs.takenBy[i]; !taken && (showExcused || got[i].Severity() != report.SeverityExcused) {
+		if _, taken := pairs.takenBy[i]; !taken && (showExcused || got[i].Severity() != severity.Excused) {
 			lines = append(lines, "+ "+describe(&got[i]))
 		}
 	}
@@ -106,13 +107,14 @@ func (p *pairing) place(expected int, tried map[int]bool) bool {
 }
 
 func (e *ExpectedFinding) matches(finding *report.Finding) bool {
-	sameActions := finding.Severity() != report.SeverityExcused
+	sameActions := finding.Severity() != severity.Excused
 	if e.Actions != nil {
 		sameActions = slices.Equal(slices.Sorted(slices.Values(e.Actions)), slices.Sorted(slices.Values(finding.Actions)))
 	}
+	plain := finding.Unredacted()
 	return sameActions && e.Rule == finding.Rule && e.Failed == finding.Failed &&
-		(e.Code == "" || e.Code == finding.Code) && (e.Field == "" || e.Field == finding.Field) &&
-		strings.Contains(finding.Message, e.Message)
+		(e.Code == "" || e.Code == finding.Code) && (e.Field == "" || e.Field == finding.Field || e.Field == plain.Field) &&
+		(strings.Contains(finding.Message, e.Message) || strings.Contains(plain.Message, e.Message))
 }
 
 // String is the entry in YAML, so that what a case got can be pasted into it.

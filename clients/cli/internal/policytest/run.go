@@ -16,7 +16,6 @@ import (
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/junit"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
-	"github.com/gavel-policy/gavel/clients/cli/internal/secrets"
 	"github.com/gavel-policy/gavel/clients/cli/internal/simulator"
 	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/clients/gavel"
@@ -99,7 +98,7 @@ func (c *caseRun) result(ctx context.Context, now time.Time) junit.Case {
 	source := c.suite.source
 	result := junit.Case{Suite: c.suite.Metadata.Name, Name: c.Name, File: source.File, Line: source.LineOf(c.path.String())}
 	var err error
-	switch result.Lines, err = c.shortfalls(ctx, now); {
+	switch result.Lines, err = c.failures(ctx, now); {
 	case err != nil:
 		result.Outcome, result.Lines = junit.Errored, []string{err.Error()}
 	case len(result.Lines) > 0:
@@ -108,7 +107,7 @@ func (c *caseRun) result(ctx context.Context, now time.Time) junit.Case {
 	return result
 }
 
-func (c *caseRun) shortfalls(ctx context.Context, now time.Time) ([]string, error) {
+func (c *caseRun) failures(ctx context.Context, now time.Time) ([]string, error) {
 	object, objectErr := c.object()
 	old, oldErr := c.suite.document(c.OldObject, c.path.Child("oldObject"))
 	expected, expectedErr := c.suite.document(c.Expect.Object, c.path.Child("expect", "object"))
@@ -138,7 +137,7 @@ func (c *caseRun) shortfalls(ctx context.Context, now time.Time) ([]string, erro
 			return nil, err
 		}
 	}
-	return append(lines, compareObjects(want, outcome.Final, secrets.IsSecret(outcome.APIVersion, outcome.Kind))...), nil
+	return append(lines, compareObjects(want, &outcome)...), nil
 }
 
 var phases = map[string]gavelv1.Phase{PhaseMutate: gavelv1.Phase_PHASE_MUTATE, PhaseValidate: gavelv1.Phase_PHASE_VALIDATE}

@@ -6,6 +6,8 @@ import (
 	"github.com/gavel-policy/gavel/clients/cli/internal/objectdiff"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
 	"github.com/gavel-policy/gavel/clients/cli/internal/traffic"
+	"github.com/gavel-policy/gavel/internal/kube/redact"
+	"github.com/gavel-policy/gavel/internal/kube/severity"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -56,7 +58,7 @@ func (r *Replayer) differences(entry *traffic.Entry, about *subject, again *reru
 	case verdict == report.Deny && report.VerdictOf(was) == report.Deny:
 		return nil
 	case verdict == report.Deny:
-		byFindings(Denied, now, denies)
+		byFindings(Denied, now, func(finding *gavelv1.Finding) bool { return severity.Of(finding) == severity.Deny })
 	case !was.GetAllowed():
 		byFindings(Allowed, was, func(finding *gavelv1.Finding) bool {
 			return slices.Contains(finding.GetActions(), gavelv1.Action_ACTION_DENY)
@@ -85,7 +87,7 @@ func hasWarning(decision *gavelv1.Decision, wanted *gavelv1.Finding) bool {
 }
 
 func (r *Replayer) patchDifferences(entry *traffic.Entry, about *subject, again *rerun) (found []difference) {
-	recorded, proposed := mutatedApart(entry, again)
+	recorded, proposed := divergingObjects(entry, again)
 	if proposed == nil {
 		return nil
 	}
@@ -125,12 +127,12 @@ func (r *Replayer) mutatorsToBlame(entry *traffic.Entry, again *rerun) []string 
 	}
 }
 
-// shown completes a result and hides Secrets in it: audit logs, state files and params have their values.
+// shown completes a result and redacts it: audit logs, state files and params hold credentials.
 func (r *Replayer) shown(entry *traffic.Entry, about *subject, again *rerun, result report.Result) *report.Result {
 	result.APIVersion, result.Kind, result.Namespace = about.apiVersion, about.kind, about.namespace
 	if result.Name = about.name; result.Name == "" {
 		result.Name = about.object.Get("metadata", "generateName").Text()
 	}
-	result.HideSecrets(entry.Admission, again.facts, r.secrets)
+	result.Redact(redact.For(entry.Admission, again.facts, r.secrets))
 	return &result
 }

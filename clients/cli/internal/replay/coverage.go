@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/gavel-policy/gavel/internal/kube/admissions"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
-	"github.com/gavel-policy/gavel/internal/stored/record"
+	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -44,7 +46,7 @@ func (c *coverage) unseen(set *gavelv1.DescribeResponse) []Unseen {
 			for _, resource := range c.unseenOf(rule) {
 				unseen := byResource[resource]
 				for _, operation := range rule.GetOperations() {
-					unseen.Operations = append(unseen.Operations, record.OperationName(operation))
+					unseen.Operations = append(unseen.Operations, admissions.OperationName(operation))
 				}
 				byResource[resource] = Unseen{resource, distinct(unseen.Operations), distinct(append(unseen.Rules, interest.GetRule()))}
 			}
@@ -61,8 +63,8 @@ func (c *coverage) unseenOf(rule *gavelv1.ResourceRule) (resources []string) {
 			if c.saw(group, pattern, rule.GetOperations()) {
 				continue
 			}
-			resource, subresource, _ := strings.Cut(pattern, "/")
-			resources = append(resources, strings.TrimSuffix(strings.TrimSuffix(resource+"."+group, ".")+"/"+subresource, "/"))
+			resource, subresource := resourcerule.Split(pattern)
+			resources = append(resources, resourcerule.Join(schema.GroupResource{Group: group, Resource: resource}.String(), subresource))
 		}
 	}
 	return resources
@@ -70,7 +72,7 @@ func (c *coverage) unseenOf(rule *gavelv1.ResourceRule) (resources []string) {
 
 func (c *coverage) saw(group, pattern string, operations []gavelv1.Operation) bool {
 	for seen := range c.writes {
-		if record.NameMatches(group, seen.group) && record.ResourceMatches(pattern, seen.resource, seen.subresource) && slices.Contains(operations, seen.operation) {
+		if resourcerule.Matches(group, seen.group) && resourcerule.MatchesResource(pattern, seen.resource, seen.subresource) && slices.Contains(operations, seen.operation) {
 			return true
 		}
 	}

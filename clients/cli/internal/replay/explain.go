@@ -11,6 +11,8 @@ import (
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
 	"github.com/gavel-policy/gavel/clients/cli/internal/terminal"
 	"github.com/gavel-policy/gavel/clients/cli/internal/traffic"
+	"github.com/gavel-policy/gavel/internal/kube/admissions"
+	"github.com/gavel-policy/gavel/internal/kube/redact"
 	"github.com/gavel-policy/gavel/internal/stored/record"
 	"github.com/gavel-policy/gavel/internal/text/plaintext"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
@@ -34,7 +36,7 @@ type Explanation struct {
 	// Facts are those that some rule read.
 	Facts []FactRead `json:"facts"`
 
-	trial trial
+	input input
 	again *rerun
 }
 
@@ -62,14 +64,14 @@ func Find(logs *traffic.Logs, id string) (*traffic.Entry, error) {
 // Explain runs the recorded phase of one request.
 func (r *Replayer) Explain(ctx context.Context, entry *traffic.Entry) *Explanation {
 	about := subjectOf(entry.Admission)
-	t := trial{entry: entry, about: about, phase: entry.Phase, admission: entry.Admission, explain: true}
+	t := input{entry: entry, about: about, phase: entry.Phase, admission: entry.Admission, explain: true}
 	again := r.run(ctx, t)
 	resultOf := func(decision *gavelv1.Decision) *report.Result {
 		result := report.Result{
-			Source: report.Place(entry.File, entry.Line), File: entry.File, Operation: record.OperationName(about.operation),
+			Source: report.Place(entry.File, entry.Line), File: entry.File, Operation: admissions.OperationName(about.operation),
 			Verdict: report.VerdictOf(decision), Findings: report.FindingsOf(decision), Steps: report.StepsOf(decision),
 		}
-		if object, patch := record.Text(entry.Admission.GetObject()), decision.GetJsonPatch(); patch != "" {
+		if object, patch := admissions.Text(entry.Admission.GetObject()), decision.GetJsonPatch(); patch != "" {
 			result.Original, result.Object = []byte(object), mutated(object, patch)
 		}
 		return r.shown(entry, about, again, result)
@@ -77,9 +79,9 @@ func (r *Replayer) Explain(ctx context.Context, entry *traffic.Entry) *Explanati
 	e := &Explanation{
 		ID: entry.Decision.GetId(), Time: entry.Time.UTC(), User: entry.Admission.GetUser().GetName(), Phase: record.PhaseName(entry.Phase),
 		Revision: r.set.GetRevision(), Result: resultOf(again.decision), RecordedRevision: entry.Revision, Recorded: resultOf(entry.Decision),
-		Redacted: entry.Redacted, Facts: factsRead(again), trial: t, again: again,
+		Redacted: entry.Redacted, Facts: factsRead(again, redact.For(entry.Admission, again.facts, r.secrets)), input: t, again: again,
 	}
-	_, patchedOtherwise := mutatedApart(entry, again)
+	_, patchedOtherwise := divergingObjects(entry, again)
 	e.Differs = e.Result.Verdict != e.Recorded.Verdict || patchedOtherwise != nil || !slices.Equal(outline(e.Result), outline(e.Recorded))
 	return e
 }
@@ -102,10 +104,12 @@ func (r *rerun) read() (facts []*gavelv1.Fact) {
 	return facts
 }
 
-func factsRead(again *rerun) []FactRead {
+func factsRead(again *rerun, redactor *redact.Redactor) []FactRead {
 	read := []FactRead{}
 	for _, fact := range again.read() {
-		read = append(read, FactRead{report.DescribeQuery(fact.GetQuery()), describeAnswer(fact)})
+		described := FactRead{report.DescribeQuery(fact.GetQuery()), describeAnswer(fact)}
+		redactor.Scrub(&described.Query, &described.Answer)
+		read = append(read, described)
 	}
 	return read
 }
@@ -118,11 +122,11 @@ func describeAnswer(fact *gavelv1.Fact) string {
 	case len(items) == 0:
 		return "none"
 	case fact.GetQuery().GetAccess() != nil:
-		return record.Text(items[0])
+		return admissions.Text(items[0])
 	}
 	var names []string
 	for _, item := range items {
-		metadata := parse(record.Text(item)).Member("metadata")
+		metadata := parse(admissions.Text(item)).Member("metadata")
 		names = append(names, Workload{Namespace: metadata.Member("namespace").Text(), Name: metadata.Member("name").Text()}.String())
 	}
 	return "found " + someOf(names)
@@ -158,7 +162,7 @@ func (e *Explanation) Write(output io.Writer, format string) error {
 	for _, fact := range e.Facts {
 		line("    %s: %s", fact.Query, fact.Answer)
 	}
-	if effects := e.trial.entry.Decision; len(effects.GetCharges())+len(effects.GetClaims()) > 0 {
+	if effects := e.input.entry.Decision; len(effects.GetCharges())+len(effects.GetClaims()) > 0 {
 		text.WriteString("\nThe decision had quota charges or claims. The ledger may still have refused the request, which the log does not record.\n")
 	}
 	_, err := io.WriteString(output, text.String())

@@ -22,14 +22,14 @@ type recordedFacts struct {
 	state    facts.Source
 
 	mutex sync.Mutex
-	// missed are the queries that got no answer, and replaced those for which the state stood in.
+	// missed are the queries that got no answer, and replaced those that the state answered.
 	missed, replaced []*gavelv1.Fact
 }
 
 // usable lists the recorded facts that hold all that the policy set may read of them.
 func (f *recordedFacts) usable() (usable []*gavelv1.Fact) {
 	for _, fact := range f.recorded {
-		if f.flaw(fact) == "" {
+		if f.whyUnusable(fact) == "" {
 			usable = append(usable, fact.Fact)
 		}
 	}
@@ -38,7 +38,7 @@ func (f *recordedFacts) usable() (usable []*gavelv1.Fact) {
 
 const notRecorded = "it is not in the log"
 
-func (f *recordedFacts) flaw(fact record.Fact) string {
+func (f *recordedFacts) whyUnusable(fact record.Fact) string {
 	switch {
 	case fact.Redacted:
 		return "it is redacted in the log"
@@ -67,7 +67,7 @@ func projection(fields []string) (paths factquery.Projection) {
 func (f *recordedFacts) Lookup(ctx context.Context, query *gavelv1.Query) *gavelv1.Fact {
 	why := notRecorded
 	if i := slices.IndexFunc(f.recorded, func(fact record.Fact) bool { return proto.Equal(fact.GetQuery(), query) }); i >= 0 {
-		why = f.flaw(f.recorded[i])
+		why = f.whyUnusable(f.recorded[i])
 	}
 	answer := facts.Unavailable(query, gavelv1.Unavailable_REASON_NOT_SUPPLIED, why)
 	if f.state != nil {

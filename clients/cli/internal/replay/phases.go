@@ -9,6 +9,7 @@ import (
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/traffic"
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
+	"github.com/gavel-policy/gavel/internal/kube/admissions"
 	"github.com/gavel-policy/gavel/internal/stored/record"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -16,7 +17,7 @@ import (
 // replay runs as much of admission as the record stands for. A cluster asks twice about a write,
 // and what it sends to be validated has been through the old mutations, not the proposed ones.
 func (r *Replayer) replay(ctx context.Context, entry *traffic.Entry, about *subject) *rerun {
-	t := trial{entry: entry, about: about, phase: entry.Phase, admission: entry.Admission}
+	t := input{entry: entry, about: about, phase: entry.Phase, admission: entry.Admission}
 	switch {
 	case entry.Phase == phaseValidate:
 		return r.replayValidation(ctx, t)
@@ -42,14 +43,14 @@ func (r *Replayer) mutationOf(entry *traffic.Entry, again *rerun) *mutation {
 			}
 		}
 	} else if again.decision.GetAllowed() {
-		if m.recorded, m.proposed = mutatedApart(entry, again); m.proposed != nil {
+		if m.recorded, m.proposed = divergingObjects(entry, again); m.proposed != nil {
 			m.rules = r.mutatorsToBlame(entry, again)
 		}
 	}
 	return m
 }
 
-func (r *Replayer) replayValidation(ctx context.Context, t trial) *rerun {
+func (r *Replayer) replayValidation(ctx context.Context, t input) *rerun {
 	earlier := r.mutations.find(keyOf(t.entry, t.about), t.entry.Time)
 	switch {
 	case earlier == nil:
@@ -64,12 +65,12 @@ func (r *Replayer) replayValidation(ctx context.Context, t trial) *rerun {
 		t.admission = proto.CloneOf(t.admission)
 		t.admission.Object = gavelv1.JSONObject(object)
 	}
-	t.borrowed = earlier.facts
+	t.otherPhaseFacts = earlier.facts
 	return r.run(ctx, t)
 }
 
 // replayAlone is for a record of validation with no record of mutation before it.
-func (r *Replayer) replayAlone(ctx context.Context, t trial) *rerun {
+func (r *Replayer) replayAlone(ctx context.Context, t input) *rerun {
 	changed := r.changedMutators(t.entry)
 	switch {
 	case len(changed) == 0:
@@ -85,7 +86,7 @@ func (r *Replayer) replayAlone(ctx context.Context, t trial) *rerun {
 
 // maySelect is false only if the rule certainly passed the request over. Its object selector cannot tell:
 // one such as "has no team label" no longer selects what the rule has mutated.
-func (r *Replayer) maySelect(ctx context.Context, rule record.Rule, t trial) bool {
+func (r *Replayer) maySelect(ctx context.Context, rule record.Rule, t input) bool {
 	if rule.NamespaceSelector == "" || t.about.namespace == "" {
 		return true
 	}
@@ -94,7 +95,7 @@ func (r *Replayer) maySelect(ctx context.Context, rule record.Rule, t trial) boo
 	return err != nil || !namespace.IsSet() || selector.Matches(labels.Set(namespace.Get("metadata", "labels").StringMap()))
 }
 
-func (r *Replayer) namespaceOf(ctx context.Context, t trial) jsondoc.Value {
+func (r *Replayer) namespaceOf(ctx context.Context, t input) jsondoc.Value {
 	query := &gavelv1.Query{Subject: &gavelv1.Query_Objects{Objects: &gavelv1.ObjectQuery{
 		Kind: &gavelv1.Kind{ApiVersion: "v1", Kind: "Namespace"}, Filter: &gavelv1.ObjectQuery_Name{Name: t.about.namespace},
 	}}}
@@ -105,7 +106,7 @@ func (r *Replayer) namespaceOf(ctx context.Context, t trial) jsondoc.Value {
 		answer = r.State.Lookup(ctx, query)
 	}
 	if items := answer.GetFound().GetItems(); len(items) > 0 {
-		return parse(record.Text(items[0]))
+		return parse(admissions.Text(items[0]))
 	}
 	return jsondoc.Value{}
 }

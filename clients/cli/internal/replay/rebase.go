@@ -6,37 +6,29 @@ import (
 	"reflect"
 	"slices"
 
-	jsonpatch "github.com/evanphx/json-patch/v5"
-
+	"github.com/gavel-policy/gavel/clients/cli/internal/objectdiff"
 	"github.com/gavel-policy/gavel/clients/cli/internal/traffic"
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
+	"github.com/gavel-policy/gavel/internal/kube/admissions"
 	"github.com/gavel-policy/gavel/internal/kube/defaults"
-	"github.com/gavel-policy/gavel/internal/stored/record"
 )
 
 // mutated applies a patch. One that does not apply, as in a record that was edited, gives a
 // result that is equal to no object.
 func mutated(object, patch string) []byte {
-	if patch == "" {
-		return []byte(object)
-	}
-	operations, err := jsonpatch.DecodePatch([]byte(patch))
-	var result []byte
-	if err == nil {
-		result, err = operations.ApplyWithOptions([]byte(object), &jsonpatch.ApplyOptions{})
-	}
+	result, err := objectdiff.Apply([]byte(object), patch)
 	if err != nil {
 		return []byte(`"the patch does not apply"`)
 	}
 	return result
 }
 
-// mutatedApart returns the object after the recorded and the proposed patch, or nils if that is the same.
-func mutatedApart(entry *traffic.Entry, again *rerun) (recorded, proposed []byte) {
+// divergingObjects returns the object after the recorded and the proposed patch, or nils if that is the same.
+func divergingObjects(entry *traffic.Entry, again *rerun) (recorded, proposed []byte) {
 	if entry.Decision.GetJsonPatch() == again.decision.GetJsonPatch() {
 		return nil, nil
 	}
-	object := record.Text(entry.Admission.GetObject())
+	object := admissions.Text(entry.Admission.GetObject())
 	recorded, proposed = mutated(object, entry.Decision.GetJsonPatch()), mutated(object, again.decision.GetJsonPatch())
 	if parse(string(recorded)).Equal(parse(string(proposed))) {
 		return nil, nil

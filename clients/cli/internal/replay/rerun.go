@@ -11,6 +11,7 @@ import (
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
 	"github.com/gavel-policy/gavel/clients/cli/internal/traffic"
 	"github.com/gavel-policy/gavel/clients/gavel"
+	"github.com/gavel-policy/gavel/internal/kube/severity"
 	"github.com/gavel-policy/gavel/internal/stored/record"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -21,19 +22,19 @@ const (
 	phaseValidate = gavelv1.Phase_PHASE_VALIDATE
 )
 
-// trial is a record as it is to be run.
-type trial struct {
+// input is a record as it is to be run.
+type input struct {
 	entry *traffic.Entry
 	about *subject
 	phase gavelv1.Phase
 	// admission is the entry's, unless the proposed mutations would have changed its object.
 	admission *gavelv1.Admission
-	// borrowed are facts from the request's other phase.
-	borrowed []record.Fact
-	explain  bool
+	// otherPhaseFacts are from the request's other phase.
+	otherPhaseFacts []record.Fact
+	explain         bool
 }
 
-// rerun is what came of a trial.
+// rerun is what came of running an input.
 type rerun struct {
 	// decision says nothing that rests on what the log lacks: such findings are unknown.
 	decision *gavelv1.Decision
@@ -55,12 +56,12 @@ func cannotRun(why string, rules ...string) *rerun {
 	return &rerun{decision: decision, objectUnknown: true}
 }
 
-func (r *Replayer) run(ctx context.Context, t trial) *rerun {
+func (r *Replayer) run(ctx context.Context, t input) *rerun {
 	// The engine takes the last fact for a query, so the record's own come last.
-	source := &recordedFacts{set: r.set, recorded: slices.Concat(t.borrowed, t.entry.Facts), state: r.State}
+	source := &recordedFacts{set: r.set, recorded: slices.Concat(t.otherPhaseFacts, t.entry.Facts), state: r.State}
 	request := &gavelv1.DecideRequest{
 		Admission: t.admission, Phase: t.phase, Facts: source.usable(), Now: timestamppb.New(cmp.Or(r.Now, t.entry.Time)),
-		Explain: t.explain || gapOf(t.entry) != "" || t.entry.Lost(record.PartFacts),
+		Explain: t.explain || whyIncomplete(t.entry) != "" || t.entry.Lost(record.PartFacts),
 	}
 	client := gavel.NewClient(r.Decider, source)
 	result, err := client.Decide(ctx, request)
@@ -74,29 +75,29 @@ func (r *Replayer) run(ctx context.Context, t trial) *rerun {
 	}
 	again := &rerun{decision: result.Decision, facts: result.Facts}
 	if request.GetExplain() {
-		r.settle(t, source, again)
+		r.replaceUnreliableFindings(t, source, again)
 	}
 	return again
 }
 
-// gapOf says why the entry's objects are not those that were judged, or "" if they are.
-func gapOf(entry *traffic.Entry) string {
+// whyIncomplete says why the entry's objects are not those that were judged, or "" if they are.
+func whyIncomplete(entry *traffic.Entry) string {
 	if entry.Lost(record.PartObject, record.PartOldObject, record.PartPatch) {
 		return "the object is redacted in the log"
 	}
-	return entry.Gap
+	return entry.Incomplete
 }
 
-// settle replaces what the rules made of stand-ins: by the recorded findings where a rule is as it
-// was, and otherwise by an unknown one.
-func (r *Replayer) settle(t trial, source *recordedFacts, again *rerun) {
+// replaceUnreliableFindings drops what the rules made of placeholders and missing facts. A rule that is
+// as it was gets its recorded findings, and any other an unknown one.
+func (r *Replayer) replaceUnreliableFindings(t input, source *recordedFacts, again *rerun) {
 	decision, recorded := again.decision, t.entry.Decision
 	for _, step := range decision.GetSteps() {
-		why, rule := doubt(t, source, step, decision), step.GetRule()
-		stoodIn := t.entry.Lost(record.PartFacts) && readBy(step, source.replaced) != nil
+		why, rule := whyUnreliable(t, source, step, decision), step.GetRule()
+		readFromState := t.entry.Lost(record.PartFacts) && readBy(step, source.replaced) != nil
 		var findings []*gavelv1.Finding
 		switch {
-		case why == "" && !stoodIn:
+		case why == "" && !readFromState:
 			continue
 		case r.isAsRecorded(t, step, decision):
 			findings = slices.DeleteFunc(slices.Clone(recorded.GetFindings()), func(finding *gavelv1.Finding) bool { return finding.GetRule() != rule })
@@ -117,38 +118,30 @@ func (r *Replayer) settle(t trial, source *recordedFacts, again *rerun) {
 		others := slices.DeleteFunc(decision.GetFindings(), func(finding *gavelv1.Finding) bool { return finding.GetRule() == rule })
 		decision.Findings = slices.Concat(others, findings)
 	}
-	switch {
-	case !again.objectUnknown && slices.ContainsFunc(decision.GetFindings(), denies):
-		decision.Verdict = gavelv1.Verdict_VERDICT_DENY
-	case again.objectUnknown || slices.ContainsFunc(decision.GetFindings(), (*gavelv1.Finding).GetUnknown):
+	decision.Verdict = severity.Gravest(decision.GetFindings(), severity.Of).Verdict()
+	if again.objectUnknown {
 		decision.Verdict = gavelv1.Verdict_VERDICT_UNKNOWN
-	default:
-		decision.Verdict = gavelv1.Verdict_VERDICT_ALLOW
 	}
 	decision.Allowed = decision.GetVerdict() == gavelv1.Verdict_VERDICT_ALLOW
 }
 
-func denies(finding *gavelv1.Finding) bool {
-	return !finding.GetUnknown() && slices.Contains(finding.GetActions(), gavelv1.Action_ACTION_DENY)
-}
-
-// doubt says why a step may have gone otherwise on the real request, or "" if it cannot have.
-func doubt(t trial, source *recordedFacts, step *gavelv1.Step, decision *gavelv1.Decision) string {
-	if gap := gapOf(t.entry); gap != "" && dependsOnObjects(t, step) {
-		return gap
+// whyUnreliable says why a step may have gone otherwise on the real request, or "" if it cannot have.
+func whyUnreliable(t input, source *recordedFacts, step *gavelv1.Step, decision *gavelv1.Decision) string {
+	if incomplete := whyIncomplete(t.entry); incomplete != "" && dependsOnObjects(t, step) {
+		return incomplete
 	}
 	// The engine marks a rule that lacked a fact, but not one whose exception did.
-	atStake := step.GetOutcome() == gavelv1.Step_OUTCOME_MUTATED || slices.ContainsFunc(decision.GetFindings(), func(finding *gavelv1.Finding) bool {
+	affectsResult := step.GetOutcome() == gavelv1.Step_OUTCOME_MUTATED || slices.ContainsFunc(decision.GetFindings(), func(finding *gavelv1.Finding) bool {
 		return finding.GetRule() == step.GetRule() && (finding.GetUnknown() || finding.GetExcuse() == gavelv1.Excuse_EXCUSE_UNSPECIFIED && finding.GetCode() != "ExceptionExpiring")
 	})
-	if missed := readBy(step, source.missed); missed != nil && atStake {
+	if missed := readBy(step, source.missed); missed != nil && affectsResult {
 		return "needs " + report.DescribeQuery(missed.GetQuery()) + ": " + missed.GetUnavailable().GetDetail()
 	}
 	return ""
 }
 
-func dependsOnObjects(t trial, step *gavelv1.Step) bool {
-	labelsUnknown := t.entry.Gap != "" || t.entry.Lost(record.PartLabels)
+func dependsOnObjects(t input, step *gavelv1.Step) bool {
+	labelsUnknown := t.entry.Incomplete != "" || t.entry.Lost(record.PartLabels)
 	switch step.GetMismatch() {
 	case gavelv1.Step_MISMATCH_RESOURCE:
 		return false
@@ -162,13 +155,13 @@ func dependsOnObjects(t trial, step *gavelv1.Step) bool {
 }
 
 // isAsRecorded reports whether a step has the same rule and the same input as one that was recorded.
-func (r *Replayer) isAsRecorded(t trial, step *gavelv1.Step, decision *gavelv1.Decision) bool {
+func (r *Replayer) isAsRecorded(t input, step *gavelv1.Step, decision *gavelv1.Decision) bool {
 	entry := t.entry
 	if len(entry.Redacted) == 0 || !r.Now.IsZero() || t.admission != entry.Admission || entry.Phase != phaseBoth && entry.Phase != step.GetPhase() {
 		return false
 	}
 	if step.GetPhase() == phaseMutate {
-		// Each mutation sees the last one's output, and a denial of the stand-in may have cut the run short.
+		// Each mutation sees the last one's output, and a denial of a placeholder may have cut the run short.
 		validated := slices.ContainsFunc(decision.GetSteps(), func(later *gavelv1.Step) bool { return later.GetPhase() == phaseValidate })
 		complete := validated || !entry.Decision.GetAllowed() || t.phase == phaseMutate || !record.AnyRuleCovers(r.set, phaseValidate, t.admission)
 		return complete && len(r.changedMutators(entry)) == 0

@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
+	"github.com/gavel-policy/gavel/internal/kube/admissions"
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
-	"github.com/gavel-policy/gavel/internal/stored/record"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -44,7 +44,7 @@ func subjectOf(admission *gavelv1.Admission) *subject {
 	target := admission.GetTarget()
 	s := &subject{
 		write:  write{target.GetGroup(), target.GetResource(), target.GetSubresource(), admission.GetOperation()},
-		object: parse(record.Text(admission.GetObject())), oldObject: parse(record.Text(admission.GetOldObject())),
+		object: parse(admissions.Text(admission.GetObject())), oldObject: parse(admissions.Text(admission.GetOldObject())),
 	}
 	either, operation := s.object, gavelv1.Operation_OPERATION_CREATE
 	switch {

@@ -18,9 +18,10 @@ import (
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/policytest"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
-	"github.com/gavel-policy/gavel/clients/cli/internal/secrets"
 	"github.com/gavel-policy/gavel/clients/cli/internal/simulator"
+	"github.com/gavel-policy/gavel/internal/kube/admissions"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
+	"github.com/gavel-policy/gavel/internal/kube/redact"
 	"github.com/gavel-policy/gavel/internal/kube/review"
 	"github.com/gavel-policy/gavel/internal/stored/record"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
@@ -33,7 +34,7 @@ var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9-]`)
 func (r *Replayer) WriteTest(ctx context.Context, explained *Explanation, dir string) (string, report.Verdict, error) {
 	testCase, err := r.caseOf(explained)
 	if err == nil {
-		testCase.Expect, err = r.expectation(ctx, testCase, explained.trial.phase)
+		testCase.Expect, err = r.expectation(ctx, testCase, explained.input.phase)
 	}
 	if err != nil {
 		return "", "", fmt.Errorf("cannot write a test: %w", err)
@@ -54,16 +55,16 @@ func (r *Replayer) WriteTest(ctx context.Context, explained *Explanation, dir st
 }
 
 func (r *Replayer) caseOf(explained *Explanation) (*policytest.Case, error) {
-	entry, about := explained.trial.entry, explained.trial.about
+	entry, about := explained.input.entry, explained.input.about
 	switch {
-	case entry.Gap != "":
-		return nil, errors.New(entry.Gap)
-	case entry.Revision == "" && slices.Contains([]string{"Secret", "TokenRequest", "TokenReview"}, about.kind):
+	case entry.Incomplete != "":
+		return nil, errors.New(entry.Incomplete)
+	case entry.Revision == "" && redact.For(entry.Admission, nil, nil).Found():
 		return nil, fmt.Errorf("the audit log holds the %s's values, and a test file must not", about.kind)
 	}
 	testCase := &policytest.Case{
 		Name:    strings.ToLower(explained.Result.Operation) + " " + explained.Result.Title(),
-		Setting: policytest.Setting{Now: &policytest.Time{Time: entry.Time.UTC()}}, Request: record.RequestOf(entry.Admission),
+		Setting: policytest.Setting{Now: &policytest.Time{Time: entry.Time.UTC()}}, Request: admissions.RequestOf(entry.Admission),
 	}
 	if !r.Now.IsZero() {
 		testCase.Now.Time = r.Now
@@ -78,10 +79,10 @@ func (r *Replayer) caseOf(explained *Explanation) (*policytest.Case, error) {
 			continue
 		}
 		at := slices.IndexFunc(entry.Facts, func(recorded record.Fact) bool { return proto.Equal(recorded.GetQuery(), fact.GetQuery()) })
-		switch kind := fact.GetQuery().GetObjects().GetKind(); {
+		switch {
 		case at >= 0 && (entry.Facts[at].Redacted || entry.Facts[at].Fact == fact):
 			fact = entry.Facts[at].Fact
-		case secrets.IsSecret(kind.GetApiVersion(), kind.GetKind()) && len(fact.GetFound().GetItems()) > 0:
+		case redact.For(nil, []*gavelv1.Fact{fact}, nil).Found():
 			return nil, errors.New("a rule read a Secret from the state, and a test file must not hold its values")
 		}
 		testCase.Facts = append(testCase.Facts, policytest.Fact{Recorded: fact})
@@ -118,7 +119,7 @@ func (r *Replayer) expectation(ctx context.Context, testCase *policytest.Case, p
 		expected.Changed = new(outcome.Object != nil)
 	}
 	// A rule may have put real values into a Secret, or copied them out of one.
-	if outcome.Object != nil && slices.Equal([]byte(outcome.Object), outcome.Final) && !secrets.IsSecret(outcome.APIVersion, outcome.Kind) {
+	if outcome.Object != nil && slices.Equal([]byte(outcome.Object), outcome.Final) && outcome.Kind != "Secret" {
 		expected.Object = &policytest.Objects{Inline: outcome.Final}
 	}
 	return expected, nil

@@ -2,9 +2,9 @@ package report
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
+	"github.com/gavel-policy/gavel/internal/kube/severity"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -37,6 +37,8 @@ type Finding struct {
 	Line int `json:"line,omitzero"`
 	// Via is set when the finding is about objects that the result's object controls.
 	Via *Dependents `json:"via,omitempty"`
+
+	plainField, plainMessage string
 }
 
 // Evidence is the value of one part of a failed expression.
@@ -53,8 +55,15 @@ type Dependents struct {
 }
 
 // VerdictOf returns a decision's verdict. Anything unforeseen is Unknown, never Allow.
-func VerdictOf(decision *gavelv1.Decision) Verdict {
-	switch decision.GetVerdict() {
+func VerdictOf(decision *gavelv1.Decision) Verdict { return verdictNamed(decision.GetVerdict()) }
+
+// VerdictFrom draws a verdict from findings that were gathered or filtered after their decisions.
+func VerdictFrom(findings []Finding) Verdict {
+	return verdictNamed(severity.Gravest(findings, func(finding Finding) severity.Level { return finding.Severity() }).Verdict())
+}
+
+func verdictNamed(verdict gavelv1.Verdict) Verdict {
+	switch verdict {
 	case gavelv1.Verdict_VERDICT_ALLOW:
 		return Allow
 	case gavelv1.Verdict_VERDICT_DENY:
@@ -92,32 +101,12 @@ func word(value fmt.Stringer, prefix string) string {
 	return strings.ReplaceAll(strings.ToLower(strings.TrimPrefix(value.String(), prefix)), "_", "-")
 }
 
-// Severity sums a finding up in one word.
-type Severity string
-
-// The severities, gravest first.
-const (
-	SeverityDeny    Severity = "deny"
-	SeverityUnknown Severity = "unknown"
-	SeverityWarn    Severity = "warn"
-	SeverityAudit   Severity = "audit"
-	SeverityExcused Severity = "excused"
-)
-
 // Severity returns the gravest thing that the finding does.
-func (f *Finding) Severity() Severity {
-	switch {
-	case f.Unknown:
-		return SeverityUnknown
-	case slices.Contains(f.Actions, ActionDeny):
-		return SeverityDeny
-	case slices.Contains(f.Actions, ActionWarn):
-		return SeverityWarn
-	case slices.Contains(f.Actions, ActionAudit):
-		return SeverityAudit
-	default:
-		return SeverityExcused
+func (f *Finding) Severity() severity.Level {
+	if f.Unknown {
+		return severity.Unknown
 	}
+	return severity.Gravest(f.Actions, func(action Action) severity.Level { return severity.Level(action) })
 }
 
 // String words the finding as "rule: field: message", with whatever else its reader needs.

@@ -11,6 +11,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/gavel-policy/gavel/internal/kube/severity"
 	"github.com/gavel-policy/gavel/internal/text/plaintext"
 )
 
@@ -26,14 +27,12 @@ var (
 // noNamespace cannot be the name of a namespace.
 const noNamespace = "(cluster)"
 
-var severities = []Severity{SeverityDeny, SeverityUnknown, SeverityWarn, SeverityAudit, SeverityExcused}
-
 type page struct {
 	*Report
 	Style         template.CSS
 	Script        template.JS
 	ContentPolicy string
-	Severities    []Severity
+	Severities    []severity.Level
 	Rules         []string
 	Namespaces    []string
 	Rows          []pageRow
@@ -46,7 +45,7 @@ type pageRow struct {
 
 func (r *Report) writeHTML(output io.Writer) error {
 	content := page{
-		Report: r, Severities: severities,
+		Report: r, Severities: severity.Levels,
 		Style: template.CSS(pageStyle), Script: template.JS(pageScript), //nolint:gosec // Both are embedded files.
 		// Nothing but the page's own style and script may load or run.
 		ContentPolicy: fmt.Sprintf("default-src 'none'; style-src '%s'; script-src '%s'", sourceHash(pageStyle), sourceHash(pageScript)),
@@ -61,7 +60,7 @@ func (r *Report) writeHTML(output io.Writer) error {
 		}
 	}
 	slices.SortStableFunc(content.Rows, func(a, b pageRow) int {
-		return slices.Index(severities, a.Severity()) - slices.Index(severities, b.Severity())
+		return slices.Index(severity.Levels, a.Severity()) - slices.Index(severity.Levels, b.Severity())
 	})
 	content.Rules, content.Namespaces = slices.Sorted(maps.Keys(rules)), slices.Sorted(maps.Keys(namespaces))
 	layout, err := template.New("page").Funcs(template.FuncMap{"plain": plaintext.Line, "webLink": webLink}).Parse(pageTemplate)

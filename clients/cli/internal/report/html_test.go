@@ -17,6 +17,9 @@ import (
 )
 
 func TestThePageWorksInChromium(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it needs a browser")
+	}
 	report := sample()
 	for range 600 {
 		report.Results = append(report.Results, Result{Namespace: "many", Findings: []Finding{{Rule: "labels", Actions: []Action{ActionAudit}}}})

@@ -17,10 +17,10 @@ func (r *Report) writeJUnit(output io.Writer) error {
 		// The summary is the first line, so the findings that decided come first.
 		var deciding, others []string
 		for _, finding := range result.Findings {
-			if severity := finding.Severity(); string(severity) == string(result.Verdict) {
+			if level := finding.Severity(); string(level) == string(result.Verdict) {
 				deciding = append(deciding, finding.String())
 			} else {
-				others = append(others, string(severity)+": "+finding.String())
+				others = append(others, string(level)+": "+finding.String())
 			}
 		}
 		cases = append(cases, junit.Case{

@@ -10,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
+
+	"github.com/gavel-policy/gavel/internal/kube/severity"
 )
 
 // resultsPerPolicyReport keeps a report within the 256 KiB annotation in which kubectl apply stores a copy.
@@ -33,8 +35,8 @@ type policyReportResult struct {
 	Properties map[string]string        `json:"properties,omitempty"`
 }
 
-var policyReportOutcomes = map[Severity]string{
-	SeverityDeny: "fail", SeverityUnknown: "error", SeverityWarn: "warn", SeverityAudit: "warn", SeverityExcused: "skip",
+var policyReportOutcomes = map[severity.Level]string{
+	severity.Deny: "fail", severity.Unknown: "error", severity.Warn: "warn", severity.Audit: "warn", severity.Excused: "skip",
 }
 
 // writePolicyReports writes PolicyReports for each namespace, and ClusterPolicyReports for the rest.

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/gavel-policy/gavel/internal/kube/severity"
 	"github.com/gavel-policy/gavel/internal/text/plaintext"
 )
 
@@ -77,8 +78,8 @@ type sarifLocation struct {
 	} `json:"physicalLocation"`
 }
 
-var sarifLevels = map[Severity]string{
-	SeverityDeny: "error", SeverityUnknown: "warning", SeverityWarn: "warning", SeverityAudit: "note", SeverityExcused: "note",
+var sarifLevels = map[severity.Level]string{
+	severity.Deny: "error", severity.Unknown: "warning", severity.Warn: "warning", severity.Audit: "note", severity.Excused: "note",
 }
 
 func (r *Report) sarif() sarifLog {
@@ -114,18 +115,18 @@ func sarifRuleOf(finding *Finding) sarifRule {
 }
 
 func sarifFinding(result *Result, finding *Finding, ruleIndex int) sarifResult {
-	severity := finding.Severity()
+	level := finding.Severity()
 	converted := sarifResult{
 		RuleID: finding.Rule, RuleIndex: ruleIndex,
 		sarifNotification: sarifNotification{
-			Level:   sarifLevels[severity],
+			Level:   sarifLevels[level],
 			Message: sarifText(result.Title() + ": " + finding.Detail()),
 			// Code scanning refuses a result without a file, so an object in a cluster goes by its path there.
 			Locations: sarifPlace(cmp.Or(result.File, strings.TrimPrefix(result.Source, "/")), cmp.Or(finding.Line, result.Line)),
 		},
-		Properties: map[string]string{"code": finding.Code, "field": finding.Field, "outcome": string(severity)},
+		Properties: map[string]string{"code": finding.Code, "field": finding.Field, "outcome": string(level)},
 	}
-	if severity == SeverityExcused {
+	if level == severity.Excused {
 		converted.Suppressions = []sarifSuppression{{"external", finding.Remarks()}}
 	}
 	return converted

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/objectdiff"
 	"github.com/gavel-policy/gavel/clients/cli/internal/terminal"
+	"github.com/gavel-policy/gavel/internal/kube/severity"
 	"github.com/gavel-policy/gavel/internal/text/plaintext"
 )
 
@@ -60,7 +61,7 @@ func (r *Report) summary() string {
 			changed++
 		}
 		for _, finding := range r.Results[i].Findings {
-			if finding.Severity() == SeverityWarn {
+			if finding.Severity() == severity.Warn {
 				warned++
 			}
 		}

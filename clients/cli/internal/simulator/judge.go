@@ -9,16 +9,18 @@ import (
 	"strings"
 	"time"
 
-	jsonpatch "github.com/evanphx/json-patch/v5"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/gavel-policy/gavel/clients/cli/internal/objectdiff"
 	"github.com/gavel-policy/gavel/clients/cli/internal/offlineledger"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
 	"github.com/gavel-policy/gavel/clients/gavel"
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
+	"github.com/gavel-policy/gavel/internal/kube/admissions"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
+	"github.com/gavel-policy/gavel/internal/kube/redact"
 	"github.com/gavel-policy/gavel/internal/kube/review"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -96,7 +98,7 @@ func (j *Judge) Review(ctx context.Context, document *manifest.Document, phase g
 		return Outcome{}, err
 	}
 	received := []byte(admission.GetObject().GetJson())
-	mutated, err := applyPatch(received, decision)
+	mutated, err := objectdiff.Apply(received, decision.GetJsonPatch())
 	if err != nil {
 		return Outcome{}, located(document, err)
 	}
@@ -106,8 +108,9 @@ func (j *Judge) Review(ctx context.Context, document *manifest.Document, phase g
 // Outcome is a result, and what a report must not show.
 type Outcome struct {
 	report.Result
-	// Final is the object after mutation, with a Secret's values.
-	Final []byte
+	// Final is the object after mutation, with the credentials that Redactor takes out.
+	Final    []byte
+	Redactor *redact.Redactor
 }
 
 // run gathers the decisions on one document.
@@ -151,9 +154,7 @@ func (r *run) decide(ctx context.Context, admission *gavelv1.Admission, phase ga
 }
 
 func (r *run) finish(received, mutated []byte) Outcome {
-	if operation := r.admission.GetOperation(); operation != gavelv1.Operation_OPERATION_UNSPECIFIED {
-		r.result.Operation = strings.TrimPrefix(operation.String(), "OPERATION_")
-	}
+	r.result.Operation = admissions.OperationName(r.admission.GetOperation())
 	if !slices.Equal(received, mutated) {
 		r.result.Original, r.result.Object = received, mutated
 	}
@@ -162,20 +163,7 @@ func (r *run) finish(received, mutated []byte) Outcome {
 			finding.Line = r.document.LineOf(r.fieldPrefix + finding.Field)
 		}
 	}
-	r.result.HideSecrets(r.admission, r.facts, r.judge.cluster.policies.secrets)
-	return Outcome{r.result, mutated}
-}
-
-func applyPatch(object []byte, decision *gavelv1.Decision) ([]byte, error) {
-	if decision.GetJsonPatch() == "" {
-		return object, nil
-	}
-	patch, err := jsonpatch.DecodePatch([]byte(decision.GetJsonPatch()))
-	if err == nil {
-		object, err = patch.ApplyWithOptions(object, &jsonpatch.ApplyOptions{})
-	}
-	if err != nil {
-		return nil, fmt.Errorf("applying the rules' patch: %w", err)
-	}
-	return object, nil
+	redactor := redact.For(r.admission, r.facts, r.judge.cluster.policies.secrets)
+	r.result.Redact(redactor)
+	return Outcome{r.result, mutated, redactor}
 }

@@ -11,10 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/gavel-policy/gavel/clients/cli/internal/secrets"
 	"github.com/gavel-policy/gavel/internal/kube/defaults"
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
+	"github.com/gavel-policy/gavel/internal/kube/redact"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -30,18 +30,18 @@ func ReadPolicyObjects(paths []string) *PolicyObjects {
 	for document, err := range manifest.ReadPaths(paths, nil) {
 		switch {
 		case err != nil:
-		case secrets.IsSecret(document.APIVersion, document.Kind):
-			objects.secrets = append(objects.secrets, string(document.JSON))
 		case isDefinition(document):
 			if versions, err := kinds.FromCRD(document.JSON); err == nil && len(versions) > 0 {
 				objects.definitions[schema.GroupKind{Group: versions[0].Group, Kind: versions[0].Kind}] = document.JSON
 			}
+		case redact.For(nil, nil, []string{string(document.JSON)}).Found():
+			objects.secrets = append(objects.secrets, string(document.JSON))
 		}
 	}
 	return objects
 }
 
-// Secrets returns the Secrets that serve as params, as JSON.
+// Secrets returns the params that hold credentials, as JSON.
 func (p *PolicyObjects) Secrets() []string { return p.secrets }
 
 // objectType is how the API server treats the objects of one kind.
@@ -54,20 +54,9 @@ type objectType struct {
 
 var builtInType = &objectType{defaults: defaults.Apply}
 
-func (t *objectType) isPlaced() bool { return t.resource.Name != "" }
+func (t *objectType) hasResource() bool { return t.resource.Name != "" }
 
 func (t *objectType) hasStatus() bool { return slices.Contains(t.resource.Subresources, "status") }
-
-func (t *objectType) target() *gavelv1.Target {
-	if !t.isPlaced() {
-		return nil
-	}
-	apiVersion := schema.GroupVersion{Group: t.resource.Group, Version: t.resource.Version}.String()
-	return &gavelv1.Target{
-		Group: t.resource.Group, Version: t.resource.Version, Resource: t.resource.Name,
-		Kind: &gavelv1.Kind{ApiVersion: apiVersion, Kind: t.resource.Kind},
-	}
-}
 
 func (c *Cluster) typeOf(document *manifest.Document) (*objectType, error) {
 	kind := schema.FromAPIVersionAndKind(document.APIVersion, document.Kind)

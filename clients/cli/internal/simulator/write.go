@@ -9,7 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/gavel-policy/gavel/clients/cli/internal/objectdiff"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
+	"github.com/gavel-policy/gavel/internal/kube/admissions"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -30,7 +32,7 @@ func (j *Judge) Identify(document *manifest.Document) (Identity, error) {
 }
 
 func (j *Judge) namespaceOf(document *manifest.Document, of *objectType) string {
-	if of.isPlaced() && !of.resource.Namespaced {
+	if of.hasResource() && !of.resource.Namespaced {
 		return ""
 	}
 	return cmp.Or(document.Namespace, j.options.Namespace, metav1.NamespaceDefault)
@@ -42,7 +44,7 @@ func (j *Judge) receive(document *manifest.Document, of *objectType) (*unstructu
 		return nil, nil
 	}
 	object, err := decode(document, of)
-	if err == nil && of.isPlaced() {
+	if err == nil && of.hasResource() {
 		object.SetNamespace(j.namespaceOf(document, of))
 	}
 	return object, err
@@ -130,7 +132,7 @@ func (w *write) mutate(received []byte, decision *gavelv1.Decision) ([]byte, err
 	if decision.GetJsonPatch() == "" {
 		return received, nil
 	}
-	patched, err := applyPatch(received, decision)
+	patched, err := objectdiff.Apply(received, decision.GetJsonPatch())
 	if err != nil {
 		return nil, err
 	}
@@ -158,21 +160,15 @@ func (w *write) finish(options Options, serial int) error {
 }
 
 func (w *write) admission(user *gavelv1.User) *gavelv1.Admission {
-	admission := &gavelv1.Admission{Target: w.of.target(), Namespace: w.namespace, Name: cmp.Or(w.object, w.stored).GetName(), User: user}
-	if w.of.is("", "Namespace") {
-		admission.Namespace = admission.GetName()
+	request := admissions.Write{Namespace: w.namespace, Name: cmp.Or(w.object, w.stored).GetName(), User: user}
+	if resource := w.of.resource; w.of.hasResource() {
+		request.Resource, request.Kind = schema.GroupVersionResource{Group: resource.Group, Version: resource.Version, Resource: resource.Name}, resource.Kind
 	}
-	operation, options := gavelv1.Operation_OPERATION_CREATE, "CreateOptions"
 	if w.stored != nil {
-		admission.OldObject = gavelv1.JSONObject(string(encode(w.stored)))
-		operation, options = gavelv1.Operation_OPERATION_UPDATE, "UpdateOptions"
+		request.OldObject = string(encode(w.stored))
 	}
 	if w.object != nil {
-		admission.Object = gavelv1.JSONObject(string(encode(w.object)))
-	} else {
-		operation, options = gavelv1.Operation_OPERATION_DELETE, "DeleteOptions"
+		request.Object = string(encode(w.object))
 	}
-	admission.Operation = operation
-	admission.Options = gavelv1.JSONObject(`{"apiVersion":"meta.k8s.io/v1","kind":"` + options + `"}`)
-	return admission
+	return request.Admission()
 }

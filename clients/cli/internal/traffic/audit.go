@@ -18,6 +18,7 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 
+	"github.com/gavel-policy/gavel/internal/kube/admissions"
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/stored/record"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
@@ -53,8 +54,8 @@ func parseAuditEvent(line []byte) (*Entry, error) {
 		return nil, errNotAdmitted
 	}
 	request := requestOf(&event, operation)
-	gap := fillObjects(request, &event)
-	return &Entry{Gap: gap, Record: &record.Record{Time: event.StageTimestamp.Time, Admission: record.AdmissionOf(request), Decision: decision}}, nil
+	incomplete := fillObjects(request, &event)
+	return &Entry{Incomplete: incomplete, Record: &record.Record{Time: event.StageTimestamp.Time, Admission: admissions.FromRequest(request), Decision: decision}}, nil
 }
 
 func operationOf(event *auditv1.Event) admissionv1.Operation {
@@ -107,7 +108,7 @@ func requestOf(event *auditv1.Event, operation admissionv1.Operation) *admission
 }
 
 // fillObjects says what is missing, if the event lacks anything that admission saw.
-func fillObjects(request *admissionv1.AdmissionRequest, event *auditv1.Event) (gap string) {
+func fillObjects(request *admissionv1.AdmissionRequest, event *auditv1.Event) (incomplete string) {
 	// The response is nearer to what was validated: it has been through the cluster's mutations.
 	object := objectOf(event.ResponseObject)
 	if object == nil && (event.Verb == "create" || event.Verb == "update") {
@@ -115,11 +116,11 @@ func fillObjects(request *admissionv1.AdmissionRequest, event *auditv1.Event) (g
 	}
 	switch {
 	case request.Operation == admissionv1.Connect:
-		gap = "an audit log lacks the options of a connection"
+		incomplete = "an audit log lacks the options of a connection"
 	case request.Operation != admissionv1.Create:
-		gap = "an audit log lacks the old object"
+		incomplete = "an audit log lacks the old object"
 	case object == nil:
-		gap = "the audit event has no object: it needs level Request or RequestResponse"
+		incomplete = "the audit event has no object: it needs level Request or RequestResponse"
 	}
 	if object == nil {
 		object = &unstructured.Unstructured{}
@@ -143,7 +144,7 @@ func fillObjects(request *admissionv1.AdmissionRequest, event *auditv1.Event) (g
 	if request.Operation == admissionv1.Update || request.Operation == admissionv1.Delete {
 		request.OldObject.Raw = text
 	}
-	return gap
+	return incomplete
 }
 
 // objectOf gives nil for a body that is absent, or is not the written object.

@@ -17,8 +17,8 @@ type Entry struct {
 	*record.Record
 	File string
 	Line int
-	// Gap, when set, says what the log lacks of the request. The objects are then stand-ins.
-	Gap string
+	// Incomplete, when set, says what the log lacks of the request. The objects are then placeholders.
+	Incomplete string
 }
 
 // Skipped counts the lines that gave no entry.

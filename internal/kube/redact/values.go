@@ -1,12 +1,10 @@
-package decisionlog
+package redact
 
 import (
 	"encoding/base64"
 	"iter"
 	"strconv"
 	"strings"
-
-	"github.com/gavel-policy/gavel/internal/stored/record"
 )
 
 const (
@@ -17,23 +15,38 @@ const (
 	wordBytes = 4
 )
 
-// hidden holds redacted values, in each spelling that a copy may have.
-type hidden struct{ spellings []string }
+// redactedValues holds values in each spelling that a copy may have.
+type redactedValues struct{ spellings []string }
 
-func (h *hidden) add(value string) {
+func (v *redactedValues) add(value string) {
 	forms := []string{value}
 	if decoded, err := base64.StdEncoding.DecodeString(value); err == nil {
 		forms = append(forms, string(decoded))
 	}
 	for _, form := range forms {
-		h.spellings = append(h.spellings, form, strings.TrimSpace(form), base64.StdEncoding.EncodeToString([]byte(form)))
+		v.spellings = append(v.spellings, form, strings.TrimSpace(form), base64.StdEncoding.EncodeToString([]byte(form)))
 		if quoted := strconv.Quote(form); len(quoted) != len(form)+2 {
-			h.spellings = append(h.spellings, quoted[1:len(quoted)-1])
+			v.spellings = append(v.spellings, quoted[1:len(quoted)-1])
 		}
 		// Inside a longer encoded text, as in "user:password", the value may start at any of three offsets.
 		for offset := 1; offset < 3 && len(form) >= runBytes; offset++ {
-			h.spellings = append(h.spellings, base64.StdEncoding.EncodeToString([]byte(form[offset:])))
+			v.spellings = append(v.spellings, base64.StdEncoding.EncodeToString([]byte(form[offset:])))
 		}
+	}
+}
+
+// scrub goes over the texts twice: to learn which runs of the values they have, and to take those out.
+func (v *redactedValues) scrub(eachText func(edit func(string) string)) {
+	if len(v.spellings) == 0 {
+		return
+	}
+	var texts []string
+	eachText(func(text string) string {
+		texts = append(texts, text)
+		return text
+	})
+	if len(texts) > 0 {
+		eachText(v.scrubberFor(texts).scrub)
 	}
 }
 
@@ -60,7 +73,7 @@ func runs(text string, length int) iter.Seq2[int, run] {
 	}
 }
 
-// scrubber takes copies of hidden values out of texts, in time linear in both.
+// scrubber takes copies of redacted values out of texts, in time linear in both.
 type scrubber struct {
 	runs map[run]bool
 	// lengths says which lengths the runs have.
@@ -68,7 +81,7 @@ type scrubber struct {
 }
 
 // scrubberFor keeps only the runs that the texts have, since Secrets are often far larger than they are.
-func (h *hidden) scrubberFor(texts []string) *scrubber {
+func (v *redactedValues) scrubberFor(texts []string) *scrubber {
 	const filterBits = 20
 	slot := func(r run) uint64 { return r.bytes * 0x9E3779B97F4A7C15 >> (64 - filterBits) }
 	inTexts := make([]uint64, 1<<filterBits/64)
@@ -78,7 +91,7 @@ func (h *hidden) scrubberFor(texts []string) *scrubber {
 		}
 	}
 	s := &scrubber{runs: map[run]bool{}}
-	for _, spelling := range h.spellings {
+	for _, spelling := range v.spellings {
 		if strings.TrimSpace(spelling) == "" {
 			continue
 		}
@@ -92,7 +105,7 @@ func (h *hidden) scrubberFor(texts []string) *scrubber {
 }
 
 func (s *scrubber) scrub(text string) string {
-	if text == record.Placeholder {
+	if text == Placeholder {
 		return text
 	}
 	var covered []bool
@@ -120,7 +133,7 @@ func (s *scrubber) scrub(text string) string {
 		if !gone {
 			scrubbed.WriteByte(text[i])
 		} else if i == 0 || !covered[i-1] {
-			scrubbed.WriteString(record.Placeholder)
+			scrubbed.WriteString(Placeholder)
 		}
 	}
 	return strings.ToValidUTF8(scrubbed.String(), "")

@@ -1,4 +1,4 @@
-package decisionlog
+package redact
 
 import (
 	"regexp"

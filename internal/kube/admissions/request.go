@@ -1,7 +1,8 @@
-package record
+package admissions
 
 import (
 	"encoding/json"
+	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -27,7 +28,7 @@ func Text(object *gavelv1.Object) string {
 
 // RequestOf writes an admission as the request of an AdmissionReview.
 func RequestOf(admission *gavelv1.Admission) *admissionv1.AdmissionRequest {
-	request := envelopeOf(admission)
+	request := EnvelopeOf(admission)
 	raw := func(object *gavelv1.Object) (extension runtime.RawExtension) {
 		if text := Text(object); text != "" {
 			extension.Raw = []byte(text)
@@ -38,8 +39,8 @@ func RequestOf(admission *gavelv1.Admission) *admissionv1.AdmissionRequest {
 	return request
 }
 
-// envelopeOf is RequestOf without the objects.
-func envelopeOf(admission *gavelv1.Admission) *admissionv1.AdmissionRequest {
+// EnvelopeOf is RequestOf without the objects.
+func EnvelopeOf(admission *gavelv1.Admission) *admissionv1.AdmissionRequest {
 	user := admission.GetUser()
 	request := &admissionv1.AdmissionRequest{
 		UID:       types.UID(admission.GetUid()),
@@ -69,39 +70,52 @@ func addressOf(target *gavelv1.Target) (metav1.GroupVersionKind, metav1.GroupVer
 	return metav1.GroupVersionKind(kind), resource, target.GetSubresource()
 }
 
-// AdmissionOf is the inverse of RequestOf.
-func AdmissionOf(request *admissionv1.AdmissionRequest) *gavelv1.Admission {
-	object := func(extension runtime.RawExtension) *gavelv1.Object {
-		if len(extension.Raw) == 0 {
-			return nil
-		}
-		return gavelv1.JSONObject(string(extension.Raw))
-	}
-	user := request.UserInfo
+// FromRequest is the inverse of RequestOf. What the request leaves out stays unset.
+func FromRequest(request *admissionv1.AdmissionRequest) *gavelv1.Admission {
 	admission := &gavelv1.Admission{
 		Uid:       string(request.UID),
-		Operation: gavelv1.Operation(gavelv1.Operation_value[operationPrefix+string(request.Operation)]),
-		Target:    targetOf(request.Kind, request.Resource, request.SubResource),
+		Operation: operations[request.Operation],
+		Target:    Target(schema.GroupVersionResource(request.Resource), schema.GroupVersionKind(request.Kind), request.SubResource),
 		Namespace: request.Namespace,
 		Name:      request.Name,
-		User:      &gavelv1.User{Name: user.Username, Uid: user.UID, Groups: user.Groups, Extra: map[string]*gavelv1.Strings{}},
-		Object:    object(request.Object),
-		OldObject: object(request.OldObject),
-		Options:   object(request.Options),
+		User:      User(request.UserInfo),
+		Object:    object(string(request.Object.Raw)),
+		OldObject: object(string(request.OldObject.Raw)),
+		Options:   object(string(request.Options.Raw)),
 		DryRun:    request.DryRun != nil && *request.DryRun,
 	}
-	if request.RequestKind != nil && request.RequestResource != nil {
-		admission.Requested = targetOf(*request.RequestKind, *request.RequestResource, request.RequestSubResource)
-	}
-	for key, values := range user.Extra {
-		admission.User.Extra[key] = &gavelv1.Strings{Values: values}
+	// An API server always sends these three, though they differ only after a conversion.
+	if kind, resource := request.RequestKind, request.RequestResource; kind != nil && resource != nil && resource.Resource != "" &&
+		(*kind != request.Kind || *resource != request.Resource || request.RequestSubResource != request.SubResource) {
+		admission.Requested = Target(schema.GroupVersionResource(*resource), schema.GroupVersionKind(*kind), request.RequestSubResource)
 	}
 	return admission
 }
 
-func targetOf(kind metav1.GroupVersionKind, resource metav1.GroupVersionResource, subresource string) *gavelv1.Target {
-	return &gavelv1.Target{
-		Group: resource.Group, Version: resource.Version, Resource: resource.Resource, Subresource: subresource,
-		Kind: &gavelv1.Kind{ApiVersion: schema.GroupVersionKind(kind).GroupVersion().String(), Kind: kind.Kind},
+// User converts a user. It is nil if info is empty.
+func User(info authenticationv1.UserInfo) *gavelv1.User {
+	if info.Username == "" && info.UID == "" && len(info.Groups)+len(info.Extra) == 0 {
+		return nil
 	}
+	user := &gavelv1.User{Name: info.Username, Uid: info.UID, Groups: info.Groups}
+	if len(info.Extra) > 0 {
+		user.Extra = make(map[string]*gavelv1.Strings, len(info.Extra))
+	}
+	for key, values := range info.Extra {
+		user.Extra[key] = &gavelv1.Strings{Values: values}
+	}
+	return user
+}
+
+var operations = map[admissionv1.Operation]gavelv1.Operation{
+	admissionv1.Create: gavelv1.Operation_OPERATION_CREATE, admissionv1.Update: gavelv1.Operation_OPERATION_UPDATE,
+	admissionv1.Delete: gavelv1.Operation_OPERATION_DELETE, admissionv1.Connect: gavelv1.Operation_OPERATION_CONNECT,
+}
+
+// OperationName is Kubernetes' name for an operation, or "" for one that the caller left out.
+func OperationName(operation gavelv1.Operation) string {
+	if operation == gavelv1.Operation_OPERATION_UNSPECIFIED {
+		return ""
+	}
+	return strings.TrimPrefix(operation.String(), "OPERATION_")
 }
