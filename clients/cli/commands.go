@@ -1,4 +1,5 @@
-// Package cli holds the gavel commands that run on a workstation or in CI.
+// Package cli holds the gavel commands that run on a workstation or in CI. Package deploy/command
+// says why the others live there.
 package cli
 
 import (

@@ -10,32 +10,18 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gavel-policy/gavel/clients/gavel"
+	"github.com/gavel-policy/gavel/internal/policyflags"
 )
 
-// policyFlags are -p and the flags that say how to compile policies.
-type policyFlags struct{ PolicySet }
-
-func addPolicyFlags(command *cobra.Command) *policyFlags {
-	policies := addCompilerFlags(command)
-	command.Flags().StringArrayVarP(&policies.Paths, "policies", "p", nil, "a policy file or folder; may be repeated")
-	return policies
+func addPolicyFlags(command *cobra.Command) *PolicySet {
+	return (*PolicySet)(policyflags.Add(command.Flags()))
 }
 
-// addCompilerFlags is for a command that learns the policies' paths in another way.
-func addCompilerFlags(command *cobra.Command) *policyFlags {
-	policies := &policyFlags{}
-	command.Flags().StringVar(&policies.KubernetesVersion, "kubernetes-version", "1.34", "the Kubernetes release whose CEL libraries policies may use")
-	command.Flags().BoolVar(&policies.CompiledCEL, "compiled-cel", true, "evaluate CEL with the compiled evaluator where it can")
-	return policies
-}
-
-var errNoPolicies = errors.New("no policies: name a file or folder with -p")
-
-func (p *policyFlags) load(backend Backend) (gavel.Decider, error) {
+func (p *PolicySet) load(backend Backend) (gavel.Decider, error) {
 	if len(p.Paths) == 0 {
-		return nil, errNoPolicies
+		return nil, policyflags.ErrNoPolicies
 	}
-	return backend.Load(p.PolicySet)
+	return backend.Load(*p)
 }
 
 func addStateFlag(command *cobra.Command) *[]string {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
 	"github.com/gavel-policy/gavel/clients/cli/internal/terminal"
+	"github.com/gavel-policy/gavel/internal/policyflags"
 	"github.com/gavel-policy/gavel/internal/text/plaintext"
 )
 
@@ -28,9 +29,9 @@ but is probably not meant; it gives exit code 0, or 1 with --strict.`,
 	command.RunE = func(command *cobra.Command, paths []string) error {
 		// A shell's pattern after -p leaves all but the first file here.
 		if policies.Paths = append(policies.Paths, paths...); len(policies.Paths) == 0 {
-			return errNoPolicies
+			return policyflags.ErrNoPolicies
 		}
-		problems := backend.Lint(policies.PolicySet, now())
+		problems := backend.Lint(*policies, now())
 		warnings := 0
 		for _, problem := range problems {
 			if problem.Warning {

@@ -26,7 +26,7 @@ The exit code is 0 if every case passes, 1 if one fails, and 2 if one cannot run
 
 	command.RunE = func(command *cobra.Command, paths []string) error {
 		runner := policytest.Runner{Policies: policies.Paths, Now: now(), Load: func(paths []string) (gavel.Decider, error) {
-			set := policies.PolicySet
+			set := *policies
 			set.Paths = paths
 			return backend.Load(set)
 		}}

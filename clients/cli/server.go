@@ -21,7 +21,7 @@ func addServerFlags(command *cobra.Command) *serverFlags {
 }
 
 // dialOrLoad reaches the server if one is named, and otherwise loads the policies in this process.
-func (s *serverFlags) dialOrLoad(policies *policyFlags, backend Backend) (decider gavel.Decider, release func(), err error) {
+func (s *serverFlags) dialOrLoad(policies *PolicySet, backend Backend) (decider gavel.Decider, release func(), err error) {
 	if s.address == "" {
 		decider, err = policies.load(backend)
 		return decider, func() {}, err

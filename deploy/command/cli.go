@@ -22,10 +22,7 @@ func cliCommands(modules []rules.Module) []*cobra.Command { return cli.Commands(
 type cliBackend struct{ modules []rules.Module }
 
 func (b cliBackend) options(set cli.PolicySet) server.Options {
-	return server.Options{
-		Policies: set.Paths, Modules: b.modules, Version: buildVersion(),
-		CEL: rules.CELOptions{KubernetesVersion: set.KubernetesVersion, ReferenceOnly: !set.CompiledCEL},
-	}
+	return withPolicies(server.Options{Modules: b.modules}, set)
 }
 
 func (b cliBackend) Load(set cli.PolicySet) (gavel.Decider, error) {

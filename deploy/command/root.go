@@ -1,9 +1,14 @@
 // Package command is the gavel command line. To ship modules of your own, call Main from your own main package.
+//
+// Commands live in two places. Those that run the server or the adapter (serve, adapter and dev) are here, with
+// version, since only deploy may import both. Those that ask for decisions or read a cluster are in clients/cli,
+// which may import neither, and gets its engine from this package as a cli.Backend.
 package command
 
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 
@@ -19,6 +24,17 @@ const exitNotJudged = 2
 // Main runs the command line with the given rule modules, and exits.
 func Main(modules ...rules.Module) {
 	os.Exit(execute(newRoot(modules)))
+}
+
+// Run is Main for a caller that goes on afterwards, such as a test. It returns the exit code.
+// The arguments do not include the program's name.
+func Run(args []string, stdin io.Reader, stdout, stderr io.Writer, modules ...rules.Module) int {
+	root := newRoot(modules)
+	root.SetArgs(append([]string{}, args...)) // Given nil, cobra would read os.Args.
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	return execute(root)
 }
 
 func newRoot(modules []rules.Module) *cobra.Command {

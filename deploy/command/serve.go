@@ -7,7 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gavel-policy/gavel/clients/cli"
 	"github.com/gavel-policy/gavel/internal/grpc/grpctls"
+	"github.com/gavel-policy/gavel/internal/policyflags"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/server"
 )
@@ -17,19 +19,24 @@ const defaultServerAddress = "127.0.0.1:9090"
 // serverFlags are those that serve and dev share.
 type serverFlags struct {
 	options     server.Options
-	compiledCEL bool
+	policies    *policyflags.Values
 	decisionLog *decisionLogFlags
 	started     *server.Server
 }
 
 func addServerFlags(command *cobra.Command, modules []rules.Module) *serverFlags {
-	f, flags := &serverFlags{options: server.Options{Modules: modules, Version: buildVersion()}}, command.Flags()
-	flags.StringArrayVarP(&f.options.Policies, "policies", "p", nil, "a policy file or folder; may be repeated")
-	flags.StringVar(&f.options.CEL.KubernetesVersion, "kubernetes-version", "1.34", "the Kubernetes release whose CEL libraries policies may use")
-	flags.BoolVar(&f.compiledCEL, "compiled-cel", true, "evaluate CEL with the compiled evaluator where it can")
+	flags := command.Flags()
+	f := &serverFlags{options: server.Options{Modules: modules}, policies: policyflags.Add(flags)}
 	flags.DurationVar(&f.options.ReloadInterval, "reload-interval", server.DefaultReloadInterval, "how often to look for changed policy files")
 	f.decisionLog = addDecisionLogFlags(command)
 	return f
+}
+
+// withPolicies is shared by all commands, so that the same files give each of them the same revision.
+func withPolicies(options server.Options, set cli.PolicySet) server.Options {
+	options.Policies, options.Version = set.Paths, buildVersion()
+	options.CEL = rules.CELOptions{KubernetesVersion: set.KubernetesVersion, ReferenceOnly: !set.CompiledCEL}
+	return options
 }
 
 // closeAfter writes out the decision log however a command ends. Its last records matter most after a failure.
@@ -44,14 +51,13 @@ func (f *serverFlags) closeAfter(run func(*cobra.Command, []string) error) func(
 }
 
 func (f *serverFlags) newServer(p *process) (*server.Server, error) {
-	options := f.options
+	options := withPolicies(f.options, cli.PolicySet(*f.policies))
 	switch {
 	case len(options.Policies) == 0:
-		return nil, errors.New("no policies: name a file or folder with -p")
+		return nil, policyflags.ErrNoPolicies
 	case options.ReloadInterval <= 0:
 		return nil, errors.New("--reload-interval must be positive")
 	}
-	options.CEL.ReferenceOnly = !f.compiledCEL
 	options.Logger, options.Metrics, options.Tracing = p.logger, p.registry, p.tracing
 	var err error
 	if options.DecisionLog, err = f.decisionLog.options(); err == nil {

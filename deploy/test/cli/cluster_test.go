@@ -1,4 +1,4 @@
-package command
+package cli
 
 import (
 	"encoding/json"
@@ -15,9 +15,10 @@ import (
 // TestCLIWithACluster shares one API server among the tests that need one.
 func TestCLIWithACluster(t *testing.T) {
 	t.Parallel()
-	cluster := testcluster.New(t, testcluster.Options{CRDPaths: []string{saved(t, "crd.yaml", widgetCRD), "../chart/crds"}})
+	cluster := testcluster.New(t, testcluster.Options{CRDPaths: []string{saved(t, "crd.yaml", widgetCRD), "../../chart/crds"}})
 	t.Run("check validates what the API server would store", func(t *testing.T) { testCheckAgrees(t, cluster) })
 	t.Run("audit", func(t *testing.T) { testAudit(t, cluster) })
+	t.Run("audit prints no Secret's value", func(t *testing.T) { testAuditRedacts(t, cluster) })
 }
 
 func kubectlOrFail(t testing.TB, cluster *testcluster.Cluster, stdin string, args ...string) string {

@@ -1,4 +1,4 @@
-package command
+package cli
 
 import (
 	"context"
@@ -13,6 +13,7 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/gavel-policy/gavel/deploy/command"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/clusterquota"
 	"github.com/gavel-policy/gavel/rules/podsecurity"
@@ -20,7 +21,7 @@ import (
 )
 
 // cliPolicies deny privileged pods, and pods with images from outside registry.example.com.
-const cliPolicies = "testdata/cli/policies"
+const cliPolicies = "testdata/policies"
 
 // cliRun is one run of the command line, in this process.
 type cliRun struct {
@@ -38,12 +39,7 @@ func runCLI(t testing.TB, args ...string) cliRun { return cliOptions{}.run(t, ar
 
 func (o cliOptions) run(t testing.TB, args ...string) cliRun {
 	var stdout, stderr strings.Builder
-	root := newRoot(append(o.modules, podsecurity.New(), unique.New(), clusterquota.New()))
-	root.SetArgs(args)
-	root.SetIn(strings.NewReader(o.stdin))
-	root.SetOut(&stdout)
-	root.SetErr(&stderr)
-	exit := execute(root)
+	exit := command.Run(args, strings.NewReader(o.stdin), &stdout, &stderr, append(o.modules, podsecurity.New(), unique.New(), clusterquota.New())...)
 	return cliRun{t, stdout.String(), stderr.String(), exit}
 }
 

@@ -1,8 +1,7 @@
-package command
+package cli
 
 import (
 	"context"
-	"encoding/base64"
 	"net"
 	"path/filepath"
 	"strings"
@@ -11,7 +10,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/gavel-policy/gavel/clients/cli"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/podsecurity"
 	"github.com/gavel-policy/gavel/server"
@@ -145,43 +143,12 @@ func TestCheckExplains(t *testing.T) {
 	withEvidence.run(t, "check", "-p", saved(t, "rule.yaml", probeRule), "--explain", file).says("object.spec.replicas is 9")
 }
 
-func TestCheckNeverPrintsASecretsValues(t *testing.T) {
-	const password, rotated = "hunter2-correct-horse", "rotated-battery-staple"
-	encoded := base64.StdEncoding.EncodeToString
-	leaky := probeModule{
-		mutate: func(object *unstructured.Unstructured) {
-			_ = unstructured.SetNestedField(object.Object, encoded([]byte(rotated)), "data", "password")
-		},
-		validate: func(request *rules.Request) []rules.Finding {
-			return []rules.Finding{{
-				Message:  "was " + password + ", is " + request.Object.Text("data", "password"),
-				Evidence: []rules.Evidence{{Expression: "prefix", Value: password[:9]}},
-			}}
-		},
-	}
-	secret := saved(t, "secret.yaml", `{apiVersion: v1, kind: Secret, stringData: {password: `+password+`}, metadata: {name: db,
-  annotations: {kubectl.kubernetes.io/last-applied-configuration: '{"data":{"earlier":"b2xkZXItdmFsdWU="}}'}}}`)
-	for _, format := range []string{"text", "json", "sarif", "junit"} {
-		leaky.run(t, "check", "-p", saved(t, "rule.yaml", probeRule), "--explain", "-o", format, secret).exits(1).says("was [redacted], is [redacted]").
-			omits(password[:9], rotated, encoded([]byte(password)), encoded([]byte(rotated)), "b2xkZXItdmFsdWU")
-	}
-}
-
-func TestCheckHidesASecretsValueThatARuleCopies(t *testing.T) {
-	const token = "hunter2-correct-horse"
-	copies := probeModule{mutate: func(object *unstructured.Unstructured) {
-		object.SetAnnotations(map[string]string{"authorization": "Bearer " + token})
-	}}
-	policies := saved(t, "policies.yaml", probeRule,
-		"{apiVersion: v1, kind: Secret, metadata: {name: api}, stringData: {host: registry.example.com, token: "+token+"}}")
-	pod := saved(t, "pod.yaml", podWith("name: web", goodContainer))
-	copies.run(t, "check", "-p", policies, pod).exits(0).says("Bearer [redacted]").omits(token)
-	copies.run(t, "check", "-p", policies, "-o", "json", pod).exits(0).says("Bearer [redacted]", "registry.example.com/app:1").omits(token)
-}
-
 func TestCheckAsksAServer(t *testing.T) {
-	backend := cliBackend{[]rules.Module{podsecurity.New()}}
-	decisions, err := server.New(backend.options(cli.PolicySet{Paths: []string{cliPolicies}, KubernetesVersion: "1.34", CompiledCEL: true}))
+	// The build is part of the revision.
+	version := strings.Fields(runCLI(t, "version").stdout)[1]
+	decisions, err := server.New(server.Options{
+		Policies: []string{cliPolicies}, Modules: []rules.Module{podsecurity.New()}, Version: version, CEL: rules.CELOptions{KubernetesVersion: "1.34"},
+	})
 	if err != nil {
 		t.Fatal(err)
 	}

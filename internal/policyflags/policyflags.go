@@ -1,0 +1,27 @@
+// Package policyflags declares the flags of every command that loads policies.
+package policyflags
+
+import (
+	"errors"
+
+	"github.com/spf13/pflag"
+)
+
+// ErrNoPolicies is for a command that needs -p and was not given it.
+var ErrNoPolicies = errors.New("no policies: name a file or folder with -p")
+
+// Values converts to cli.PolicySet.
+type Values struct {
+	Paths             []string
+	KubernetesVersion string
+	CompiledCEL       bool
+}
+
+// Add declares the flags. The Values are set once they have been parsed.
+func Add(flags *pflag.FlagSet) *Values {
+	values := &Values{}
+	flags.StringArrayVarP(&values.Paths, "policies", "p", nil, "a policy file or folder; may be repeated")
+	flags.StringVar(&values.KubernetesVersion, "kubernetes-version", "1.34", "the Kubernetes release whose CEL libraries policies may use")
+	flags.BoolVar(&values.CompiledCEL, "compiled-cel", true, "evaluate CEL with the compiled evaluator where it can")
+	return values
+}
