@@ -14,6 +14,7 @@ import (
 
 // metrics take their labels from the policy files alone, never from requests.
 type metrics struct {
+	all                    prometheus.Collector
 	enabled                bool
 	rounds                 map[roundKey]prometheus.Counter
 	ruleDecisions, reloads *prometheus.CounterVec
@@ -40,8 +41,9 @@ var (
 	}
 )
 
-func newMetrics(registerer prometheus.Registerer) *metrics {
-	factory := promauto.With(registerer)
+func newMetrics() *metrics {
+	registry := prometheus.NewRegistry()
+	factory := promauto.With(registry)
 	counters := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
@@ -50,7 +52,7 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 	}
 	evaluations := counters("gavel_cel_evaluations_total", "Evaluations that the compiled CEL path answered, or handed over to Kubernetes' evaluator.", "path")
 	m := &metrics{
-		enabled:       registerer != nil,
+		all:           registry,
 		rounds:        map[roundKey]prometheus.Counter{},
 		ruleDecisions: counters("gavel_rule_decisions_total", "Requests that a rule matched, by what it made of them.", "rule", "verdict"),
 		reloads:       counters("gavel_policy_reloads_total", "Changes of the policy files, by result.", "result"),
@@ -67,6 +69,12 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 		}
 	}
 	return m
+}
+
+func (m *metrics) register(registerer prometheus.Registerer) {
+	if m.enabled = registerer != nil; m.enabled {
+		registerer.MustRegister(m.all)
+	}
 }
 
 func (m *metrics) countRound(phase gavelv1.Phase, decision *gavelv1.Decision) {

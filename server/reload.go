@@ -13,46 +13,15 @@ import (
 // DefaultReloadInterval is how often the policy files are looked at.
 const DefaultReloadInterval = 500 * time.Millisecond
 
-// emptiedLooks is how many looks a file that was emptied must stay so. A shell's ">" empties it
-// at once, and the command before it may take seconds to write the first byte.
-const emptiedLooks = 60
-
-// watchFiles polls, which works alike for editors, ConfigMap link swaps and network file systems.
 func (s *Server) watchFiles(ctx context.Context) {
-	ticker := time.NewTicker(cmp.Or(s.options.ReloadInterval, DefaultReloadInterval))
-	defer ticker.Stop()
-	previous, stillFor := s.loaded, 0
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		// Half-written files can be a valid set with rules missing, so they must first stand still.
-		current := policyset.StampOf(s.options.Policies)
-		if stillFor++; !current.Equal(previous) {
-			previous, stillFor = current, 0
-		}
-		if stillFor == 0 || current.Equal(s.loaded) {
-			continue
-		}
-		if mayBeCut := stillFor < emptiedLooks && current.Emptied(s.installed); !mayBeCut || stillFor == 1 {
-			s.reload(current, mayBeCut)
-		}
-	}
+	s.files.Watch(ctx, cmp.Or(s.options.ReloadInterval, DefaultReloadInterval), s.options.Logger, func() (bool, func()) {
+		set, problems := policyset.Load(s.files, s.options.loading())
+		return set != nil, func() { s.reloaded(set, problems) }
+	})
 }
 
-// reload reports the mistakes of files that may be cut short, but does not serve them.
-func (s *Server) reload(stamp policyset.Stamp, mayBeCut bool) {
-	set, problems := policyset.Load(s.options.loading())
-	if !stamp.Equal(policyset.StampOf(s.options.Policies)) {
-		return // Changed while being read.
-	}
-	if set != nil && mayBeCut {
-		s.options.Logger.Warn("a policy file was emptied; its rules keep serving for a while, in case it is being written")
-		return
-	}
-	s.loaded = stamp
+// reloaded serves the new set or, when there is none, reports why beside the last good one.
+func (s *Server) reloaded(set *policyset.Set, problems []Problem) {
 	s.metrics.countReload(set != nil)
 	if set != nil {
 		s.install(set)
@@ -66,7 +35,6 @@ func (s *Server) reload(stamp policyset.Stamp, mayBeCut bool) {
 }
 
 func (s *Server) install(set *policyset.Set) {
-	s.installed = s.loaded
 	description := set.Engine.Describe()
 	s.serving.Store(&revision{set: set, description: description, observe: s.metrics.follow(set, description)})
 	s.options.Logger.Info("policies loaded", zap.String("revision", set.Revision))

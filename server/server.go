@@ -23,6 +23,7 @@ import (
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/server/internal/decisionlog"
 	"github.com/gavel-policy/gavel/server/internal/engine"
+	"github.com/gavel-policy/gavel/server/internal/policyfiles"
 	"github.com/gavel-policy/gavel/server/internal/policyset"
 )
 
@@ -30,8 +31,9 @@ import (
 type Options struct {
 	// Policies are files and folders.
 	Policies []string
-	Modules  []rules.Module
-	CEL      rules.CELOptions
+	// Modules need not list Kubernetes' admission policies, which are always there.
+	Modules []rules.Module
+	CEL     rules.CELOptions
 	// Version identifies the build. It is part of the revision.
 	Version string
 	Logger  *zap.Logger
@@ -58,8 +60,7 @@ type Server struct {
 	health  *health.Server
 	log     *decisionlog.Log // nil unless decisions are recorded
 	serving atomic.Pointer[revision]
-	// loaded is the state of the files when they were last read, and installed when they last gave a set.
-	loaded, installed policyset.Stamp
+	files   *policyfiles.Files
 }
 
 // revision is all that a reload replaces, at once.
@@ -73,12 +74,11 @@ type revision struct {
 // New loads the policy set. A bad or empty one is an error that lists every mistake.
 func New(options Options) (*Server, error) {
 	options.Logger = cmp.Or(options.Logger, zap.NewNop())
-	server := &Server{options: options, metrics: newMetrics(options.Metrics), health: health.NewServer()}
+	server := &Server{options: options, metrics: newMetrics(), health: health.NewServer(), files: policyfiles.New(options.Policies)}
 	if options.Metrics != nil && options.CEL.Evaluated == nil {
 		server.options.CEL.Evaluated = server.metrics.countEvaluation
 	}
-	server.loaded = policyset.StampOf(options.Policies)
-	set, problems := policyset.Load(server.options.loading())
+	set, problems := policyset.Load(server.files, server.options.loading())
 	if set == nil {
 		return nil, loadError(problems)
 	}
@@ -86,12 +86,10 @@ func New(options Options) (*Server, error) {
 	if server.log, err = openDecisionLog(&options); err != nil {
 		return nil, err
 	}
+	// Only now, so that a caller can try again with the same registry.
+	server.metrics.register(options.Metrics)
 	server.install(set)
 	return server, nil
-}
-
-func (o *Options) loading() policyset.Options {
-	return policyset.Options{Paths: o.Policies, Modules: o.Modules, CEL: o.CEL, Build: o.Version}
 }
 
 // Decide makes one round of a decision.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/clients/gavel"
+	"github.com/gavel-policy/gavel/internal/kube/manifest"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -34,16 +35,8 @@ type PolicySet struct {
 	CompiledCEL bool
 }
 
-// Problem is one mistake in a policy set.
-type Problem struct {
-	File string
-	// Line is 0 when the problem has no one place.
-	Line    int
-	Field   string
-	Message string
-	// Warning marks a problem that does not stop the set from loading.
-	Warning bool
-}
+// Problem is one mistake in a policy set. It is the same type as server.Problem.
+type Problem = manifest.Problem
 
 // Commands returns the commands, for a root command to add.
 //

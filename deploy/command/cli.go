@@ -34,11 +34,7 @@ func (b cliBackend) Load(set cli.PolicySet) (gavel.Decider, error) {
 }
 
 func (b cliBackend) Lint(set cli.PolicySet, now time.Time) []cli.Problem {
-	var problems []cli.Problem
-	for _, problem := range server.Lint(b.options(set), now) {
-		problems = append(problems, cli.Problem(problem))
-	}
-	return problems
+	return server.Lint(b.options(set), now)
 }
 
 func (cliBackend) ClusterFacts(ctx context.Context, config *rest.Config, reads []*gavelv1.Read) (facts.Source, error) {

@@ -34,11 +34,7 @@ type Binding struct {
 }
 
 // Problem is a mistake in one of the documents given.
-type Problem struct {
-	// Document is an index into the documents.
-	Document int
-	Err      *field.Error
-}
+type Problem = rules.Problem
 
 // Compile makes rules of documents of the group admissionregistration.k8s.io, in the order of their
 // policies' names and then their own. It refuses what an API server refuses, and then returns no bindings.
@@ -51,12 +47,7 @@ func Compile(documents []*rules.Object, environment rules.Environment) ([]Bindin
 }
 
 // Conditions are compiled match conditions.
-type Conditions struct {
-	// Reads declares the queries that Match may ask.
-	Reads []rules.Read
-	// Match names the first false condition, or gives "" if all hold.
-	Match func(context.Context, *rules.Request) (falseCondition string, err error)
-}
+type Conditions = rules.Conditions
 
 // CompileConditions compiles match conditions that stand outside a policy, and so have no params.
 func CompileConditions(sources []registrationv1.MatchCondition, path *field.Path, environment rules.Environment) (Conditions, field.ErrorList) {

@@ -34,7 +34,7 @@ func Lint(documents []*rules.Object, environment rules.Environment) []Problem {
 }
 
 func warning(document int, path *field.Path, message string) Problem {
-	return Problem{document, strictjson.Mistake(path, message)}
+	return Problem{Document: document, Err: strictjson.Mistake(path, message)}
 }
 
 func (s *policySet) namesOf(kind string) (names []string) {
@@ -48,7 +48,7 @@ func (s *policySet) namesOf(kind string) (names []string) {
 
 func (s *policySet) lintPolicy(p *policy) (warnings []Problem) {
 	for _, err := range p.compiler.TypeCheck(s.schemas, p.match, p.paramKind) {
-		warnings = append(warnings, Problem{p.document, err})
+		warnings = append(warnings, Problem{Document: p.document, Err: err})
 	}
 	bindings := s.bindings[p.objectKey]
 	if len(bindings) == 0 {

@@ -58,14 +58,14 @@ func load(documents []*rules.Object, environment rules.Environment) *policySet {
 	}
 	var err error
 	if set.language, err = celenv.New(environment.CEL.KubernetesVersion); err != nil {
-		set.problems = []Problem{{0, strictjson.Mistake(nil, err.Error())}}
+		set.problems = []Problem{{Err: strictjson.Mistake(nil, err.Error())}}
 		return set
 	}
 	set.schemas = celenv.NewSchemas(environment.Objects)
 	set.objects = indexObjects(environment.Objects)
 	for i, document := range documents {
 		for _, err := range set.add(i, document) {
-			set.problems = append(set.problems, Problem{i, err})
+			set.problems = append(set.problems, Problem{Document: i, Err: err})
 		}
 	}
 	slices.SortFunc(set.policies, func(a, b *policy) int { return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(a.kind, b.kind)) })
@@ -80,6 +80,8 @@ func (s *policySet) add(index int, document *rules.Object) field.ErrorList {
 	key := objectKey{kind.Kind, document.Name()}
 	versions, known := servedVersions[kind.Kind]
 	switch {
+	case kind.Group != registrationv1.GroupName:
+		return field.ErrorList{field.NotSupported(field.NewPath("apiVersion"), document.Text("apiVersion"), []string{registrationv1.SchemeGroupVersion.String()})}
 	case !known:
 		hint := suggest.Hint(kind.Kind, slices.Collect(maps.Keys(servedVersions)))
 		return field.ErrorList{strictjson.Mistake(field.NewPath("kind"), fmt.Sprintf("%q is not an admission policy or a binding%s", kind.Kind, hint))}

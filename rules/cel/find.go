@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/gavel-policy/gavel/internal/json/fieldpath"
 	"github.com/gavel-policy/gavel/internal/kube/factquery"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/celenv"
@@ -135,27 +134,22 @@ func (l *lookup) findAll(request *rules.Request, query rules.Query) (ref.Val, er
 	return types.NewRefValList(types.DefaultTypeAdapter, objects), err
 }
 
-// show leaves out the fields that the lookup does not declare. Files have them, and a cache only if
-// another rule does, so a rule that read one would pass its tests and then find it absent.
+// show leaves out the fields that only the rule's other lookups declare.
 func (l *lookup) show(object *rules.Object) (ref.Val, error) {
 	if l.kept == nil || object == nil {
 		return celenv.Value(object), nil
 	}
-	item, err := l.kept.Item(l.read.Kind.GroupVersion().String(), l.read.Kind.Kind, []byte(object.JSON()))
+	text, err := l.kept.Apply(l.read.Kind.GroupVersion().String(), l.read.Kind.Kind, []byte(object.JSON()))
 	if err != nil {
 		return nil, err
 	}
-	object, err = rules.ParseObject(item.JSON())
+	object, err = rules.ParseObject(text)
 	return celenv.Value(object), err
 }
 
-func projectionOf(read rules.Read) (kept factquery.Projection) {
+func projectionOf(read rules.Read) factquery.Projection {
 	if len(read.Fields) == 0 {
 		return nil
 	}
-	for _, text := range slices.Concat(read.Fields, read.Indexes) {
-		path, _ := fieldpath.Parse(text) // Compiling has refused any that does not parse.
-		kept = append(kept, path)
-	}
-	return kept
+	return factquery.ProjectionOf(slices.Concat(read.Fields, read.Indexes))
 }

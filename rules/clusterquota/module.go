@@ -10,11 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
 	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
 	"github.com/gavel-policy/gavel/rules"
 )
-
-const wildcard = "*"
 
 // New returns the module.
 func New() rules.Module { return module{} }
@@ -54,7 +53,7 @@ func (module) Compile(settings rules.Settings) (*rules.Rule, error) {
 }
 
 func (o options) match(path *field.Path) (match registrationv1.MatchResources, errs field.ErrorList) {
-	v1, anyVersion := []string{"v1"}, []string{wildcard}
+	v1, anyVersion := []string{"v1"}, []string{resourcerule.Wildcard}
 	matched := []registrationv1.NamedRuleWithOperations{
 		rules.Writes("", v1, "pods", "services", "persistentvolumeclaims"),
 		rules.Creates("", v1, "configmaps", "secrets", "replicationcontrollers", "resourcequotas"),
@@ -66,8 +65,8 @@ func (o options) match(path *field.Path) (match registrationv1.MatchResources, e
 	for i, name := range o.CountResources {
 		resource, at := schema.ParseGroupResource(name), path.Child("countResources").Index(i)
 		switch {
-		case name == wildcard:
-			resource.Group = wildcard
+		case name == resourcerule.Wildcard:
+			resource.Group = resourcerule.Wildcard
 		case len(validation.IsDNS1123Subdomain(name)) > 0:
 			errs = append(errs, field.Invalid(at, name, `must be "*", or a plural name and its group, such as deployments.apps`))
 		case quotaapi.IsExempt(resource):

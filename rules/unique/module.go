@@ -3,7 +3,6 @@ package unique
 
 import (
 	"slices"
-	"strings"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/gavel-policy/gavel/internal/json/fieldpath"
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
+	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/choice"
 )
@@ -86,7 +86,7 @@ func matchOf(kind schema.GroupVersionKind, named []registrationv1.NamedRuleWithO
 	builtIn, isBuiltIn := kinds.ByKind(kind)
 	var resources []string
 	for _, rule := range named {
-		if slices.Contains(rule.APIGroups, kind.Group) || slices.Contains(rule.APIGroups, "*") {
+		if resourcerule.Has(rule.APIGroups, kind.Group) {
 			resources = append(resources, rule.Resources...)
 		}
 	}
@@ -94,12 +94,13 @@ func matchOf(kind schema.GroupVersionKind, named []registrationv1.NamedRuleWithO
 		if len(named) == 0 {
 			resources = []string{builtIn.Name}
 		}
-		for i, resource := range resources {
-			if rest, isWildcard := strings.CutPrefix(resource, "*"); isWildcard {
-				resources[i] = builtIn.Name + rest
+		var own []string
+		for _, pattern := range resources {
+			if name, subresource := resourcerule.Split(pattern); resourcerule.Matches(name, builtIn.Name) {
+				own = append(own, resourcerule.Join(builtIn.Name, subresource))
 			}
 		}
-		resources = slices.DeleteFunc(resources, func(resource string) bool { return strings.Split(resource, "/")[0] != builtIn.Name })
+		resources = own
 	}
 	if len(resources) == 0 {
 		return registrationv1.MatchResources{}, field.ErrorList{

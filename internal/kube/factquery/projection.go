@@ -54,22 +54,31 @@ func (p Projection) Union(other Projection) Projection {
 	return append(slices.Clip(p), other...)
 }
 
-// Item makes a compact item of an object's JSON. It gives the object the apiVersion and kind,
+// Apply returns what is kept of an object's JSON. It gives the object the apiVersion and kind,
 // which the items of an API server's lists lack.
-func (p Projection) Item(apiVersion, kind string, object []byte) (*Item, error) {
+func (p Projection) Apply(apiVersion, kind string, object []byte) (string, error) {
 	paths := everything
 	if p != nil {
 		paths = slices.Concat(p, identity)
 	}
 	projector := projector{in: jsontext.NewDecoder(bytes.NewBuffer(object))}
 	if projector.in.PeekKind() != '{' {
-		return nil, fmt.Errorf("reading a %s: not a JSON object", kind)
+		return "", fmt.Errorf("reading a %s: not a JSON object", kind)
 	}
 	projector.out = fmt.Appendf(projector.out, `{"apiVersion":%q,"kind":%q`, apiVersion, kind)
 	if err := projector.members(paths, topLevel); err != nil {
-		return nil, fmt.Errorf("reading a %s: %w", kind, err)
+		return "", fmt.Errorf("reading a %s: %w", kind, err)
 	}
-	item, err := NewItem(string(projector.out))
+	return string(projector.out), nil
+}
+
+// Item makes a compact item of what Apply keeps.
+func (p Projection) Item(apiVersion, kind string, object []byte) (*Item, error) {
+	text, err := p.Apply(apiVersion, kind, object)
+	if err != nil {
+		return nil, err
+	}
+	item, err := NewItem(text)
 	if errors.Is(err, jsondoc.ErrTooDeep) && (p == nil || len(p) > 0) {
 		// One such object must fail only the queries that it could affect, not its whole kind.
 		if item, err = (Projection{}).Item(apiVersion, kind, object); err == nil {

@@ -51,19 +51,7 @@ func covers(interest *gavelv1.Interest, phase gavelv1.Phase, admission *gavelv1.
 
 // FieldsRead lists the paths that a policy set may look at in the answer to a query, which are all
 // that its caller need supply. Nil stands for whole objects.
-func FieldsRead(set *gavelv1.DescribeResponse, query *gavelv1.Query) (fields []string) {
-	if query.GetObjects() == nil {
-		return nil
-	}
-	for _, read := range set.GetReads() {
-		if !factquery.Covers(read, query) {
-			continue
-		}
-		if len(read.GetFields()) == 0 {
-			return nil
-		}
-		fields = append(append(fields, read.GetFields()...), read.GetIndexes()...)
-	}
-	slices.Sort(fields)
-	return slices.Compact(fields)
+func FieldsRead(set *gavelv1.DescribeResponse, query *gavelv1.Query) []string {
+	fields, _ := factquery.FieldsRead(set.GetReads(), query)
+	return fields
 }

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -9,6 +8,7 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/server/internal/wire"
@@ -22,14 +22,14 @@ func (e *Engine) Describe() *gavelv1.DescribeResponse {
 	seenReads := map[string]bool{}
 	for _, entry := range e.entries {
 		for _, phase := range phases {
-			if entry.runsIn(phase) && !entry.Guard && len(entry.resources) > 0 {
+			if entry.runsIn(phase) && !entry.Passive && len(entry.resources) > 0 {
 				description.Interests = append(description.Interests, entry.interest(phase))
 			}
 		}
 		for _, read := range entry.reads {
-			if key := fmt.Sprintf("%#v", read); !seenReads[key] {
+			if key := read.String(); !seenReads[key] {
 				seenReads[key] = true
-				description.Reads = append(description.Reads, wire.ReadTo(read))
+				description.Reads = append(description.Reads, read)
 			}
 		}
 	}
@@ -72,8 +72,7 @@ func resourceRule(rule registrationv1.RuleWithOperations) *gavelv1.ResourceRule 
 		written.Scope = string(*rule.Scope)
 	}
 	for _, operation := range slices.Sorted(maps.Keys(wire.Operations)) {
-		name := registrationv1.OperationType(wire.Operations[operation])
-		if slices.Contains(rule.Operations, name) || slices.Contains(rule.Operations, registrationv1.OperationAll) {
+		if resourcerule.Has(rule.Operations, registrationv1.OperationType(wire.Operations[operation])) {
 			written.Operations = append(written.Operations, operation)
 		}
 	}
@@ -103,8 +102,8 @@ func (e *Engine) prefetches(phase gavelv1.Phase) []*gavelv1.Prefetch {
 	}
 	for _, prefetch := range prefetches {
 		prefetch.Resources = slices.Compact(slices.Sorted(slices.Values(prefetch.GetResources())))
-		if slices.Contains(prefetch.GetResources(), anyResource) {
-			prefetch.Resources = []string{anyResource}
+		if slices.Contains(prefetch.GetResources(), resourcerule.Wildcard) {
+			prefetch.Resources = []string{resourcerule.Wildcard}
 		}
 	}
 	return prefetches

@@ -70,19 +70,19 @@ type Observer func(entry *Entry, findings []*gavelv1.Finding)
 
 // run is the state of one call.
 type run struct {
-	facts     factBook
+	facts     factStore
 	request   *rules.Request
 	decision  *gavelv1.Decision
 	tracer    trace.Tracer // nil unless the call is being traced
 	judged    []judged
-	fits      fitMemo
+	matches   matchCache
 	measuring bool
-	// policyInput is, during a pass of mutation, the request as the first admission policy found it.
-	policyInput *rules.Request
+	// groupInputs has, during a pass of mutation, the request as the first entry of each match group found it.
+	groupInputs map[string]*rules.Request
 	// objectUnknown says that a mutating rule lacked a fact, so later verdicts may be about the wrong object.
 	objectUnknown bool
-	// doubted are the findings that an exception might have excused, had its facts been supplied.
-	doubted []*gavelv1.Finding
+	// undecided are the findings that an exception might have excused, had its facts been supplied.
+	undecided []*gavelv1.Finding
 }
 
 type judged struct {
@@ -127,7 +127,7 @@ func (e *Engine) start(call *gavelv1.DecideRequest) (*run, error) {
 		return nil, err
 	}
 	r := &run{request: request, decision: &gavelv1.Decision{Now: call.GetNow()}, measuring: call.GetPhase() == gavelv1.Phase_PHASE_MEASURE}
-	r.fits.byClass = make([]fit, e.matchClasses)
+	r.matches.byClass = make([]matchResult, e.matchClasses)
 	request.Now, request.Explain, request.Facts = call.GetNow().AsTime(), call.GetExplain(), &r.facts
 	if err := r.facts.open(call); err != nil {
 		return nil, err
@@ -154,52 +154,4 @@ func (r *run) runPhases(ctx context.Context, phase gavelv1.Phase, candidates []*
 	}
 	// A rule cut short may have returned anything.
 	return ctx.Err()
-}
-
-func (r *run) denied() bool {
-	return slices.ContainsFunc(r.judged, func(j judged) bool { return slices.ContainsFunc(j.findings, denies) })
-}
-
-func denies(finding *gavelv1.Finding) bool {
-	return slices.Contains(finding.GetActions(), gavelv1.Action_ACTION_DENY)
-}
-
-// conclude gathers the findings and draws the verdict from them.
-func (r *run) conclude(observe Observer) {
-	decision := r.decision
-	var guarded *gavelv1.Finding
-	for _, j := range r.judged {
-		for _, finding := range j.findings {
-			if guarded.GetRule() == finding.GetRule() && guarded.GetMessage() == finding.GetMessage() {
-				continue // The policy's guard, which sorts first, has said it.
-			}
-			if j.entry.Guard {
-				guarded = finding
-			}
-			decision.Findings = append(decision.Findings, finding)
-		}
-		if observe != nil && !j.entry.Guard {
-			observe(j.entry, j.findings)
-		}
-	}
-
-	var certainlyDenied, unknown bool
-	doubted := sets.New(r.doubted...)
-	decision.Allowed = true
-	for _, finding := range decision.GetFindings() {
-		decision.Allowed = decision.GetAllowed() && !denies(finding)
-		certainlyDenied = certainlyDenied || denies(finding) && !finding.GetUnknown() && !doubted.Has(finding)
-		unknown = unknown || finding.GetUnknown()
-	}
-	switch {
-	case certainlyDenied && !r.objectUnknown:
-		decision.Verdict = gavelv1.Verdict_VERDICT_DENY
-	case unknown:
-		decision.Verdict = gavelv1.Verdict_VERDICT_UNKNOWN
-	default:
-		decision.Verdict = gavelv1.Verdict_VERDICT_ALLOW
-	}
-	if !decision.GetAllowed() {
-		decision.Charges, decision.Claims = nil, nil
-	}
 }

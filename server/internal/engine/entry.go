@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"context"
 	"slices"
 	"time"
 
@@ -11,14 +10,15 @@ import (
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/server/internal/match"
+	"github.com/gavel-policy/gavel/server/internal/wire"
 )
 
-// Entry is a compiled rule with its configuration: a Rule document, or one binding of an admission policy.
+// Entry is a compiled rule with its configuration: a Rule document, or one binding of a language's policy.
 type Entry struct {
 	Name    string
 	Binding string
 	Rule    *rules.Rule
-	// Scope is the rule's own match, which decides the version that it reads. Narrowing is the user's.
+	// Scope is the rule's own match, which decides the version that it reads. Filter is the user's.
 	Scope  *match.Matcher
 	Filter Filter
 	// Actions apply to findings. ErrorActions apply to an error that the rule returns.
@@ -28,15 +28,14 @@ type Entry struct {
 	IgnoreFailure bool
 	AllowExisting bool
 	HelpURL       string
-	// Recheck, when set, runs in the second pass of mutation unless the rule itself does.
-	Recheck func(context.Context, *rules.Request) (rules.Result, error)
-	// Guard marks a check on a policy's own configuration, which is no reason to intercept a request.
-	Guard bool
+	// MatchGroup and Passive are as in rules.Binding.
+	MatchGroup string
+	Passive    bool
 	// Digest changes with anything that the rule's outcome depends on, besides the request.
 	Digest string
 
 	resources  []registrationv1.RuleWithOperations
-	reads      []rules.Read
+	reads      []*gavelv1.Read
 	exceptions []*Exception
 	position   int
 	// matchClass is shared by the entries that match alike as long as no fact is asked for.
@@ -50,11 +49,8 @@ func (e *Entry) Position() int { return e.position }
 
 // Filter is a match and its conditions, as a user writes them on a Rule, a binding or an Exception.
 type Filter struct {
-	Matcher *match.Matcher
-	// Conditions, when set, returns the name of a false condition, or "" if all hold.
-	Conditions func(context.Context, *rules.Request) (string, error)
-	// Reads are those of the conditions.
-	Reads []rules.Read
+	Matcher    *match.Matcher
+	Conditions rules.Conditions
 }
 
 // Exception excuses findings.
@@ -68,8 +64,6 @@ type Exception struct {
 	Expires time.Time
 	Owner   string
 }
-
-func (e *Entry) isPolicy() bool { return e.Binding != "" || e.Guard }
 
 func (e *Entry) enforces() bool { return slices.Contains(e.Actions, gavelv1.Action_ACTION_DENY) }
 
@@ -93,13 +87,16 @@ func (e *Entry) selectsByNamespace() bool {
 // prepare works out what depends on the rest of the set.
 func (e *Entry) prepare(exceptions []*Exception) {
 	e.exceptions = exceptions
-	e.matchNeedsFacts = e.Scope.NamespaceSelector != nil || e.Filter.Matcher.NamespaceSelector != nil || e.Filter.Conditions != nil
+	e.matchNeedsFacts = e.Scope.NamespaceSelector != nil || e.Filter.Matcher.NamespaceSelector != nil || e.Filter.Conditions.Match != nil
 	e.resources = match.Intersect(e.Scope, e.Filter.Matcher)
-	e.reads = slices.Concat(e.Rule.Reads, e.Filter.Reads)
+	reads := slices.Concat(e.Rule.Reads, e.Filter.Conditions.Reads)
 	for _, exception := range exceptions {
-		e.reads = append(e.reads, exception.Filter.Reads...)
+		reads = append(reads, exception.Filter.Conditions.Reads...)
 	}
 	if e.selectsByNamespace() {
-		e.reads = append(e.reads, rules.NamespaceRead())
+		reads = append(reads, rules.NamespaceRead())
+	}
+	for _, read := range reads {
+		e.reads = append(e.reads, wire.ReadTo(read))
 	}
 }

@@ -16,44 +16,44 @@ import (
 // ExpiryNotice is how long before its end an exception starts to warn.
 const ExpiryNotice = 14 * 24 * time.Hour
 
-// coverage holds the exceptions of one entry that apply to the request.
-type coverage struct {
+// matchedExceptions holds the exceptions of one entry that apply to the request.
+type matchedExceptions struct {
 	exceptions []*Exception
-	doubts     []doubt
+	undecided  []undecidedException
 	steps      []*gavelv1.ExceptionStep
 }
 
-// doubt is an exception that might apply, but for a fact that another try could have.
-type doubt struct {
+// undecidedException is an exception that might apply, but for a fact that another try could have.
+type undecidedException struct {
 	exception *Exception
 	cause     *factError
 }
 
-func (d doubt) finding(entry *Entry) *gavelv1.Finding {
-	return entry.factFinding(fmt.Errorf("exception %q could not be matched: %w", d.exception.Name, d.cause))
+func (u undecidedException) finding(entry *Entry) *gavelv1.Finding {
+	return entry.factFinding(fmt.Errorf("exception %q could not be matched: %w", u.exception.Name, u.cause))
 }
 
-func (r *run) exceptionsFor(ctx context.Context, entry *Entry) (covering coverage) {
+func (r *run) exceptionsFor(ctx context.Context, entry *Entry) (excusing matchedExceptions) {
 	for _, exception := range entry.exceptions {
-		why, err := r.whyNot(ctx, exception)
+		why, err := r.exceptionMismatch(ctx, exception)
 		if err != nil {
 			why = "could not be matched: " + validText(err.Error())
 		}
 		if why == "" {
-			covering.exceptions = append(covering.exceptions, exception)
+			excusing.exceptions = append(excusing.exceptions, exception)
 		}
-		if cause, lacksFact := errors.AsType[*factError](err); lacksFact && cause.mayPass() {
-			covering.doubts = append(covering.doubts, doubt{exception, cause})
+		if cause, lacksFact := errors.AsType[*factError](err); lacksFact && cause.transient() {
+			excusing.undecided = append(excusing.undecided, undecidedException{exception, cause})
 		}
 		if r.request.Explain {
-			covering.steps = append(covering.steps, &gavelv1.ExceptionStep{Name: exception.Name, Applies: why == "", Detail: why})
+			excusing.steps = append(excusing.steps, &gavelv1.ExceptionStep{Name: exception.Name, Applies: why == "", Detail: why})
 		}
 	}
-	return covering
+	return excusing
 }
 
-// whyNot says why an exception does not apply, or "" if it does. One that cannot be matched excuses nothing.
-func (r *run) whyNot(ctx context.Context, exception *Exception) (string, error) {
+// exceptionMismatch says why an exception does not apply, or "" if it does. One that cannot be matched excuses nothing.
+func (r *run) exceptionMismatch(ctx context.Context, exception *Exception) (string, error) {
 	if !exception.Expires.IsZero() && !r.request.Now.Before(exception.Expires) {
 		return "expired at " + exception.Expires.UTC().Format(time.RFC3339), nil
 	}
@@ -63,8 +63,8 @@ func (r *run) whyNot(ctx context.Context, exception *Exception) (string, error) 
 		return "it has a namespaceSelector, and the object is in no namespace", nil
 	}
 	why, err := exception.Filter.mismatch(ctx, r.request)
-	if trouble := r.facts.takeTrouble(); trouble != nil {
-		return "", trouble
+	if factErr := r.facts.takeErr(); factErr != nil {
+		return "", factErr
 	}
 	return why, err
 }
@@ -74,9 +74,9 @@ func (e *Exception) covers(code string) bool {
 }
 
 // longestFor returns, of the exceptions that cover the code, the one that lasts longest.
-func (c coverage) longestFor(code string) *Exception {
+func (m matchedExceptions) longestFor(code string) *Exception {
 	var longest *Exception
-	for _, exception := range c.exceptions {
+	for _, exception := range m.exceptions {
 		if !exception.covers(code) {
 			continue
 		}
@@ -88,10 +88,10 @@ func (c coverage) longestFor(code string) *Exception {
 }
 
 // excuse takes the actions off the findings that an exception covers, and warns of those that end soon.
-func (c coverage) excuse(entry *Entry, findings []*gavelv1.Finding, now time.Time) []*gavelv1.Finding {
+func (m matchedExceptions) excuse(entry *Entry, findings []*gavelv1.Finding, now time.Time) []*gavelv1.Finding {
 	var ending []*Exception
 	for _, finding := range findings {
-		exception := c.longestFor(finding.GetCode())
+		exception := m.longestFor(finding.GetCode())
 		if exception == nil || finding.GetExcuse() != gavelv1.Excuse_EXCUSE_UNSPECIFIED && !finding.GetUnknown() {
 			continue
 		}
@@ -113,19 +113,19 @@ func (c coverage) excuse(entry *Entry, findings []*gavelv1.Finding, now time.Tim
 	return findings
 }
 
-// noteDoubts keeps a finding that an unmatched exception might excuse from passing for a final answer.
+// markUndecided keeps a finding that an unmatched exception might excuse from passing for a final answer.
 // It adds a finding that names what is missing.
-func (r *run) noteDoubts(entry *Entry, doubts []doubt, findings []*gavelv1.Finding) []*gavelv1.Finding {
+func (r *run) markUndecided(entry *Entry, undecided []undecidedException, findings []*gavelv1.Finding) []*gavelv1.Finding {
 	var notes []*gavelv1.Finding
-	for _, d := range doubts {
-		note, matters := d.finding(entry), false
+	for _, u := range undecided {
+		note, matters := u.finding(entry), false
 		for _, finding := range findings {
-			if !denies(finding) || !d.exception.covers(finding.GetCode()) {
+			if !denies(finding) || !u.exception.covers(finding.GetCode()) {
 				continue
 			}
 			matters = true
 			if note.GetUnknown() {
-				r.doubted = append(r.doubted, finding)
+				r.undecided = append(r.undecided, finding)
 			} else {
 				finding.Reason = string(metav1.StatusReasonTooManyRequests)
 			}
@@ -137,8 +137,8 @@ func (r *run) noteDoubts(entry *Entry, doubts []doubt, findings []*gavelv1.Findi
 	return append(findings, notes...)
 }
 
-// lifts reports whether the ledger must not refuse what the exceptions let through.
-func (c coverage) lifts(findings []*gavelv1.Finding) bool {
-	return slices.ContainsFunc(c.exceptions, func(exception *Exception) bool { return len(exception.Codes) == 0 }) ||
+// waivesLimits reports whether the ledger must not refuse what the exceptions let through.
+func (m matchedExceptions) waivesLimits(findings []*gavelv1.Finding) bool {
+	return slices.ContainsFunc(m.exceptions, func(exception *Exception) bool { return len(exception.Codes) == 0 }) ||
 		slices.ContainsFunc(findings, func(finding *gavelv1.Finding) bool { return finding.GetException() != "" })
 }

@@ -16,12 +16,12 @@ type findingKey struct{ code, field, message string }
 
 // excuseExisting excuses the violations that an update merely carries along.
 // The findings are those that were made from the outcome.
-func (r *run) excuseExisting(ctx context.Context, entry *Entry, outcome *attempt, findings []*gavelv1.Finding) {
+func (r *run) excuseExisting(ctx context.Context, entry *Entry, outcome *evaluation, findings []*gavelv1.Finding) {
 	violations := entry.ownFindings(outcome)
 	if r.request.Operation != admissionv1.Update || len(violations) == 0 {
 		return
 	}
-	before := r.attempt(ctx, entry, r.request.WithObject(r.request.OldObject), entry.Rule.Validate)
+	before := r.evaluate(ctx, entry, r.request.WithObject(r.request.OldObject), entry.Rule.Validate)
 	existing := map[findingKey]bool{}
 	for _, violation := range entry.ownFindings(&before) {
 		existing[findingKey{violation.Code, violation.Field, violation.Message}] = true
@@ -43,7 +43,7 @@ func (r *run) excuseExisting(ctx context.Context, entry *Entry, outcome *attempt
 
 // ownFindings has the rule's error too, since an object that always causes one could otherwise never
 // lose its finalizers. A fact that is unavailable is not the object's doing, and is left out.
-func (e *Entry) ownFindings(outcome *attempt) []rules.Finding {
+func (e *Entry) ownFindings(outcome *evaluation) []rules.Finding {
 	if outcome.err == nil {
 		return outcome.Findings
 	}

@@ -1,76 +1,48 @@
 package engine
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gavel-policy/gavel/internal/kube/factquery"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/server/internal/wire"
 )
 
-// errAsked is what a rule gets for a fact that the caller is about to be asked for.
-var errAsked = errors.New("the fact has been asked for")
-
-// factError is a fact that a rule needed and could not have.
-type factError struct {
-	subject string
-	reason  gavelv1.Unavailable_Reason
-	detail  string
-}
-
-var unavailableTexts = map[gavelv1.Unavailable_Reason]string{
-	gavelv1.Unavailable_REASON_FORBIDDEN:    "forbidden",
-	gavelv1.Unavailable_REASON_NOT_SYNCED:   "caches not synchronized",
-	gavelv1.Unavailable_REASON_TOO_LARGE:    "too large",
-	gavelv1.Unavailable_REASON_NOT_SUPPLIED: "cluster state was not supplied",
-}
-
-func (e *factError) Error() string {
-	cause := cmp.Or(unavailableTexts[e.reason], "unavailable")
-	switch {
-	case strings.Contains(e.detail, cause):
-		cause = e.detail
-	case e.detail != "":
-		cause += ": " + e.detail
-	}
-	return fmt.Sprintf("could not read %s: %s", e.subject, cause)
-}
-
-// mayPass reports whether another try, later or with more state, could have the fact.
-func (e *factError) mayPass() bool {
-	return e.reason == gavelv1.Unavailable_REASON_NOT_SUPPLIED || e.reason == gavelv1.Unavailable_REASON_NOT_SYNCED
-}
-
-// factBook serves one call's facts to its rules. It remembers what went wrong for the running rule,
+// factStore serves one call's facts to its rules. It remembers what went wrong for the running rule,
 // because a rule may swallow an error, as CEL's authorizer does, and that must not become a verdict.
-type factBook struct {
+type factStore struct {
 	facts     map[wire.QueryKey]*fact
 	lastRound bool
 	explain   bool
 	needs     []*gavelv1.Query
 
-	declared []rules.Read
-	// trouble is the first reason for which the running rule's result must be discarded.
-	trouble error
-	read    []*gavelv1.Query
+	declared []*gavelv1.Read
+	// err is the first reason for which the running rule's result must be discarded.
+	err  error
+	read []*gavelv1.Query
 }
 
 type fact struct {
+	query *gavelv1.Query
 	// source is nil for a fact that has only been asked for.
 	source *gavelv1.Fact
-	parsed bool
+	// views holds the answer once for each set of fields that rules declare.
+	views []factView
+}
+
+type factView struct {
+	fields []string
 	answer rules.Answer
 	err    error
 }
 
-func (b *factBook) open(call *gavelv1.DecideRequest) error {
-	b.lastRound, b.explain = call.GetLastRound(), call.GetExplain()
+func (s *factStore) open(call *gavelv1.DecideRequest) error {
+	s.lastRound, s.explain = call.GetLastRound(), call.GetExplain()
 	for i, source := range call.GetFacts() {
 		query, err := wire.QueryFrom(source.GetQuery())
 		if err == nil && source.GetAnswer() == nil {
@@ -80,72 +52,81 @@ func (b *factBook) open(call *gavelv1.DecideRequest) error {
 			return fmt.Errorf("fact %d: %w", i, err)
 		}
 		// The first counts, so that what a client attaches cannot override its caller's facts.
-		if key := wire.KeyOf(&query); b.facts[key] == nil {
-			b.put(key, &fact{source: source})
+		if key := wire.KeyOf(&query); s.facts[key] == nil {
+			s.put(key, &fact{query: source.GetQuery(), source: source})
 		}
 	}
 	return nil
 }
 
-func (b *factBook) put(key wire.QueryKey, known *fact) {
-	if b.facts == nil {
-		b.facts = map[wire.QueryKey]*fact{}
+func (s *factStore) put(key wire.QueryKey, known *fact) {
+	if s.facts == nil {
+		s.facts = map[wire.QueryKey]*fact{}
 	}
-	b.facts[key] = known
+	s.facts[key] = known
 }
 
 // begin starts on a rule.
-func (b *factBook) begin(declared []rules.Read) {
-	b.declared, b.trouble, b.read = declared, nil, nil
+func (s *factStore) begin(declared []*gavelv1.Read) {
+	s.declared, s.err, s.read = declared, nil, nil
 }
 
-// takeTrouble returns and clears what has gone wrong since it was last called.
-func (b *factBook) takeTrouble() error {
-	trouble := b.trouble
-	b.trouble = nil
-	return trouble
+// takeErr returns and clears what has gone wrong since it was last called.
+func (s *factStore) takeErr() error {
+	err := s.err
+	s.err = nil
+	return err
 }
 
 // Lookup implements rules.Facts.
-func (b *factBook) Lookup(query rules.Query) (rules.Answer, error) {
-	answer, err := b.lookup(&query)
-	if err != nil && b.trouble == nil && !errors.Is(err, rules.ErrKindNotServed) {
-		b.trouble = err
+func (s *factStore) Lookup(query rules.Query) (rules.Answer, error) {
+	answer, err := s.lookup(&query)
+	if err != nil && s.err == nil && !errors.Is(err, rules.ErrKindNotServed) {
+		s.err = err
 	}
 	return answer, err
 }
 
-func (b *factBook) lookup(query *rules.Query) (rules.Answer, error) {
-	if !slices.ContainsFunc(b.declared, func(read rules.Read) bool { return declares(&read, query) }) {
-		return rules.Answer{}, fmt.Errorf("the rule reads %s without declaring it", subjectOf(query))
-	}
-	if b.explain {
-		b.noteRead(query)
+func (s *factStore) lookup(query *rules.Query) (rules.Answer, error) {
+	if err := checkQuery(query); err != nil {
+		return rules.Answer{}, fmt.Errorf("the rule's query for %s is invalid: %w", subjectOf(query), err)
 	}
 	key := wire.KeyOf(query)
-	known := b.facts[key]
+	known, seen := s.facts[key]
+	if !seen {
+		known = &fact{query: wire.QueryTo(query)}
+	}
+	fields, declared := factquery.FieldsRead(s.declared, known.query)
+	if !declared {
+		return rules.Answer{}, fmt.Errorf("the rule reads %s without declaring it", subjectOf(query))
+	}
+	if s.explain && !slices.ContainsFunc(s.read, func(earlier *gavelv1.Query) bool { return proto.Equal(earlier, known.query) }) {
+		s.read = append(s.read, known.query)
+	}
 	switch {
-	case known == nil && b.lastRound:
+	case known.source != nil:
+		return known.view(query, fields)
+	case s.lastRound:
 		return rules.Answer{}, &factError{subject: subjectOf(query), reason: gavelv1.Unavailable_REASON_NOT_SUPPLIED}
-	case known == nil:
-		b.put(key, &fact{parsed: true, err: errAsked})
-		b.needs = append(b.needs, wire.QueryTo(query))
-		return rules.Answer{}, errAsked
-	case !known.parsed:
-		known.answer, known.err = parseFact(known.source, query)
-		known.parsed = true
+	case !seen:
+		s.put(key, known)
+		s.needs = append(s.needs, known.query)
 	}
-	return known.answer, known.err
+	return rules.Answer{}, errAsked
 }
 
-func (b *factBook) noteRead(query *rules.Query) {
-	written := wire.QueryTo(query)
-	if !slices.ContainsFunc(b.read, func(earlier *gavelv1.Query) bool { return proto.Equal(earlier, written) }) {
-		b.read = append(b.read, written)
+// view shows only the fields that the rule declares. Files have all, and a cache those that any rule
+// declares, so a rule that read another could pass its tests and then find it absent.
+func (f *fact) view(query *rules.Query, fields []string) (rules.Answer, error) {
+	i := slices.IndexFunc(f.views, func(view factView) bool { return slices.Equal(view.fields, fields) })
+	if i < 0 {
+		answer, err := parseFact(f.source, query, factquery.ProjectionOf(fields))
+		i, f.views = len(f.views), append(f.views, factView{fields, answer, err})
 	}
+	return f.views[i].answer, f.views[i].err
 }
 
-func parseFact(source *gavelv1.Fact, query *rules.Query) (rules.Answer, error) {
+func parseFact(source *gavelv1.Fact, query *rules.Query, keep factquery.Projection) (rules.Answer, error) {
 	if unavailable := source.GetUnavailable(); unavailable != nil {
 		if unavailable.GetReason() == gavelv1.Unavailable_REASON_KIND_NOT_SERVED {
 			return rules.Answer{}, fmt.Errorf("%s: %w", subjectOf(query), rules.ErrKindNotServed)
@@ -154,10 +135,7 @@ func parseFact(source *gavelv1.Fact, query *rules.Query) (rules.Answer, error) {
 	}
 	answer := rules.Answer{ClusterScoped: source.GetFound().GetClusterScoped()}
 	for _, item := range source.GetFound().GetItems() {
-		object, err := wire.Object(item)
-		if err == nil && object == nil {
-			err = errors.New("an item is empty")
-		}
+		object, err := parseItem(item, query, keep)
 		if err != nil {
 			return rules.Answer{}, &factError{subject: subjectOf(query), detail: err.Error()}
 		}
@@ -166,30 +144,17 @@ func parseFact(source *gavelv1.Fact, query *rules.Query) (rules.Answer, error) {
 	return answer, nil
 }
 
-func declares(read *rules.Read, query *rules.Query) bool {
+func parseItem(item *gavelv1.Object, query *rules.Query, keep factquery.Projection) (*rules.Object, error) {
+	text, err := wire.Text(item)
 	switch {
-	case query.Access != nil:
-		return read.Access
-	case query.Schema:
-		return read.Schema
+	case err != nil:
+		return nil, err
+	case text == "":
+		return nil, errors.New("an item is empty")
+	case keep != nil:
+		if text, err = keep.Apply(query.Kind.GroupVersion().String(), query.Kind.Kind, []byte(text)); err != nil {
+			return nil, err
+		}
 	}
-	return read.Kind == query.Kind && read.Fresh == query.Fresh &&
-		(read.Namespace == "" || read.Namespace == query.Namespace) &&
-		(read.Name == "" || read.Name == query.Name) &&
-		(read.LabelSelector == "" || read.LabelSelector == query.LabelSelector) &&
-		(query.Having.Path == "" || slices.Contains(read.Indexes, query.Having.Path))
-}
-
-func subjectOf(query *rules.Query) string {
-	kind := query.Kind.GroupVersion().String() + " " + query.Kind.Kind
-	switch {
-	case query.Access != nil:
-		return "an access review"
-	case query.Schema:
-		return "the schema of " + kind
-	case query.Name != "":
-		return fmt.Sprintf("%s %q", kind, strings.TrimPrefix(query.Namespace+"/"+query.Name, "/"))
-	default:
-		return kind + " objects"
-	}
+	return rules.ParseObject(text)
 }

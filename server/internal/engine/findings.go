@@ -21,7 +21,7 @@ const (
 )
 
 // findings applies the entry's actions and failure policy. The rule's own findings come first, in order.
-func (e *Entry) findings(outcome *attempt) []*gavelv1.Finding {
+func (e *Entry) findings(outcome *evaluation) []*gavelv1.Finding {
 	var findings []*gavelv1.Finding
 	for _, finding := range outcome.Findings {
 		findings = append(findings, e.finding(finding, e.Actions))

@@ -2,16 +2,15 @@ package engine
 
 import (
 	"slices"
-	"strings"
-)
 
-const anyResource = "*"
+	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
+)
 
 // index lists, for each resource name, the entries that can match it, in the engine's order.
 type index map[string][]*Entry
 
 func newIndex(entries []*Entry) index {
-	byResource := index{anyResource: nil}
+	byResource := index{resourcerule.Wildcard: nil}
 	for _, entry := range entries {
 		for _, resource := range entry.resourceNames() {
 			byResource[resource] = nil
@@ -19,7 +18,7 @@ func newIndex(entries []*Entry) index {
 	}
 	for _, entry := range entries {
 		names := entry.resourceNames()
-		if slices.Contains(names, anyResource) {
+		if slices.Contains(names, resourcerule.Wildcard) {
 			for resource := range byResource {
 				byResource[resource] = append(byResource[resource], entry)
 			}
@@ -36,7 +35,7 @@ func (i index) candidates(resource string) []*Entry {
 	if entries, named := i[resource]; named {
 		return entries
 	}
-	return i[anyResource]
+	return i[resourcerule.Wildcard]
 }
 
 // resourceNames lists the resources that the entry can match, without subresources.
@@ -44,7 +43,7 @@ func (e *Entry) resourceNames() []string {
 	var names []string
 	for _, rule := range e.resources {
 		for _, pattern := range rule.Resources {
-			name, _, _ := strings.Cut(pattern, "/")
+			name, _ := resourcerule.Split(pattern)
 			names = append(names, name)
 		}
 	}

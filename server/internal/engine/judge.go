@@ -15,29 +15,29 @@ import (
 	"github.com/gavel-policy/gavel/server/internal/wire"
 )
 
-// attempt is what came of running one entry, before modes and exceptions.
-type attempt struct {
+// evaluation is what came of running one entry, before modes and exceptions.
+type evaluation struct {
 	rules.Result
 	// err is the rule's own failure. factErr, a failure to get a fact, replaces all that the rule returned.
 	err, factErr error
 }
 
-func (a *attempt) saysNothing() bool {
-	return a.err == nil && a.factErr == nil && len(a.Findings)+len(a.Charges)+len(a.Claims)+len(a.AuditAnnotations) == 0
+func (e *evaluation) isEmpty() bool {
+	return e.err == nil && e.factErr == nil && len(e.Findings)+len(e.Charges)+len(e.Claims)+len(e.AuditAnnotations) == 0
 }
 
 type ruleFunc = func(context.Context, *rules.Request) (rules.Result, error)
 
 // judge validates or measures the request by one entry.
 func (r *run) judge(ctx context.Context, entry *Entry, phase gavelv1.Phase) {
-	evaluate := entry.Rule.Validate
+	call := entry.Rule.Validate
 	if r.measuring {
-		evaluate = entry.Rule.Meter
+		call = entry.Rule.Meter
 	}
 	r.facts.begin(entry.reads)
-	outcome := r.attempt(ctx, entry, r.request, evaluate)
-	if outcome.saysNothing() && !r.request.Explain {
-		r.record(entry, phase, &outcome, nil, coverage{})
+	outcome := r.evaluate(ctx, entry, r.request, call)
+	if outcome.isEmpty() && !r.request.Explain {
+		r.record(entry, phase, &outcome, nil, matchedExceptions{})
 		return
 	}
 	if errors.Is(outcome.factErr, errAsked) {
@@ -47,24 +47,24 @@ func (r *run) judge(ctx context.Context, entry *Entry, phase gavelv1.Phase) {
 	if entry.AllowExisting && len(findings) > 0 {
 		r.excuseExisting(ctx, entry, &outcome, findings)
 	}
-	var covering coverage
+	var excusing matchedExceptions
 	atStake := len(findings)+len(outcome.Charges)+len(outcome.Claims) > 0
 	if !r.measuring && (atStake || r.request.Explain && outcome.Skipped == "") {
-		covering = r.exceptionsFor(ctx, entry)
-		findings = r.noteDoubts(entry, covering.doubts, covering.excuse(entry, findings, r.request.Now))
+		excusing = r.exceptionsFor(ctx, entry)
+		findings = r.markUndecided(entry, excusing.undecided, excusing.excuse(entry, findings, r.request.Now))
 	}
-	r.keepEffects(entry, &outcome.Result, entry.enforces() && !covering.lifts(findings))
-	r.record(entry, phase, &outcome, findings, covering)
+	r.addEffects(entry, &outcome.Result, entry.enforces() && !excusing.waivesLimits(findings))
+	r.record(entry, phase, &outcome, findings, excusing)
 }
 
-// attempt matches the entry and calls evaluate. A panic is that rule's failure alone.
-func (r *run) attempt(ctx context.Context, entry *Entry, request *rules.Request, evaluate ruleFunc) (outcome attempt) {
+// evaluate matches the entry and calls its rule. A panic is that rule's failure alone.
+func (r *run) evaluate(ctx context.Context, entry *Entry, request *rules.Request, call ruleFunc) (outcome evaluation) {
 	defer func() {
 		if panicked := recover(); panicked != nil {
-			outcome = attempt{err: fmt.Errorf("the rule panicked: %v", panicked)}
+			outcome = evaluation{err: fmt.Errorf("the rule panicked: %v", panicked)}
 		}
-		if trouble := r.facts.takeTrouble(); trouble != nil {
-			outcome = attempt{factErr: trouble}
+		if factErr := r.facts.takeErr(); factErr != nil {
+			outcome = evaluation{factErr: factErr}
 		}
 	}()
 	if outcome.Skipped, outcome.err = r.whySkipped(ctx, entry, request); outcome.Skipped != "" || outcome.err != nil {
@@ -75,14 +75,14 @@ func (r *run) attempt(ctx context.Context, entry *Entry, request *rules.Request,
 		ctx, span = r.tracer.Start(ctx, "rule "+entry.Name, trace.WithAttributes(attribute.String("gavel.rule", entry.Name)))
 		defer span.End()
 	}
-	outcome.Result, outcome.err = evaluate(ctx, request)
+	outcome.Result, outcome.err = call(ctx, request)
 	if outcome.err == nil && entry.Rule.Meter == nil && len(outcome.Charges)+len(outcome.Claims) > 0 {
-		return attempt{err: errors.New("the rule returned charges or claims, but has no meter to recount them")}
+		return evaluation{err: errors.New("the rule returned charges or claims, but has no meter to recount them")}
 	}
 	return outcome
 }
 
-func (r *run) keepEffects(entry *Entry, result *rules.Result, enforced bool) {
+func (r *run) addEffects(entry *Entry, result *rules.Result, enforced bool) {
 	for _, charge := range result.Charges {
 		r.decision.Charges = append(r.decision.Charges, wire.Charge(entry.Name, charge, enforced))
 	}
@@ -109,16 +109,16 @@ func (r *run) annotate(key, value string) {
 }
 
 // record keeps the entry's findings and, when asked to explain, its step.
-func (r *run) record(entry *Entry, phase gavelv1.Phase, outcome *attempt, findings []*gavelv1.Finding, covering coverage) *gavelv1.Step {
+func (r *run) record(entry *Entry, phase gavelv1.Phase, outcome *evaluation, findings []*gavelv1.Finding, excusing matchedExceptions) *gavelv1.Step {
 	if outcome.Skipped == "" || len(findings) > 0 {
 		r.judged = append(r.judged, judged{entry, findings})
 	}
-	if !r.request.Explain || entry.Guard && len(findings) == 0 {
+	if !r.request.Explain || entry.Passive && len(findings) == 0 {
 		return nil
 	}
 	step := &gavelv1.Step{
 		Rule: entry.Name, Binding: entry.Binding, Phase: phase,
-		Outcome: gavelv1.Step_OUTCOME_PASSED, Read: r.facts.read, Exceptions: covering.steps,
+		Outcome: gavelv1.Step_OUTCOME_PASSED, Read: r.facts.read, Exceptions: excusing.steps,
 	}
 	switch {
 	case slices.ContainsFunc(findings, (*gavelv1.Finding).GetFailed):

@@ -27,9 +27,8 @@ var mismatches = map[string]gavelv1.Step_Mismatch{
 
 // whySkipped says why the entry does not match the request, or "" if it does.
 func (r *run) whySkipped(ctx context.Context, entry *Entry, request *rules.Request) (string, error) {
-	if entry.isPolicy() && r.policyInput != nil {
-		// An API server selects all its mutating policies before it runs any of them.
-		request = r.policyInput
+	if input := r.groupInputs[entry.MatchGroup]; input != nil {
+		request = input
 	}
 	if !r.measuring {
 		return r.mismatch(ctx, entry, request, &entry.Filter)
@@ -45,7 +44,7 @@ func (r *run) whySkipped(ctx context.Context, entry *Entry, request *rules.Reque
 }
 
 func (r *run) mismatch(ctx context.Context, entry *Entry, request *rules.Request, filter *Filter) (string, error) {
-	found := r.fits.of(entry, request)
+	found := r.matches.of(entry, request)
 	if why := skipTexts[found]; why != "" {
 		return why, nil
 	}
@@ -57,7 +56,7 @@ func (r *run) mismatch(ctx context.Context, entry *Entry, request *rules.Request
 			return why, err
 		}
 	}
-	if found == fitsOtherVersion {
+	if found == matchedInOtherVersion {
 		// Skipping the rule would let the request through, and running it would misread the object.
 		return "", fmt.Errorf("the object is written in %s, which the rule does not name, and Gavel cannot convert it: "+
 			"add the version to the rule, or set matchPolicy to Exact", request.Target.Resource.GroupVersion())
@@ -67,17 +66,17 @@ func (r *run) mismatch(ctx context.Context, entry *Entry, request *rules.Request
 
 // mismatch says why the filter does not accept the request, or "" if it does.
 func (f *Filter) mismatch(ctx context.Context, request *rules.Request) (string, error) {
-	if why := skipTexts[fitOf(f.Matcher, request)]; why != "" {
+	if why := skipTexts[matchWithoutFacts(f.Matcher, request)]; why != "" {
 		return why, nil
 	}
 	return f.mismatchByFacts(ctx, request)
 }
 
 func (f *Filter) mismatchByFacts(ctx context.Context, request *rules.Request) (string, error) {
-	if why, err := namespaceMismatch(f.Matcher, request); why != "" || err != nil || f.Conditions == nil {
+	if why, err := namespaceMismatch(f.Matcher, request); why != "" || err != nil || f.Conditions.Match == nil {
 		return why, err
 	}
-	condition, err := f.Conditions(ctx, request)
+	condition, err := f.Conditions.Match(ctx, request)
 	if condition == "" || err != nil {
 		return "", err
 	}

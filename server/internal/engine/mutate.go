@@ -21,7 +21,7 @@ const maxListedPaths = 5
 // mutateAll runs the mutating entries, each on the last one's output, and writes one patch for all.
 func (r *run) mutateAll(ctx context.Context, candidates []*Entry) error {
 	received := r.request.Object
-	defer func() { r.policyInput = nil }()
+	defer func() { r.groupInputs = nil }()
 	again := sets.New[*Entry]()
 	for _, entry := range candidates {
 		if entry.Rule.Mutate != nil && ctx.Err() == nil && r.mutate(ctx, entry) && entry.Rule.Reinvoke {
@@ -31,10 +31,10 @@ func (r *run) mutateAll(ctx context.Context, candidates []*Entry) error {
 	if r.request.Object == received {
 		return nil
 	}
-	r.policyInput = nil
+	r.groupInputs = nil
 	for _, entry := range candidates {
 		switch {
-		case !again.Has(entry) && entry.Recheck == nil || ctx.Err() != nil || r.denied():
+		case !again.Has(entry) && entry.Rule.Recheck == nil || ctx.Err() != nil || r.denied():
 		case again.Has(entry):
 			r.forget(entry)
 			r.mutate(ctx, entry)
@@ -56,34 +56,37 @@ func (r *run) forget(entry *Entry) {
 	r.judged = slices.DeleteFunc(r.judged, func(first judged) bool { return first.entry == entry })
 }
 
-// attemptMutation is attempt within a pass of mutation.
-func (r *run) attemptMutation(ctx context.Context, entry *Entry, evaluate ruleFunc) attempt {
-	if entry.isPolicy() && r.policyInput == nil {
-		r.policyInput = r.request
+// evaluateMutation is evaluate within a pass of mutation.
+func (r *run) evaluateMutation(ctx context.Context, entry *Entry, call ruleFunc) evaluation {
+	if entry.MatchGroup != "" && r.groupInputs[entry.MatchGroup] == nil {
+		if r.groupInputs == nil {
+			r.groupInputs = map[string]*rules.Request{}
+		}
+		r.groupInputs[entry.MatchGroup] = r.request
 	}
 	r.facts.begin(entry.reads)
 	if entry.AllowExisting && onlyChangesFinalizers(r.request) {
 		// Much of a stored object is immutable, so a patch could keep it from ever being deleted.
 		// So could a failure to match, and the rule would change nothing either way.
-		return attempt{Result: rules.Result{Skipped: "only finalizers change"}}
+		return evaluation{Result: rules.Result{Skipped: "only finalizers change"}}
 	}
-	return r.attempt(ctx, entry, r.request, evaluate)
+	return r.evaluate(ctx, entry, r.request, call)
 }
 
 // recheck records only a failure: otherwise what the entry did in the first pass stands.
 func (r *run) recheck(ctx context.Context, entry *Entry) {
-	outcome := r.attemptMutation(ctx, entry, entry.Recheck)
+	outcome := r.evaluateMutation(ctx, entry, entry.Rule.Recheck)
 	if findings := entry.findings(&outcome); len(findings) > 0 && !errors.Is(outcome.factErr, errAsked) {
-		covering := r.exceptionsFor(ctx, entry)
+		excusing := r.exceptionsFor(ctx, entry)
 		r.forget(entry)
-		r.record(entry, gavelv1.Phase_PHASE_MUTATE, &outcome, covering.excuse(entry, findings, r.request.Now), covering)
+		r.record(entry, gavelv1.Phase_PHASE_MUTATE, &outcome, excusing.excuse(entry, findings, r.request.Now), excusing)
 	}
 }
 
 // mutate runs one entry, and reports whether it applied to the request.
 func (r *run) mutate(ctx context.Context, entry *Entry) bool {
 	var edited *rules.Object
-	outcome := r.attemptMutation(ctx, entry, func(ctx context.Context, request *rules.Request) (result rules.Result, err error) {
+	outcome := r.evaluateMutation(ctx, entry, func(ctx context.Context, request *rules.Request) (result rules.Result, err error) {
 		result, edited, err = edit(ctx, entry.Rule, request)
 		return result, err
 	})
@@ -95,23 +98,23 @@ func (r *run) mutate(ctx context.Context, entry *Entry) bool {
 		changes = jsonpatch.Diff(root(r.request.Object), root(edited))
 	}
 	findings := entry.findings(&outcome)
-	var covering coverage
+	var excusing matchedExceptions
 	if len(findings)+len(changes) > 0 {
-		covering = r.exceptionsFor(ctx, entry)
+		excusing = r.exceptionsFor(ctx, entry)
 	}
-	applies := len(changes) > 0 && entry.enforces() && covering.longestFor(codeWouldMutate) == nil
+	applies := len(changes) > 0 && entry.enforces() && excusing.longestFor(codeWouldMutate) == nil
 	if applies {
 		r.request = r.request.WithObject(edited)
 	} else if len(changes) > 0 {
 		findings = append(findings, entry.finding(wouldMutate(changes), entry.Actions))
 	}
-	findings = r.noteDoubts(entry, covering.doubts, covering.excuse(entry, findings, r.request.Now))
-	if doubt := slices.IndexFunc(covering.doubts, func(d doubt) bool { return d.exception.covers(codeWouldMutate) }); applies && doubt >= 0 {
-		findings = append(findings, covering.doubts[doubt].finding(entry))
+	findings = r.markUndecided(entry, excusing.undecided, excusing.excuse(entry, findings, r.request.Now))
+	if i := slices.IndexFunc(excusing.undecided, func(u undecidedException) bool { return u.exception.covers(codeWouldMutate) }); applies && i >= 0 {
+		findings = append(findings, excusing.undecided[i].finding(entry))
 	}
 	r.objectUnknown = r.objectUnknown || entry.enforces() && slices.ContainsFunc(findings, (*gavelv1.Finding).GetUnknown)
-	r.keepEffects(entry, &rules.Result{AuditAnnotations: outcome.AuditAnnotations}, false)
-	if step := r.record(entry, gavelv1.Phase_PHASE_MUTATE, &outcome, findings, covering); step != nil && applies {
+	r.addEffects(entry, &rules.Result{AuditAnnotations: outcome.AuditAnnotations}, false)
+	if step := r.record(entry, gavelv1.Phase_PHASE_MUTATE, &outcome, findings, excusing); step != nil && applies {
 		step.Outcome, step.Detail = gavelv1.Step_OUTCOME_MUTATED, listPaths(changes)
 	}
 	return outcome.Skipped == ""

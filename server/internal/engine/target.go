@@ -11,12 +11,15 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
+	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/rules"
+	"github.com/gavel-policy/gavel/server/internal/wire"
 )
 
 // completeTarget names the resource when the caller gave only a kind. It never guesses:
 // a wrong plural would match no rule, and allow.
-func (e *Engine) completeTarget(request *rules.Request, facts *factBook) error {
+func (e *Engine) completeTarget(request *rules.Request, facts *factStore) error {
 	if target := &request.Target; target.Resource.Resource == "" {
 		if err := refuseNonResource(target.Kind); err != nil {
 			return err
@@ -76,7 +79,7 @@ func checkHandWritten(request *rules.Request) error {
 	return nil
 }
 
-func (e *Engine) resourceOf(request *rules.Request, facts *factBook) (rules.Resource, bool) {
+func (e *Engine) resourceOf(request *rules.Request, facts *factStore) (rules.Resource, bool) {
 	kind := request.Target.Kind
 	if builtIn, found := kinds.ByKind(kind); found {
 		return rules.Resource{Name: builtIn.Name, Namespaced: builtIn.Namespaced}, true
@@ -84,7 +87,7 @@ func (e *Engine) resourceOf(request *rules.Request, facts *factBook) (rules.Reso
 	if resource, found := e.resources[kind.GroupKind()]; found || !e.matchesGroup(kind.Group) {
 		return resource, found
 	}
-	facts.begin([]rules.Read{{Schema: true}})
+	facts.begin([]*gavelv1.Read{wire.ReadTo(rules.Read{Schema: true})})
 	// Whatever kept the definition away, the kind stays unknown, and the caller says so.
 	definitions, _ := request.Find(rules.Query{Kind: kind, Schema: true})
 	if len(definitions) == 0 {
@@ -102,7 +105,9 @@ func ResourceOf(definition *rules.Object) rules.Resource {
 }
 
 // matchesGroup reports whether any rule could match a resource of the group. If none could, its name does not matter.
-func (e *Engine) matchesGroup(group string) bool { return e.groups.HasAny(group, "*") }
+func (e *Engine) matchesGroup(group string) bool {
+	return e.groups.HasAny(group, resourcerule.Wildcard)
+}
 
 // placeInScope sets the namespace that an API server would have sent.
 func placeInScope(request *rules.Request, namespaced bool) {

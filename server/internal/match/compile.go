@@ -11,6 +11,8 @@ import (
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
 )
 
 // Compile prepares a MatchResources. Left-out parts match everything.
@@ -87,13 +89,13 @@ func validateRule(rule registrationv1.NamedRuleWithOperations, path *field.Path)
 			errs = append(errs, field.Invalid(path.Child("resources").Index(i), resource, "must be a plural in lower case, such as pods"))
 		}
 	}
-	operations := []registrationv1.OperationType{registrationv1.Create, registrationv1.Update, registrationv1.Delete, registrationv1.Connect, wildcard}
+	operations := []registrationv1.OperationType{registrationv1.Create, registrationv1.Update, registrationv1.Delete, registrationv1.Connect, resourcerule.Wildcard}
 	for i, operation := range rule.Operations {
 		if !slices.Contains(operations, operation) {
 			errs = append(errs, field.NotSupported(path.Child("operations").Index(i), operation, operations))
 		}
 	}
-	scopes := []registrationv1.ScopeType{registrationv1.ClusterScope, registrationv1.NamespacedScope, wildcard}
+	scopes := []registrationv1.ScopeType{registrationv1.ClusterScope, registrationv1.NamespacedScope, resourcerule.Wildcard}
 	if rule.Scope != nil && !slices.Contains(scopes, *rule.Scope) {
 		errs = append(errs, field.NotSupported(path.Child("scope"), *rule.Scope, scopes))
 	}

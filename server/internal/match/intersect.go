@@ -2,15 +2,16 @@ package match
 
 import (
 	"slices"
-	"strings"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
 )
 
 var everything = []registrationv1.NamedRuleWithOperations{{RuleWithOperations: registrationv1.RuleWithOperations{
-	Operations: []registrationv1.OperationType{wildcard},
-	Rule:       registrationv1.Rule{APIGroups: []string{wildcard}, APIVersions: []string{wildcard}, Resources: []string{"*/*"}},
+	Operations: []registrationv1.OperationType{resourcerule.Wildcard},
+	Rule:       registrationv1.Rule{APIGroups: []string{resourcerule.Wildcard}, APIVersions: []string{resourcerule.Wildcard}, Resources: []string{"*/*"}},
 }}}
 
 // Intersect returns rules that cover every request that both matchers' rules cover. The versions
@@ -20,17 +21,17 @@ func Intersect(scope, narrowing *Matcher) []registrationv1.RuleWithOperations {
 	for _, a := range scope.rulesOrEverything() {
 		for _, b := range narrowing.rulesOrEverything() {
 			rule := registrationv1.RuleWithOperations{
-				Operations: intersectLists(a.Operations, b.Operations, intersectNames),
+				Operations: intersectLists(a.Operations, b.Operations, resourcerule.Intersect),
 				Rule: registrationv1.Rule{
-					APIGroups:   intersectLists(a.APIGroups, b.APIGroups, intersectNames),
+					APIGroups:   intersectLists(a.APIGroups, b.APIGroups, resourcerule.Intersect),
 					APIVersions: a.APIVersions,
 					Resources:   intersectLists(a.Resources, b.Resources, intersectResources),
 				},
 			}
 			if narrowing.Exact && scope.Exact {
-				rule.APIVersions = intersectLists(a.APIVersions, b.APIVersions, intersectNames)
+				rule.APIVersions = intersectLists(a.APIVersions, b.APIVersions, resourcerule.Intersect)
 			}
-			both, overlap := intersectNames(ptr.Deref(a.Scope, wildcard), ptr.Deref(b.Scope, wildcard))
+			both, overlap := resourcerule.Intersect(ptr.Deref(a.Scope, resourcerule.Wildcard), ptr.Deref(b.Scope, resourcerule.Wildcard))
 			rule.Scope = &both
 			if overlap && min(len(rule.Operations), len(rule.APIGroups), len(rule.APIVersions), len(rule.Resources)) > 0 {
 				common = append(common, rule)
@@ -59,17 +60,10 @@ func intersectLists[T ~string](as, bs []T, intersect func(a, b T) (T, bool)) []T
 	return common
 }
 
-func intersectNames[T ~string](a, b T) (T, bool) {
-	if a == wildcard {
-		return b, true
-	}
-	return a, a == b || b == wildcard
-}
-
 func intersectResources(a, b string) (string, bool) {
-	resourceA, subresourceA, _ := strings.Cut(a, "/")
-	resourceB, subresourceB, _ := strings.Cut(b, "/")
-	resource, resourcesOverlap := intersectNames(resourceA, resourceB)
-	subresource, subresourcesOverlap := intersectNames(subresourceA, subresourceB)
-	return strings.TrimSuffix(resource+"/"+subresource, "/"), resourcesOverlap && subresourcesOverlap
+	resourceA, subresourceA := resourcerule.Split(a)
+	resourceB, subresourceB := resourcerule.Split(b)
+	resource, resourcesOverlap := resourcerule.Intersect(resourceA, resourceB)
+	subresource, subresourcesOverlap := resourcerule.Intersect(subresourceA, subresourceB)
+	return resourcerule.Join(resource, subresource), resourcesOverlap && subresourcesOverlap
 }

@@ -3,7 +3,6 @@ package match
 
 import (
 	"slices"
-	"strings"
 	"sync"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -13,10 +12,9 @@ import (
 
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
+	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
 	"github.com/gavel-policy/gavel/rules"
 )
-
-const wildcard = "*"
 
 // Matcher is a compiled MatchResources.
 type Matcher struct {
@@ -30,12 +28,12 @@ type Matcher struct {
 	ObjectSelector    labels.Selector
 }
 
-// Fit is how a request's resource relates to a matcher.
-type Fit int
+// Result is how a request's resource relates to a matcher.
+type Result int
 
-// The fits.
+// The results.
 const (
-	Unmatched Fit = iota
+	Unmatched Result = iota
 	Excluded
 	// OtherVersion is a match whose objects are written in a version that the matcher does not name.
 	OtherVersion
@@ -43,17 +41,17 @@ const (
 )
 
 // Resource matches the request's operation, resource, scope and name.
-func (m *Matcher) Resource(request *rules.Request) Fit {
-	if len(m.excluded) > 0 && m.fit(m.excluded, request) != Unmatched {
+func (m *Matcher) Resource(request *rules.Request) Result {
+	if len(m.excluded) > 0 && m.match(m.excluded, request) != Unmatched {
 		return Excluded
 	}
 	if len(m.Rules) == 0 {
 		return Matched
 	}
-	return m.fit(m.Rules, request)
+	return m.match(m.Rules, request)
 }
 
-func (m *Matcher) fit(list []registrationv1.NamedRuleWithOperations, request *rules.Request) Fit {
+func (m *Matcher) match(list []registrationv1.NamedRuleWithOperations, request *rules.Request) Result {
 	target, requested := request.Target.Resource, request.Requested.Resource
 	var asWritten, asRequested, equivalent bool
 	for i := range list {
@@ -81,38 +79,27 @@ func (m *Matcher) fit(list []registrationv1.NamedRuleWithOperations, request *ru
 }
 
 func coversRequest(rule *registrationv1.NamedRuleWithOperations, request *rules.Request) bool {
-	return slices.ContainsFunc(rule.Resources, func(pattern string) bool { return coversResource(pattern, &request.Target) }) &&
-		has(rule.Operations, registrationv1.OperationType(request.Operation)) &&
-		coversScope(rule.Scope, request) &&
+	return resourcerule.HasResource(rule.Resources, request.Target.Resource.Resource, request.Target.Subresource) &&
+		resourcerule.Has(rule.Operations, registrationv1.OperationType(request.Operation)) &&
+		(rule.Scope == nil || resourcerule.MatchesScope(*rule.Scope, !request.ClusterScoped())) &&
 		(len(rule.ResourceNames) == 0 || slices.Contains(rule.ResourceNames, request.Name))
 }
 
-// coversResource follows Kubernetes: "*" covers no subresource, and "pods/*" also covers plain pods.
-func coversResource(pattern string, target *rules.Target) bool {
-	resource, subresource, _ := strings.Cut(pattern, "/")
-	return (resource == target.Resource.Resource || resource == wildcard) &&
-		(subresource == target.Subresource || subresource == wildcard)
-}
-
-func coversScope(scope *registrationv1.ScopeType, request *rules.Request) bool {
-	return scope == nil || *scope == registrationv1.AllScopes || (*scope == registrationv1.ClusterScope) == request.ClusterScoped()
-}
-
 func namesVersion(rule *registrationv1.NamedRuleWithOperations, resource schema.GroupVersionResource) bool {
-	return has(rule.APIGroups, resource.Group) && has(rule.APIVersions, resource.Version)
+	return resourcerule.Has(rule.APIGroups, resource.Group) && resourcerule.Has(rule.APIVersions, resource.Version)
 }
 
 // NamesServedVersion reports whether an API server could convert the resource for the rule.
 // Of a custom resource's versions nothing is known, so naming its group is enough.
 func NamesServedVersion(rule *registrationv1.Rule, resource schema.GroupResource) bool {
-	if !has(rule.APIGroups, resource.Group) {
+	if !resourcerule.Has(rule.APIGroups, resource.Group) {
 		return false
 	}
 	served, builtIn := builtInVersions()[resource]
 	if !builtIn {
 		return slices.Contains(rule.APIGroups, resource.Group)
 	}
-	return slices.ContainsFunc(served, func(version string) bool { return has(rule.APIVersions, version) })
+	return slices.ContainsFunc(served, func(version string) bool { return resourcerule.Has(rule.APIVersions, version) })
 }
 
 var builtInVersions = sync.OnceValue(func() map[schema.GroupResource][]string {
@@ -123,10 +110,6 @@ var builtInVersions = sync.OnceValue(func() map[schema.GroupResource][]string {
 	}
 	return versions
 })
-
-func has[T ~string](patterns []T, value T) bool {
-	return slices.Contains(patterns, value) || slices.Contains(patterns, wildcard)
-}
 
 // Object reports whether the object selector accepts the new or the old object.
 func (m *Matcher) Object(request *rules.Request) bool {

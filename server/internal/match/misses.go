@@ -10,6 +10,7 @@ import (
 
 	"github.com/gavel-policy/gavel/internal/json/strictjson"
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
+	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
 	"github.com/gavel-policy/gavel/internal/text/suggest"
 )
 
@@ -29,7 +30,7 @@ func Misses(resources registrationv1.MatchResources, path *field.Path) (misses [
 	for i, rule := range resources.ResourceRules {
 		// The group of a CustomResourceDefinition always has a dot.
 		if slices.ContainsFunc(rule.APIGroups, func(group string) bool {
-			return group == wildcard || strings.Contains(group, ".") && !slices.ContainsFunc(builtIn, func(r kinds.Resource) bool { return r.Group == group })
+			return group == resourcerule.Wildcard || strings.Contains(group, ".") && !slices.ContainsFunc(builtIn, func(r kinds.Resource) bool { return r.Group == group })
 		}) {
 			continue
 		}
@@ -44,8 +45,8 @@ func Misses(resources registrationv1.MatchResources, path *field.Path) (misses [
 }
 
 func whyMissed(rule *registrationv1.RuleWithOperations, pattern string, builtIn []kinds.Resource) (why string, certain bool) {
-	name, subresource, _ := strings.Cut(pattern, "/")
-	if name == wildcard {
+	name, subresource := resourcerule.Split(pattern)
+	if name == resourcerule.Wildcard {
 		return "", false
 	}
 	var siblings, versions, subresources []string
@@ -61,11 +62,11 @@ func whyMissed(rule *registrationv1.RuleWithOperations, pattern string, builtIn 
 	switch {
 	case len(versions) == 0:
 		return whyAbsent(name, builtIn, siblings)
-	case !slices.ContainsFunc(versions, func(version string) bool { return has(rule.APIVersions, version) }):
+	case !slices.ContainsFunc(versions, func(version string) bool { return resourcerule.Has(rule.APIVersions, version) }):
 		return fmt.Sprintf("it is served in apiVersions %q", versions), false
-	case subresource != "" && subresource != wildcard && !slices.Contains(subresources, subresource):
+	case subresource != "" && subresource != resourcerule.Wildcard && !slices.Contains(subresources, subresource):
 		return "there is no such subresource" + suggest.Hint(subresource, subresources), false
-	case slices.Contains(connectOnly, subresource) && !has(rule.Operations, registrationv1.Connect):
+	case slices.Contains(connectOnly, subresource) && !resourcerule.Has(rule.Operations, registrationv1.Connect):
 		return "its operation is CONNECT", true
 	default:
 		return "", false

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/gavel-policy/gavel/internal/json/strictjson"
+	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
 	"github.com/gavel-policy/gavel/server/internal/match"
 )
 
@@ -20,20 +21,26 @@ func (l *loader) refuseSharedNames() {
 	type identity struct{ kind, namespace, name string }
 	first := map[identity]document{}
 	claim := func(key identity, source document) {
-		if earlier, taken := first[key]; taken && source.Name != "" {
+		if earlier, taken := first[key]; taken && key.name != "" {
 			l.refuse(source, strictjson.Mistake(field.NewPath("metadata", "name"),
 				fmt.Sprintf("the name is taken by the %s at %s", earlier.Kind, earlier.Source())))
 			return
 		}
 		first[key] = source
 	}
-	for _, source := range l.policyDocuments {
-		if source.isPolicy() {
-			first[identity{kind: ruleKind, name: source.Name}] = source
+	// Languages go first. Whether two of its own policies may share a name is each one's business.
+	languageOf := map[string]string{}
+	for _, policy := range l.policies {
+		if policy.language != "" && languageOf[policy.name] != policy.language {
+			languageOf[policy.name] = policy.language
+			claim(identity{kind: ruleKind, name: policy.name}, policy.documents[0])
 		}
 	}
-	for _, source := range slices.Concat(l.ruleDocuments, l.exceptionDocuments) {
-		claim(identity{kind: source.Kind, name: source.Name}, source)
+	for _, source := range l.ruleDocuments {
+		claim(identity{kind: ruleKind, name: source.Name}, source)
+	}
+	for _, exception := range l.exceptions {
+		claim(identity{kind: exceptionKind, name: exception.Name}, exception.source)
 	}
 	for _, source := range l.others {
 		// Suites that are loaded together may each bring the same definition or params.
@@ -65,7 +72,7 @@ func compareUses(a, b useKey) int {
 func (l *loader) refuseVersionConflicts() {
 	earlier := map[useKey][]versionUse{}
 	for _, entry := range l.entries {
-		if entry.Scope.Exact || entry.Guard {
+		if entry.Scope.Exact || entry.Passive {
 			continue
 		}
 		read := versionsRead(entry)
@@ -97,7 +104,7 @@ func versionsRead(entry sourcedEntry) map[useKey][]string {
 		for _, group := range rule.APIGroups {
 			for _, name := range rule.Resources {
 				resource := schema.GroupResource{Group: group, Resource: name}
-				if strings.Contains(group+name, "*") || !match.NamesServedVersion(&rule.Rule, resource) {
+				if strings.Contains(group+name, resourcerule.Wildcard) || !match.NamesServedVersion(&rule.Rule, resource) {
 					continue
 				}
 				for _, operation := range operations {
@@ -107,6 +114,6 @@ func versionsRead(entry sourcedEntry) map[useKey][]string {
 			}
 		}
 	}
-	maps.DeleteFunc(versions, func(_ useKey, named []string) bool { return slices.Contains(named, "*") })
+	maps.DeleteFunc(versions, func(_ useKey, named []string) bool { return slices.Contains(named, resourcerule.Wildcard) })
 	return versions
 }

@@ -1,11 +1,12 @@
 package policyset
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
 	"slices"
+
+	"github.com/gavel-policy/gavel/internal/kube/manifest"
 )
 
 const (
@@ -16,28 +17,32 @@ const (
 // digests hashes the whole set, and what each rule depends on. Both go by what the documents say,
 // not by their order, layout or files.
 func (l *loader) digests() (revision string, byRule map[string]string) {
-	var all, shared []string
-	own := map[string][]string{}
-	hash := func(source document) string {
-		canonical, _ := source.object.Unstructured().MarshalJSON() // What was parsed as JSON encodes again.
-		all = append(all, fmt.Sprintf("%x", sha256.Sum256(canonical)))
-		return all[len(all)-1]
+	sums := map[*manifest.Document]string{}
+	hash := func(sources ...document) (digests []string) {
+		for _, source := range sources {
+			if sums[source.Document] == "" {
+				canonical, _ := source.object.Unstructured().MarshalJSON() // What was parsed as JSON encodes again.
+				sums[source.Document] = fmt.Sprintf("%x", sha256.Sum256(canonical))
+			}
+			digests = append(digests, sums[source.Document])
+		}
+		return digests
 	}
-	for _, source := range slices.Concat(l.ruleDocuments, l.policyDocuments) {
-		rule := cmp.Or(source.object.Text("spec", "policyName"), source.Name)
-		own[rule] = append(own[rule], hash(source))
+	own := map[string][]string{}
+	for _, policy := range l.policies {
+		own[policy.name] = append(own[policy.name], hash(policy.documents...)...)
 	}
 	for _, exception := range l.exceptions {
-		digest := hash(exception.source)
 		for _, rule := range exception.Rules {
-			own[rule] = append(own[rule], digest)
+			own[rule] = append(own[rule], hash(exception.source)...)
 		}
 	}
 	// Any module may read any of these.
-	for _, source := range l.others {
-		shared = append(shared, hash(source))
+	environment := l.sum(hash(l.others...), sha256.Size)
+	all := hash(slices.Concat(l.ruleDocuments, l.exceptionDocuments, l.others)...)
+	for _, language := range l.languages {
+		all = append(all, hash(language.documents...)...)
 	}
-	environment := l.sum(shared, sha256.Size)
 	byRule = map[string]string{}
 	for rule, digests := range own {
 		byRule[rule] = l.sum(append(digests, environment), ruleDigestBytes)

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/gavel-policy/gavel/internal/json/strictjson"
@@ -23,12 +22,17 @@ const (
 	quotaKind       = "ClusterResourceQuota"
 )
 
-// documents are the objects of the policy files, sorted by what compiles them.
+// document is one object of the policy set.
+type document struct {
+	*manifest.Document
+	object *rules.Object
+}
+
+// documents are the objects of the policy set, sorted by what compiles them.
 type documents struct {
 	ruleDocuments      []document
 	exceptionDocuments []document
-	// policyDocuments are Kubernetes' admission policies and their bindings.
-	policyDocuments []document
+	languages          []*languageDocuments
 	// others are params objects and CustomResourceDefinitions.
 	others []document
 }
@@ -36,8 +40,6 @@ type documents struct {
 func (d document) isDefinition() bool {
 	return d.Kind == "CustomResourceDefinition" && d.object.Kind().Group == "apiextensions.k8s.io"
 }
-
-func (d document) isPolicy() bool { return strings.HasSuffix(d.Kind, "AdmissionPolicy") }
 
 func objectsOf(sources []document) []*rules.Object {
 	objects := make([]*rules.Object, len(sources))
@@ -47,14 +49,10 @@ func objectsOf(sources []document) []*rules.Object {
 	return objects
 }
 
-func (l *loader) read() {
-	if slices.Contains(l.Paths, "-") {
-		l.problems = append(l.problems, Problem{Message: "policies cannot come from standard input"})
-		return
-	}
-	for source, err := range manifest.ReadPaths(l.Paths, nil) {
+func (l *loader) read(from Source) {
+	for source, err := range from.Documents() {
 		if err != nil {
-			l.problems = append(l.problems, readProblem(err))
+			l.problems = append(l.problems, manifest.ProblemOf(err))
 			continue
 		}
 		// Tests may lie beside the policies that they test.
@@ -62,14 +60,14 @@ func (l *loader) read() {
 			continue
 		}
 		for _, duplicate := range source.Duplicates {
-			l.problems = append(l.problems, Problem{
+			l.problems = append(l.problems, manifest.Problem{
 				File: source.File, Line: duplicate.Line, Field: duplicate.Field,
 				Message: fmt.Sprintf("%s %q: %s: the key is repeated", source.Kind, source.Name, duplicate.Field),
 			})
 		}
 		object, err := rules.ParseObject(string(source.JSON))
 		if err != nil {
-			l.problems = append(l.problems, Problem{File: source.File, Line: source.Line, Message: err.Error()})
+			l.problems = append(l.problems, manifest.Problem{File: source.File, Line: source.Line, Message: err.Error()})
 			continue
 		}
 		l.sort(document{source, object})
@@ -94,11 +92,20 @@ func (l *loader) sort(source document) {
 		l.refuse(source, strictjson.Mistake(kind, fmt.Sprintf("unknown kind %q%s", source.Kind, suggest.Hint(source.Kind, []string{ruleKind, exceptionKind}))))
 	case group == gavelGroup || looksOurs && (isKind(ruleKind) || isKind(exceptionKind)):
 		l.refuse(source, field.NotSupported(apiVersion, source.APIVersion, []string{gavelAPIVersion}))
-	case group == registrationv1.GroupName:
-		l.policyDocuments = append(l.policyDocuments, source)
-	case strings.HasPrefix(source.Kind, "ValidatingAdmissionPolicy") || strings.HasPrefix(source.Kind, "MutatingAdmissionPolicy"):
-		l.refuse(source, field.NotSupported(apiVersion, source.APIVersion, []string{registrationv1.SchemeGroupVersion.String()}))
 	default:
+		l.assign(source)
+	}
+}
+
+// assign gives a document to the language that owns it.
+func (l *loader) assign(source document) {
+	owners := slices.DeleteFunc(slices.Clone(l.languages), func(language *languageDocuments) bool { return !language.Owns(source.object.Kind()) })
+	switch len(owners) {
+	case 0:
 		l.others = append(l.others, source)
+	case 1:
+		owners[0].documents = append(owners[0].documents, source)
+	default:
+		l.refuse(source, strictjson.Mistake(field.NewPath("kind"), fmt.Sprintf("modules %q and %q both own this kind", owners[0].Name(), owners[1].Name())))
 	}
 }

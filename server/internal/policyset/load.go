@@ -1,12 +1,15 @@
-// Package policyset turns policy files into an engine and a revision, or into the list of their mistakes.
+// Package policyset turns policy documents into an engine and a revision, or into the list of their mistakes.
 package policyset
 
 import (
 	"fmt"
+	"iter"
 	"slices"
-	"strings"
 	"time"
 
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
@@ -14,11 +17,19 @@ import (
 	"github.com/gavel-policy/gavel/server/internal/engine"
 )
 
-// Options say what to load, and with what.
+// Source is where policy documents come from. Its String names it in messages.
+type Source interface {
+	fmt.Stringer
+	// Documents yields an error for each part that cannot be read, and goes on.
+	Documents() iter.Seq2[*manifest.Document, error]
+}
+
+// Options say what to compile the documents with.
 type Options struct {
-	Paths   []string
 	Modules []rules.Module
-	CEL     rules.CELOptions
+	// CompileConditions compiles the matchConditions of Rules and Exceptions.
+	CompileConditions func([]registrationv1.MatchCondition, *field.Path, rules.Environment) (rules.Conditions, field.ErrorList)
+	CEL               rules.CELOptions
 	// Build goes into the revision, since another build may decide otherwise.
 	Build string
 }
@@ -31,10 +42,13 @@ type Set struct {
 	Expiries map[string]time.Time
 }
 
-// document is one object of the policy files.
-type document struct {
-	*manifest.Document
-	object *rules.Object
+// policy is a Rule, or a language's policy: what findings and exceptions know by one name.
+type policy struct {
+	name string
+	// language is empty for a Rule.
+	language string
+	// documents are all that it is made from. The first defines it.
+	documents []document
 }
 
 type sourcedEntry struct {
@@ -50,17 +64,23 @@ type sourcedException struct {
 type loader struct {
 	Options
 	documents
+	modules     map[string]rules.Module
 	environment rules.Environment
-	entries     []sourcedEntry
-	exceptions  []sourcedException
-	problems    []Problem
-	// warnings are for Lint.
-	warnings []Problem
+
+	policies   []policy
+	entries    []sourcedEntry
+	exceptions []sourcedException
+	paramKinds sets.Set[schema.GroupVersionKind]
+
+	problems []manifest.Problem
+	// warnings, and the slow checks that add to them, are for Lint.
+	warnings []manifest.Problem
+	linters  []func()
 }
 
 // Load returns the set, or else every mistake that keeps it from loading.
-func Load(options Options) (*Set, []Problem) {
-	l := compile(options)
+func Load(source Source, options Options) (*Set, []manifest.Problem) {
+	l := compile(source, options)
 	if len(l.problems) > 0 {
 		return nil, sortProblems(l.problems)
 	}
@@ -88,28 +108,33 @@ func Load(options Options) (*Set, []Problem) {
 	return set, nil
 }
 
-func compile(options Options) *loader {
-	l := &loader{Options: options}
-	l.read()
+func compile(source Source, options Options) *loader {
+	l := &loader{Options: options, modules: map[string]rules.Module{}, paramKinds: sets.New[schema.GroupVersionKind]()}
+	for _, module := range options.Modules {
+		if l.modules[module.Name()] != nil {
+			l.problems = append(l.problems, manifest.Problem{Message: fmt.Sprintf("this build has two modules named %q", module.Name())})
+			return l
+		}
+		l.modules[module.Name()] = module
+		if language, is := module.(rules.Language); is {
+			l.languages = append(l.languages, &languageDocuments{Language: language})
+		}
+	}
+	l.read(source)
 	l.environment = rules.Environment{Objects: objectsOf(l.others), CEL: options.CEL}
-	for _, source := range l.ruleDocuments {
-		l.compileRule(source)
+	for _, document := range l.ruleDocuments {
+		l.compileRule(document)
 	}
-	for _, source := range l.exceptionDocuments {
-		l.compileException(source)
+	for _, document := range l.exceptionDocuments {
+		l.compileException(document)
 	}
-	l.compilePolicies()
+	for _, language := range l.languages {
+		l.compileLanguage(language)
+	}
 	l.refuseSharedNames()
 	l.refuseVersionConflicts()
-	if len(l.problems) == 0 && !slices.ContainsFunc(l.entries, func(entry sourcedEntry) bool { return !entry.Guard }) {
-		l.problems = append(l.problems, Problem{Message: fmt.Sprintf(
-			"no policies in %s: there is no Rule, and no admission policy with a binding", strings.Join(options.Paths, ", "))})
+	if len(l.problems) == 0 && !slices.ContainsFunc(l.entries, func(entry sourcedEntry) bool { return !entry.Passive }) {
+		l.problems = append(l.problems, manifest.Problem{Message: fmt.Sprintf("no policies in %s: there is no Rule, and no admission policy with a binding", source)})
 	}
 	return l
-}
-
-func (l *loader) refuse(source document, errs ...*field.Error) {
-	for _, err := range errs {
-		l.problems = append(l.problems, problemAt(source.Document, err))
-	}
 }

@@ -2,8 +2,6 @@ package policyset
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"slices"
 
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
@@ -13,29 +11,18 @@ import (
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
 )
 
-// Problem is a mistake in the policy files.
-type Problem struct {
-	// File is empty for a problem of the set as a whole.
-	File    string
-	Line    int
-	Field   string
-	Message string
-	// Warning says that the set loads all the same.
-	Warning bool
-}
-
-func problemAt(source *manifest.Document, err *field.Error) Problem {
-	return Problem{
-		File: source.File, Line: source.LineOf(err.Field), Field: err.Field,
-		Message: fmt.Sprintf("%s %q: %s", source.Kind, source.Name, strictjson.Describe(err)),
+func (l *loader) refuse(source document, errs ...*field.Error) {
+	for _, err := range errs {
+		l.problems = append(l.problems, source.Problem(err))
 	}
 }
 
-func readProblem(err error) Problem {
-	if located, found := errors.AsType[*manifest.Error](err); found {
-		return Problem{File: located.File, Line: located.Line, Field: located.Field, Message: located.Message}
+func (l *loader) warn(source document, errs ...*field.Error) {
+	for _, err := range errs {
+		problem := source.Problem(err)
+		problem.Warning = true
+		l.warnings = append(l.warnings, problem)
 	}
-	return Problem{Message: err.Error()}
 }
 
 // fieldErrors takes a module's error apart. One without a path of its own is put at fallback.
@@ -57,12 +44,12 @@ func fieldErrors(err error, fallback *field.Path) (errs field.ErrorList) {
 	return errs
 }
 
-func sortProblems(problems []Problem) []Problem {
-	slices.SortStableFunc(problems, func(a, b Problem) int {
+func sortProblems(problems []manifest.Problem) []manifest.Problem {
+	slices.SortStableFunc(problems, func(a, b manifest.Problem) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
 	})
-	seen := map[Problem]bool{}
-	return slices.DeleteFunc(problems, func(problem Problem) bool {
+	seen := map[manifest.Problem]bool{}
+	return slices.DeleteFunc(problems, func(problem manifest.Problem) bool {
 		repeated := seen[problem]
 		seen[problem] = true
 		return repeated

@@ -17,7 +17,6 @@ import (
 	"github.com/gavel-policy/gavel/internal/text/suggest"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/rules"
-	"github.com/gavel-policy/gavel/rules/admissionpolicy"
 	"github.com/gavel-policy/gavel/server/internal/engine"
 	"github.com/gavel-policy/gavel/server/internal/match"
 )
@@ -85,6 +84,7 @@ func choose[T any](l *loader, source document, name, word string, meanings map[s
 }
 
 func (l *loader) compileRule(source document) {
+	l.policies = append(l.policies, policy{name: source.Name, documents: []document{source}})
 	spec := decodeSpec[ruleSpec](l, source)
 	actions := []gavelv1.Action{choose(l, source, "mode", spec.Mode, modes, gavelv1.Action_ACTION_DENY)}
 	rule := l.compileModule(source, spec)
@@ -116,14 +116,10 @@ func (l *loader) compileRule(source document) {
 
 // compileModule returns nil once it has reported why.
 func (l *loader) compileModule(source document, spec ruleSpec) *rules.Rule {
-	modules := map[string]rules.Module{}
-	for _, module := range l.Modules {
-		modules[module.Name()] = module
-	}
 	if spec.Module == "" {
 		l.refuse(source, field.Required(specPath.Child("module"), ""))
 	}
-	module := choose(l, source, "module", spec.Module, modules, nil)
+	module := choose(l, source, "module", spec.Module, l.modules, nil)
 	if module == nil {
 		return nil
 	}
@@ -176,7 +172,7 @@ func (l *loader) compileFilter(source document, spec filterSpec) engine.Filter {
 	if len(spec.MatchConditions) == 0 {
 		return engine.Filter{Matcher: matcher}
 	}
-	conditions, errs := admissionpolicy.CompileConditions(spec.MatchConditions, specPath.Child("matchConditions"), l.environment)
+	conditions, errs := l.CompileConditions(spec.MatchConditions, specPath.Child("matchConditions"), l.environment)
 	l.refuse(source, errs...)
-	return engine.Filter{Matcher: matcher, Conditions: conditions.Match, Reads: conditions.Reads}
+	return engine.Filter{Matcher: matcher, Conditions: conditions}
 }

@@ -18,21 +18,26 @@ const inexactMagnitude = 1 << 53
 
 // Object parses an object in either form. An unset one, or JSON null, gives nil.
 func Object(object *gavelv1.Object) (*rules.Object, error) {
-	text := object.GetJson()
-	if inline := object.GetInline(); inline != nil {
-		if hasInexactNumber(structpb.NewStructValue(inline)) {
-			return nil, errors.New("an inline number of magnitude 2^53 or more may have lost digits: send the object as json")
-		}
-		encoded, err := json.Marshal(inline.AsMap())
-		if err != nil {
-			return nil, err
-		}
-		text = string(encoded)
-	}
-	if text == "" || text == "null" {
-		return nil, nil
+	text, err := Text(object)
+	if text == "" {
+		return nil, err
 	}
 	return rules.ParseObject(text)
+}
+
+// Text returns the JSON of an object in either form. An unset one, or JSON null, gives "".
+func Text(object *gavelv1.Object) (string, error) {
+	inline := object.GetInline()
+	switch {
+	case object.GetJson() == "null":
+		return "", nil
+	case inline == nil:
+		return object.GetJson(), nil
+	case hasInexactNumber(structpb.NewStructValue(inline)):
+		return "", errors.New("an inline number of magnitude 2^53 or more may have lost digits: send the object as json")
+	}
+	encoded, err := json.Marshal(inline.AsMap())
+	return string(encoded), err
 }
 
 func hasInexactNumber(value *structpb.Value) bool {

@@ -8,7 +8,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/gavel-policy/gavel/clients/facts"
-	"github.com/gavel-policy/gavel/internal/json/fieldpath"
 	"github.com/gavel-policy/gavel/internal/kube/factquery"
 	"github.com/gavel-policy/gavel/internal/stored/record"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
@@ -45,22 +44,11 @@ func (f *recordedFacts) whyUnusable(fact record.Fact) string {
 	case fact.GetUnavailable().GetReason() == gavelv1.Unavailable_REASON_NOT_SUPPLIED:
 		return notRecorded
 	case len(fact.Fields) > 0 && len(fact.GetFound().GetItems()) > 0 &&
-		!projection(fact.Fields).Includes(projection(record.FieldsRead(f.set, fact.GetQuery()))):
+		!factquery.ProjectionOf(fact.Fields).Includes(factquery.ProjectionOf(record.FieldsRead(f.set, fact.GetQuery()))):
 		return "the log has only some of its fields"
 	default:
 		return ""
 	}
-}
-
-func projection(fields []string) (paths factquery.Projection) {
-	for _, field := range fields {
-		path, err := fieldpath.Parse(field)
-		if err != nil {
-			path = fieldpath.Path{field} // It then includes only itself.
-		}
-		paths = append(paths, path)
-	}
-	return paths
 }
 
 // Lookup is asked only for what usable did not give.

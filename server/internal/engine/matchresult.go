@@ -5,13 +5,13 @@ import (
 	"github.com/gavel-policy/gavel/server/internal/match"
 )
 
-// fit is how far a match gets without facts: by the resource, and the object's labels.
-type fit uint8
+// matchResult is how far a match gets without facts: by the resource, and the object's labels.
+type matchResult uint8
 
 const (
-	notTried fit = iota
-	fits
-	fitsOtherVersion
+	notTried matchResult = iota
+	matched
+	matchedInOtherVersion
 	unmatched
 	excluded
 	objectNotSelected
@@ -19,7 +19,7 @@ const (
 
 var skipTexts = [...]string{unmatched: skipUnmatched, excluded: skipExcluded, objectNotSelected: skipObjectSelector}
 
-func fitOf(matcher *match.Matcher, request *rules.Request) fit {
+func matchWithoutFacts(matcher *match.Matcher, request *rules.Request) matchResult {
 	switch resource := matcher.Resource(request); {
 	case resource == match.Unmatched:
 		return unmatched
@@ -28,9 +28,9 @@ func fitOf(matcher *match.Matcher, request *rules.Request) fit {
 	case !matcher.Object(request):
 		return objectNotSelected
 	case resource == match.OtherVersion:
-		return fitsOtherVersion
+		return matchedInOtherVersion
 	default:
-		return fits
+		return matched
 	}
 }
 
@@ -47,13 +47,13 @@ func classify(entries []*Entry) int {
 	return len(classes)
 }
 
-// fitMemo has the fit of each class for one request. A mutation makes another request.
-type fitMemo struct {
+// matchCache has the matchResult of each class for one request. A mutation makes another request.
+type matchCache struct {
 	request *rules.Request
-	byClass []fit
+	byClass []matchResult
 }
 
-func (m *fitMemo) of(entry *Entry, request *rules.Request) fit {
+func (m *matchCache) of(entry *Entry, request *rules.Request) matchResult {
 	if m.request != request {
 		m.request = request
 		clear(m.byClass)
@@ -61,8 +61,8 @@ func (m *fitMemo) of(entry *Entry, request *rules.Request) fit {
 	found := &m.byClass[entry.matchClass]
 	if *found == notTried {
 		// Only the rule's own match decides which version it reads.
-		if *found = fitOf(entry.Scope, request); skipTexts[*found] == "" {
-			if narrowed := fitOf(entry.Filter.Matcher, request); skipTexts[narrowed] != "" {
+		if *found = matchWithoutFacts(entry.Scope, request); skipTexts[*found] == "" {
+			if narrowed := matchWithoutFacts(entry.Filter.Matcher, request); skipTexts[narrowed] != "" {
 				*found = narrowed
 			}
 		}
