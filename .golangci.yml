@@ -40,13 +40,15 @@ linters:
           deny:
             - {pkg: github.com/gavel-policy/gavel, desc: proto imports nothing of the project}
         internal:
-          files: ["${base-path}/internal/**"]
+          # moduletest is test code, and drives the server.
+          files: ["${base-path}/internal/**", "!${base-path}/internal/moduletest/**"]
           list-mode: lax
           allow: [github.com/gavel-policy/gavel/internal, github.com/gavel-policy/gavel/proto]
           deny:
             - {pkg: github.com/gavel-policy/gavel, desc: internal imports only proto}
         rules:
-          files: ["${base-path}/rules/**"]
+          # A module's tests run it through the server.
+          files: ["${base-path}/rules/**", "!$test"]
           list-mode: lax
           allow: [github.com/gavel-policy/gavel/internal, github.com/gavel-policy/gavel/rules]
           deny:

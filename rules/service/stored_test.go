@@ -16,7 +16,7 @@ import (
 
 // The inferred policy and families are in no patch, so only a test from inside can see them.
 func TestNormalSpecIsWhatTheAPIServerStored(t *testing.T) {
-	text, err := os.ReadFile("../../deploy/test/differential/testdata/service.jsonl")
+	text, err := os.ReadFile("testdata/cases.jsonl")
 	if err != nil {
 		t.Fatal(err)
 	}

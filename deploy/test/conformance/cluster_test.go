@@ -20,7 +20,7 @@ import (
 	"github.com/gavel-policy/gavel/server"
 )
 
-const patience = time.Minute
+const timeout = time.Minute
 
 var shared = testcluster.Shared{Options: testcluster.Options{APIServerFlags: map[string]string{
 	"feature-gates":  "MutatingAdmissionPolicy=true",
@@ -117,7 +117,7 @@ func TestAuthorizerCasesPassWithACluster(t *testing.T) {
 		client := newClient(t, options, reviewingSource{facts.NewFiles(), shared.Get(t)})
 		for _, c := range readLines[recordedCase](t, filepath.Join(suite, "cases.jsonl")) {
 			// The authorizer learns of new roles a moment after they are made.
-			testcluster.Eventually(t, patience, func() error {
+			testcluster.Eventually(t, timeout, func() error {
 				_, err := c.run(t, client)
 				return err
 			})

@@ -139,7 +139,7 @@ func (c *recordedCase) run(t *testing.T, client *gavel.Client) (*gavelv1.Decisio
 		t.Fatalf("%s: %v", c.Name, err)
 	}
 	// The client's default deadline is too short for the costliest cases on a busy machine.
-	ctx, cancel := context.WithTimeout(t.Context(), 5*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 5*timeout)
 	defer cancel()
 	result, err := client.Decide(ctx, &gavelv1.DecideRequest{Admission: parsed.Admission})
 	if err != nil {

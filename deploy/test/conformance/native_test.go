@@ -120,7 +120,7 @@ func installNatively(t *testing.T, policies string) {
 	policies += nativePolicy{spec: once + jsonPatches(addLabel("new", "'x'"))}.documents("last", "last") +
 		nativePolicy{spec: `validations: [{expression: "!has(object.metadata.labels.new)"}]`}.documents("last", "last")
 	create(t, readObjects(t, writeFile(t, "native.yaml", policies))...)
-	testcluster.Eventually(t, patience, func() error {
+	testcluster.Eventually(t, timeout, func() error {
 		if _, err := dryRun(t, podTemplate(t, "last")); !apierrors.IsInvalid(err) {
 			return fmt.Errorf("the last policies are not enforced yet: %w", err)
 		}

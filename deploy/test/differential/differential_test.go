@@ -21,7 +21,10 @@ import (
 
 	"github.com/gavel-policy/gavel/clients/gavel"
 	"github.com/gavel-policy/gavel/internal/kube/testcluster"
+	"github.com/gavel-policy/gavel/internal/moduletest"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
+	"github.com/gavel-policy/gavel/rules/service"
+	"github.com/gavel-policy/gavel/rules/statefulset"
 )
 
 const (
@@ -31,6 +34,13 @@ const (
 	servicesPath     = "/api/v1/namespaces/default/services"
 	statefulSetsPath = "/apis/apps/v1/namespaces/default/statefulsets"
 )
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
 
 func setting(name, fallback string) int { return must(strconv.Atoi(cmp.Or(os.Getenv(name), fallback))) }
 
@@ -53,19 +63,19 @@ func TestAgreesWithTheAPIServer(t *testing.T) {
 			cluster := testcluster.New(t, testcluster.Options{APIServerFlags: map[string]string{
 				"service-cluster-ip-range": strings.Join(cidrs, ","), "service-node-port-range": "20000-60000",
 			}})
-			compare := func(t *testing.T, collection, policies string) (*comparison, *dice) {
+			compare := func(t *testing.T, collection string, engine gavel.Decider) (*comparison, *generator) {
 				t.Parallel()
-				return &comparison{t: t, cluster: cluster, collection: collection, engine: newServer(t, policies)},
-					&dice{Rand: rand.New(rand.NewPCG(uint64(seed), uint64(i)))}
+				return &comparison{t: t, cluster: cluster, collection: collection, engine: engine},
+					&generator{Rand: rand.New(rand.NewPCG(uint64(seed), uint64(i)))}
 			}
 			t.Run("services", func(t *testing.T) {
-				services, random := compare(t, servicesPath, rule("service", string(must(json.Marshal(map[string][]string{"serviceCIDRs": cidrs})))))
+				services, random := compare(t, servicesPath, moduletest.NewServer(t, service.New(), string(must(json.Marshal(map[string][]string{"serviceCIDRs": cidrs})))))
 				services.confirmCases(cidrs)
 				compareRandom(services, random, stack.services, randomService, editService, editServiceStatus)
 			})
 			if i == 0 {
 				t.Run("statefulsets", func(t *testing.T) {
-					sets, random := compare(t, statefulSetsPath, rule("statefulset", ""))
+					sets, random := compare(t, statefulSetsPath, moduletest.NewServer(t, statefulset.New(), ""))
 					compareRandom(sets, random, count, randomStatefulSet, editStatefulSet, editStatefulSetStatus)
 				})
 			}
@@ -85,28 +95,28 @@ type comparison struct {
 
 // confirmCases holds the serviceCIDRs cases for this cluster against the cluster itself.
 func (c *comparison) confirmCases(cidrs []string) {
-	for _, written := range readCases(c.t, "service-cidrs.yaml") {
-		if slices.Equal(decode[struct{ ServiceCIDRs []string }](written.Options).ServiceCIDRs, cidrs) {
+	for _, written := range moduletest.ReadCases(c.t, "../../../rules/service/testdata/cidrs.yaml") {
+		if slices.Equal(moduletest.Decode[struct{ ServiceCIDRs []string }](c.t, written.Options).ServiceCIDRs, cidrs) {
 			_, refusal := c.send("POST", c.collection, written.Object, metav1.DryRunAll)
-			expectSet(c.t, "the API server on "+written.Name, causes(refusal), written.Errors)
+			moduletest.ExpectSet(c.t, "the API server on "+written.Name, causes(refusal), written.Errors)
 		}
 	}
 }
 
 // compareRandom creates objects, and updates those that get in, from what is stored or from the first manifest.
-func compareRandom[T corev1.Service | appsv1.StatefulSet](c *comparison, random *dice, count int, create func(*dice, string) *T, edit, editStatus func(*dice, *T)) {
+func compareRandom[T corev1.Service | appsv1.StatefulSet](c *comparison, random *generator, count int, create func(*generator, string) *T, edit, editStatus func(*generator, *T)) {
 	for c.sent < count && c.disagreements < 10 {
 		name := fmt.Sprint("object-", c.sent)
 		random.faultRate = pick(random, 0, 0, 0.03, 0.15)
 		manifest := must(json.Marshal(create(random, name)))
-		stored := c.compare("POST", c.collection, testCase{Object: manifest})
+		stored := c.compare("POST", c.collection, moduletest.Case{Object: manifest})
 		if stored == nil {
 			continue
 		}
-		path := c.collection + "/" + decode[metav1.PartialObjectMetadata](stored).Name
+		path := c.collection + "/" + moduletest.Decode[metav1.PartialObjectMetadata](c.t, stored).Name
 		for range 1 + random.IntN(5) {
 			random.faultRate = pick(random, 0, 0, 0.3)
-			object, update := decode[T](pick(random, stored, stored, manifest)), testCase{OldObject: stored}
+			object, update := moduletest.Decode[T](c.t, pick(random, stored, stored, manifest)), moduletest.Case{OldObject: stored}
 			if random.chance(0.15) {
 				update.SubResource = "status"
 				editStatus(random, &object)
@@ -131,18 +141,18 @@ func compareRandom[T corev1.Service | appsv1.StatefulSet](c *comparison, random 
 }
 
 // compare returns the object that the API server stored, or nil.
-func (c *comparison) compare(verb, path string, write testCase) (stored []byte) {
-	decision := write.decide(c.t, c.engine, gavelv1.Phase_PHASE_UNSPECIFIED)
-	denials := findings(decision, gavelv1.Action_ACTION_DENY)
+func (c *comparison) compare(verb, path string, write moduletest.Case) (stored []byte) {
+	result := write.Decide(c.t, c.engine, gavelv1.Phase_PHASE_UNSPECIFIED)
+	denials := result.Findings(gavelv1.Action_ACTION_DENY)
 	stored, refusal := c.send(verb, path, write.Object, "")
 	var difference string
 	switch {
-	case decision.GetAllowed() != (refusal == nil):
+	case result.Decision.GetAllowed() != (refusal == nil):
 		difference = fmt.Sprintf("verdicts differ: the module says %q, the API server %v", denials, refusal)
 	case refusal != nil && !fromAllocator(refusal) && !slices.Equal(repeatable(denials), repeatable(causes(refusal))):
 		difference = fmt.Sprintf("errors differ: the module says %q, the API server %q (%s)", denials, causes(refusal), refusal.Message)
 	case refusal == nil && c.collection == servicesPath && write.SubResource == "":
-		difference = storedDiff(write.mutated(decision), specOf(stored), func(string) bool { return true })
+		difference = moduletest.StoredDiff(c.t, result.Object, moduletest.SpecOf(c.t, stored), func(string) bool { return true })
 	}
 	if difference != "" {
 		c.disagreements++
@@ -167,7 +177,7 @@ func (c *comparison) send(verb, path string, body []byte, dryRun string) (stored
 	if status, refused := errors.AsType[*apierrors.StatusError](result.Error()); refused {
 		return nil, &status.ErrStatus
 	}
-	object := decode[map[string]any](must(result.Raw()))
+	object := moduletest.Decode[map[string]any](c.t, must(result.Raw()))
 	delete(object["metadata"].(map[string]any), "managedFields")
 	return must(json.Marshal(object)), nil
 }
@@ -189,7 +199,7 @@ func repeatable(errs []string) (kept []string) {
 			kept = append(kept, volumeIndex.ReplaceAllString(text, ".volumes[*]"))
 		}
 	}
-	return asSet(kept)
+	return moduletest.AsSet(kept)
 }
 
 // causes lists a refusal's causes as "field code".
@@ -203,5 +213,5 @@ func causes(refusal *metav1.Status) (texts []string) {
 	for _, cause := range refusal.Details.Causes {
 		texts = append(texts, cause.Field+" "+strings.TrimPrefix(string(cause.Type), "FieldValue"))
 	}
-	return asSet(texts)
+	return moduletest.AsSet(texts)
 }

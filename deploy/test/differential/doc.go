@@ -1,3 +1,3 @@
-// Package differential tests the built-in modules through the engine: on the cases in testdata, and on
-// random writes that a real API server judges too.
+// Package differential compares the built-in modules with a real API server on random writes,
+// and their answers in process with those over gRPC and through the webhook.
 package differential

@@ -19,7 +19,7 @@ import (
 // Kubectl runs kubectl as an administrator. It returns standard output, then standard error with its warnings.
 // The error of a failed run quotes standard error.
 func (c *Cluster) Kubectl(stdin string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), defaultTimeout)
 	defer cancel()
 	global := []string{"--kubeconfig=" + c.Kubeconfig, "--cache-dir=" + filepath.Join(c.Dir, "kubectl-cache")}
 	kubectl := exec.CommandContext(ctx, filepath.Join(c.assets, "kubectl"), append(global, args...)...)
@@ -41,7 +41,7 @@ func (c *Cluster) Apply(manifests string) error {
 // ServiceAccountKubeconfig returns the path of a kubeconfig with a token of the account, in the account's namespace.
 // It creates the account if need be, and grants it nothing.
 func (c *Cluster) ServiceAccountKubeconfig(namespace, name string) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), defaultTimeout)
 	defer cancel()
 	accounts := c.Client.CoreV1().ServiceAccounts(namespace)
 	_, err := accounts.Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
@@ -62,7 +62,7 @@ func (c *Cluster) ServiceAccountKubeconfig(namespace, name string) (string, erro
 }
 
 func (c *Cluster) get(path string) error {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), defaultTimeout)
 	defer cancel()
 	return c.Client.Discovery().RESTClient().Get().AbsPath(path).Do(ctx).Error()
 }

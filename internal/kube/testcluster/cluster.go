@@ -21,8 +21,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
-// patience is long because tests of several packages start their servers at once.
-const patience = 4 * time.Minute
+// defaultTimeout is long because tests of several packages start their servers at once.
+const defaultTimeout = 4 * time.Minute
 
 // Options configure a cluster. The zero value gives a single-stack API server with RBAC and no controllers.
 type Options struct {
@@ -142,8 +142,8 @@ func (c *Cluster) configure(options Options) error {
 		UseExistingCluster:       new(false),
 		CRDDirectoryPaths:        options.CRDPaths,
 		ErrorIfCRDPathMissing:    true,
-		CRDInstallOptions:        envtest.CRDInstallOptions{MaxTime: patience},
-		ControlPlaneStartTimeout: patience,
+		CRDInstallOptions:        envtest.CRDInstallOptions{MaxTime: defaultTimeout},
+		ControlPlaneStartTimeout: defaultTimeout,
 		ControlPlaneStopTimeout:  time.Minute,
 	}
 	return nil
@@ -160,7 +160,7 @@ func freePort() (string, error) {
 
 // awaitReady waits for more than envtest does: the namespaces that tests write to are made after the server turns healthy.
 func (c *Cluster) awaitReady() error {
-	return poll(patience, func() error {
+	return poll(defaultTimeout, func() error {
 		for _, path := range []string{"/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system"} {
 			if err := c.get(path); err != nil {
 				return err

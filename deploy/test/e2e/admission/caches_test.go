@@ -17,24 +17,24 @@ import (
 	"github.com/gavel-policy/gavel/deploy/test/internal/harness"
 )
 
-// muffled is a watch that delivers nothing once silent is set.
-type muffled struct {
+// stalledWatch is a watch that delivers nothing once stalled is set.
+type stalledWatch struct {
 	io.ReadCloser
-	silent *atomic.Bool
+	stalled *atomic.Bool
 }
 
-func (m muffled) Read(into []byte) (int, error) {
+func (w stalledWatch) Read(into []byte) (int, error) {
 	for {
-		if n, err := m.ReadCloser.Read(into); err != nil || !m.silent.Load() {
+		if n, err := w.ReadCloser.Read(into); err != nil || !w.stalled.Load() {
 			return n, err
 		}
 	}
 }
 
-// muffleWatches points a kubeconfig at a proxy of the API server, whose watches can be silenced.
-func muffleWatches(t *testing.T, kubeconfig string) (silent *atomic.Bool) {
+// proxyWatches points a kubeconfig at a proxy of the API server, whose watches can be stalled.
+func proxyWatches(t *testing.T, kubeconfig string) (stalled *atomic.Bool) {
 	t.Helper()
-	silent = new(atomic.Bool)
+	stalled = new(atomic.Bool)
 	target, err := url.Parse(cluster.Config.Host)
 	harness.Must(t, err)
 	proxy := httputil.NewSingleHostReverseProxy(target)
@@ -42,7 +42,7 @@ func muffleWatches(t *testing.T, kubeconfig string) (silent *atomic.Bool) {
 	harness.Must(t, err)
 	proxy.ModifyResponse = func(response *http.Response) error {
 		if response.Request.URL.Query().Has("watch") {
-			response.Body = muffled{response.Body, silent}
+			response.Body = stalledWatch{response.Body, stalled}
 		}
 		return nil
 	}
@@ -53,12 +53,12 @@ func muffleWatches(t *testing.T, kubeconfig string) (silent *atomic.Bool) {
 		Contexts:       map[string]*clientcmdapi.Context{"proxy": {Cluster: "proxy", Namespace: harness.Namespace}},
 		CurrentContext: "proxy",
 	}, kubeconfig))
-	return silent
+	return stalled
 }
 
 func TestAPodIsDeniedInANamespaceThatTheWatchHasNotDelivered(t *testing.T) {
 	gavel := harness.Install(t, useCluster(t), harness.ForbidRule("production", "pods")+"    namespaceSelector: {matchLabels: {stage: production}}\n")
-	silent := muffleWatches(t, gavel.Kubeconfig)
+	stalled := proxyWatches(t, gavel.Kubeconfig)
 	gavel.StartReplica()
 	production := func(name string) string {
 		return "{apiVersion: v1, kind: Namespace, metadata: {name: " + name + ", labels: {stage: production}}}"
@@ -68,7 +68,7 @@ func TestAPodIsDeniedInANamespaceThatTheWatchHasNotDelivered(t *testing.T) {
 		return harness.FailsWith(harness.TryPod(cluster, "known", harness.Forbidden), "production: ")
 	})
 
-	silent.Store(true)
+	stalled.Store(true)
 	harness.Must(t, cluster.Apply(production("unheard-of")))
 	// The API server's own cache of namespaces may lag too, but it confirms a miss in the same way.
 	harness.Must(t,

@@ -12,13 +12,13 @@ import (
 	"github.com/gavel-policy/gavel/deploy/test/internal/harness"
 )
 
-// mounted is a certificate with a CA of its own, as cert-manager would supply it.
-type mounted struct {
+// certFiles is a certificate with a CA of its own, as cert-manager would supply it.
+type certFiles struct {
 	certificate, key, rootText []byte
 	root                       *x509.Certificate
 }
 
-func newMounted(t *testing.T) mounted {
+func newCertFiles(t *testing.T) certFiles {
 	t.Helper()
 	chainText, key, err := certutil.GenerateSelfSignedCertKey("localhost", []net.IP{net.IPv4(127, 0, 0, 1)}, nil)
 	harness.Must(t, err)
@@ -26,18 +26,18 @@ func newMounted(t *testing.T) mounted {
 	harness.Must(t, err)
 	rootText, err := certutil.EncodeCertificates(chain[1])
 	harness.Must(t, err)
-	return mounted{chainText, key, rootText, chain[1]}
+	return certFiles{chainText, key, rootText, chain[1]}
 }
 
-func (m mounted) writeTo(t *testing.T, folder string) {
+func (c certFiles) writeTo(t *testing.T, folder string) {
 	t.Helper()
-	harness.WriteFile(t, filepath.Join(folder, "ca.crt"), string(m.rootText))
-	harness.WriteFile(t, filepath.Join(folder, "tls.crt"), string(m.certificate))
-	harness.WriteFile(t, filepath.Join(folder, "tls.key"), string(m.key))
+	harness.WriteFile(t, filepath.Join(folder, "ca.crt"), string(c.rootText))
+	harness.WriteFile(t, filepath.Join(folder, "tls.crt"), string(c.certificate))
+	harness.WriteFile(t, filepath.Join(folder, "tls.key"), string(c.key))
 }
 
 func TestAMismatchedPairIsIgnoredAndAGoodOneIsServedWithNoRestart(t *testing.T) {
-	folder, first, second := t.TempDir(), newMounted(t), newMounted(t)
+	folder, first, second := t.TempDir(), newCertFiles(t), newCertFiles(t)
 	first.writeTo(t, folder)
 	adapter := harness.Install(t, useCluster(t), podRule).StartReplica("--cert-dir", folder).Adapter
 	awaitEnforcement(t)

@@ -27,12 +27,12 @@ func TestAPlatformsTermIsKeptAndReplicasOfDifferentRevisionsDoNotFight(t *testin
 
 	gavel.Policies = harness.Policies(t, podRule+harness.ForbidRule("settings", "configmaps"))
 	newer := gavel.StartReplica()
-	settled := registered(t)
+	before := registered(t)
 	awaitStatus(t, 1, "different revisions")
 	awaitRenewals(t)
 	now := registered(t)
-	if now.ResourceVersion != settled.ResourceVersion || len(now.Webhooks[0].Rules) != 2 {
-		t.Errorf("the newer replica wrote %v\nand now it is %v", settled, now)
+	if now.ResourceVersion != before.ResourceVersion || len(now.Webhooks[0].Rules) != 2 {
+		t.Errorf("the newer replica wrote %v\nand now it is %v", before, now)
 	}
 
 	// When the rollout is abandoned, the old replica's webhooks return.

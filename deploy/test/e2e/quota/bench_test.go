@@ -43,7 +43,7 @@ func BenchmarkAdmissions(b *testing.B) {
 		limit             string
 	}{{1, 64, roomy}, {3, 64, roomy}, {3, 8, roomy}, {1, 64, tight}, {3, 64, tight}} {
 		b.Run(fmt.Sprintf("replicas=%d/clients=%d/limit=%s", c.replicas, c.clients, c.limit), func(b *testing.B) {
-			startFleet(b, quotaRule, c.replicas)
+			startDeployment(b, quotaRule, c.replicas)
 			var (
 				m                     team
 				native                string
@@ -139,7 +139,7 @@ func BenchmarkRecount(b *testing.B) {
 		pod.Spec.Containers[0].Resources.Requests[corev1.ResourceMemory] = *resource.NewQuantity(int64(i+1)<<10, resource.BinarySI)
 		return createPod(m.namespace(i), pod)
 	})
-	adapter := startFleet(b, quotaRule, 1).replicas[0].Adapter
+	adapter := startDeployment(b, quotaRule, 1).replicas[0].Adapter
 	idle := adapter.PeakRSS()
 	for turn := 0; b.Loop(); turn++ {
 		name := fmt.Sprintf("%s-%d", m.name, turn)

@@ -24,7 +24,7 @@ func newIngress(name string, hosts ...string) *networkingv1.Ingress {
 }
 
 func storeIngress(namespace string, ingress *networkingv1.Ingress, dryRun ...string) error {
-	return untilAnswered(func() error {
+	return retryOnTooManyRequests(func() error {
 		_, err := cluster.Client.NetworkingV1().Ingresses(namespace).Create(ctx, ingress, metav1.CreateOptions{DryRun: dryRun})
 		return err
 	})
@@ -98,7 +98,7 @@ func testPairs(t *testing.T) {
 	const pairs = 50
 	m := newTeam(t, 2)
 	name := func(i int) string { return fmt.Sprintf("%s-host%d", m.name, i/2) }
-	errs := atOnce(2*pairs, func(i int) error { return createIngress(m.namespace(i), name(i), name(i)) })
+	errs := concurrently(2*pairs, func(i int) error { return createIngress(m.namespace(i), name(i), name(i)) })
 	for i := 0; i < len(errs); i += 2 {
 		wantOneWinner(t, errs[i:i+2], "Ingress "+m.namespace(0)+"/"+name(i), "Ingress "+m.namespace(1)+"/"+name(i))
 	}
@@ -168,7 +168,7 @@ func testSharedInNamespace(t *testing.T) {
 		ingress.Labels = map[string]string{"tenant": m.name}
 		return storeIngress(namespace, ingress)
 	}
-	errs := atOnce(2, func(i int) error { return create(m.namespace(i), "first") })
+	errs := concurrently(2, func(i int) error { return create(m.namespace(i), "first") })
 	winner := wantOneWinner(t, errs, "Ingress "+m.namespace(0)+"/first", "Ingress "+m.namespace(1)+"/first")
 	own, other := m.namespace(winner), m.namespace(1-winner)
 	must(t, create(own, "second"))
@@ -211,7 +211,7 @@ spec:
 		_, err := classes.Create(ctx, class, metav1.CreateOptions{})
 		return err
 	}
-	winner := wantOneWinner(t, atOnce(2, create), names...)
+	winner := wantOneWinner(t, concurrently(2, create), names...)
 	awaitClaim(t, driver, names[winner])
 	must(t, classes.Delete(ctx, names[winner], metav1.DeleteOptions{}))
 	eventually(t, func() error { return create(1 - winner) })

@@ -79,12 +79,12 @@ func newTeam(t testing.TB, size int) team {
 	t.Helper()
 	made := team{name: fmt.Sprintf("team%d", teams.Add(1))}
 	for range size {
-		made.grow(t)
+		made.addNamespace(t)
 	}
 	return made
 }
 
-func (m *team) grow(t testing.TB) string {
+func (m *team) addNamespace(t testing.TB) string {
 	t.Helper()
 	name := fmt.Sprintf("%s-%d", m.name, len(m.namespaces))
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"team": m.name}}}
@@ -176,8 +176,8 @@ func (m *team) createPod(i int) error { return createPod(m.namespace(i), newPod(
 
 func podName(i int) string { return fmt.Sprintf("pod-%d", i) }
 
-// atOnce starts all the calls together.
-func atOnce(count int, call func(i int) error) []error {
+// concurrently starts all the calls together.
+func concurrently(count int, call func(i int) error) []error {
 	errs, start := make([]error, count), make(chan struct{})
 	var calls sync.WaitGroup
 	for i := range count {
@@ -191,8 +191,8 @@ func atOnce(count int, call func(i int) error) []error {
 	return errs
 }
 
-// untilAnswered repeats a call that is told to come back, as a controller would once its client has given up.
-func untilAnswered(call func() error) error {
+// retryOnTooManyRequests repeats a call that is told to come back, as a controller would once its client has given up.
+func retryOnTooManyRequests(call func() error) error {
 	err := call()
 	for tries := 0; apierrors.IsTooManyRequests(err) && tries < 5; tries++ {
 		err = call()

@@ -17,7 +17,7 @@ import (
 	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
 )
 
-func testQuotas(t *testing.T, f *fleet) {
+func testQuotas(t *testing.T, d *deployment) {
 	for name, test := range map[string]func(*testing.T){
 		"creates of an existing name do not block":   testExistingName,
 		"dry runs and denials commit nothing":        testNothingCommitted,
@@ -25,7 +25,7 @@ func testQuotas(t *testing.T, f *fleet) {
 		"a namespace brings its objects along":       testJoiningNamespace,
 		"mistakes show in conditions":                testConditions,
 		"other kinds are counted":                    testOtherKinds,
-		"usage is shown":                             func(t *testing.T) { testUsageIsShown(t, f) },
+		"usage is shown":                             func(t *testing.T) { testUsageIsShown(t, d) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -38,7 +38,7 @@ func testExistingName(t *testing.T) {
 	m := newTeam(t, 1)
 	m.limit(t, "pods: 50")
 	must(t, m.createPod(0))
-	for _, err := range atOnce(60, func(int) error { return m.createPod(0) }) {
+	for _, err := range concurrently(60, func(int) error { return m.createPod(0) }) {
 		if !apierrors.IsAlreadyExists(err) {
 			t.Fatalf("got %v, want the API server's own AlreadyExists", err)
 		}
@@ -47,7 +47,7 @@ func testExistingName(t *testing.T) {
 	if left := getQuota(t, m.name).Status.Reservations; len(left) != 1 {
 		t.Fatalf("the creates should share one reservation that has not expired yet: %v", left)
 	}
-	must(t, errors.Join(atOnce(49, func(i int) error { return m.createPod(i + 1) })...))
+	must(t, errors.Join(concurrently(49, func(i int) error { return m.createPod(i + 1) })...))
 	must(t, wantDenial(m.createPod(50), "exceeded quota"))
 }
 
@@ -70,7 +70,7 @@ func testNothingCommitted(t *testing.T) {
 func testUsageIsFreed(t *testing.T) {
 	m := newTeam(t, 1)
 	m.limit(t, "pods: 2, count/pods: 9")
-	must(t, errors.Join(atOnce(2, m.createPod)...))
+	must(t, errors.Join(concurrently(2, m.createPod)...))
 	awaitLedger(t, m.name, "pods", 2, 0)
 	pods := cluster.Client.CoreV1().Pods(m.namespace(0))
 	must(t, pods.Delete(ctx, podName(0), metav1.DeleteOptions{}))
@@ -97,7 +97,7 @@ func wantCondition(t *testing.T, quota, kind string, status metav1.ConditionStat
 func testJoiningNamespace(t *testing.T) {
 	m := newTeam(t, 1)
 	addQuota(t, m.name, fmt.Sprintf("{annotations: {example.com/owner: %q}}", "owner of "+m.name), "pods: 2")
-	must(t, errors.Join(atOnce(3, m.createPod)...))
+	must(t, errors.Join(concurrently(3, m.createPod)...))
 	annotate := func(value string) {
 		_, err := cluster.Client.CoreV1().Namespaces().Patch(ctx, m.namespace(0), types.MergePatchType,
 			fmt.Appendf(nil, `{"metadata":{"annotations":{"example.com/owner":%q}}}`, value), metav1.PatchOptions{})
@@ -149,10 +149,10 @@ func testOtherKinds(t *testing.T) {
 	awaitLedger(t, m.name, "services.nodeports", 1, 0)
 }
 
-func testUsageIsShown(t *testing.T, f *fleet) {
+func testUsageIsShown(t *testing.T, d *deployment) {
 	m := newTeam(t, 2)
 	m.limit(t, "pods: 4")
-	must(t, errors.Join(atOnce(2, m.createPod)...))
+	must(t, errors.Join(concurrently(2, m.createPod)...))
 	must(t, wantDenial(createPod(m.namespace(1), newPod(refusedPrefix)), "other.example.com"))
 	awaitLedger(t, m.name, "pods", 2, 1)
 
@@ -184,8 +184,8 @@ func testUsageIsShown(t *testing.T, f *fleet) {
 	eventually(t, func() error {
 		quota, share := `quota="`+m.name+`"`, `namespace="`+m.namespace(1)+`"`
 		got := [...]float64{
-			f.sum("gavel_quota_hard", quota), f.sum("gavel_quota_used", quota), f.sum("gavel_quota_reserved", quota),
-			f.sum("gavel_quota_namespace_used", quota, share), f.sum("gavel_quota_namespace_reserved", quota, share),
+			d.sum("gavel_quota_hard", quota), d.sum("gavel_quota_used", quota), d.sum("gavel_quota_reserved", quota),
+			d.sum("gavel_quota_namespace_used", quota, share), d.sum("gavel_quota_namespace_reserved", quota, share),
 		}
 		if got != [...]float64{4, 2, 1, 1, 1} {
 			return fmt.Errorf("the metrics are %v", got)

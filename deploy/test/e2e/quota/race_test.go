@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	racers = 200
-	room   = 50
+	raceWrites = 200
+	raceLimit  = 50
 )
 
 // A race is 200 writes over 4 namespaces, of which 50 fit.
@@ -54,7 +54,7 @@ var (
 	}
 	resizes = race{
 		prepare: func(t *testing.T, m *team) {
-			must(t, errors.Join(atOnce(racers, func(i int) error { return untilAnswered(func() error { return m.createPod(i) }) })...))
+			must(t, errors.Join(concurrently(raceWrites, func(i int) error { return retryOnTooManyRequests(func() error { return m.createPod(i) }) })...))
 			m.limit(t, "requests.cpu: 250")
 		},
 		write: func(m *team, i int) error {
@@ -68,12 +68,12 @@ var (
 			}
 			return resized
 		},
-		name: "requests.cpu", before: racers,
+		name: "requests.cpu", before: raceWrites,
 	}
 )
 
 func (r race) start(m *team) []error {
-	return atOnce(racers, func(i int) error { return untilAnswered(func() error { return r.write(m, i) }) })
+	return concurrently(raceWrites, func(i int) error { return retryOnTooManyRequests(func() error { return r.write(m, i) }) })
 }
 
 func (r race) runWhole(t *testing.T) {
@@ -85,17 +85,17 @@ func (r race) runWhole(t *testing.T) {
 			break
 		}
 	}
-	if stored := r.stored(t, &m); stored != room {
-		t.Fatalf("%d writes were stored, want exactly %d", stored, room)
+	if stored := r.stored(t, &m); stored != raceLimit {
+		t.Fatalf("%d writes were stored, want exactly %d", stored, raceLimit)
 	}
-	awaitLedger(t, m.name, r.name, r.before+room, 0)
+	awaitLedger(t, m.name, r.name, r.before+raceLimit, 0)
 }
 
 // runKilling kills a replica once it has begun to reserve.
-func (r race) runKilling(t *testing.T, f *fleet, victim int) {
+func (r race) runKilling(t *testing.T, d *deployment, victim int) {
 	m := newTeam(t, 4)
 	r.prepare(t, &m)
-	replica := f.replicas[victim]
+	replica := d.replicas[victim]
 	var errs []error
 	var writes sync.WaitGroup
 	writes.Go(func() { errs = r.start(&m) })
@@ -105,17 +105,17 @@ func (r race) runKilling(t *testing.T, f *fleet, victim int) {
 		}
 		return nil
 	})
-	f.kill(replica)
+	d.kill(replica)
 	writes.Wait()
-	f.grow()
+	d.addReplica()
 
 	if slices.ContainsFunc(errs, apierrors.IsConflict) {
 		t.Error("a client was answered 409")
 	}
 	stored := r.stored(t, &m)
 	t.Logf("%d stored; %d calls were cut off", stored, len(slices.DeleteFunc(errs, func(err error) bool { return !apierrors.IsInternalError(err) })))
-	if stored > room {
-		t.Errorf("%d writes were stored, past the limit of %d", stored, room)
+	if stored > raceLimit {
+		t.Errorf("%d writes were stored, past the limit of %d", stored, raceLimit)
 	}
 	eventually(t, func() error {
 		if used := getQuota(t, m.name).Status.Total.Used[r.name]; used.Value() != int64(r.before+stored) {
@@ -127,7 +127,7 @@ func (r race) runKilling(t *testing.T, f *fleet, victim int) {
 
 // TestThreeReplicas runs with the default expiry, so nothing in it passes by waiting for one.
 func TestThreeReplicas(t *testing.T) {
-	f := startFleet(t, policies, 3, "--recount-interval", "1s")
+	d := startDeployment(t, policies, 3, "--recount-interval", "1s")
 	startOtherWebhook(t)
 	races := []struct {
 		name string
@@ -140,25 +140,25 @@ func TestThreeReplicas(t *testing.T) {
 		}
 	}
 	t.Run("every replica took part", func(t *testing.T) {
-		for i, replica := range f.replicas {
+		for i, replica := range d.replicas {
 			if replica.Adapter.Metric("gavel_ledger_commits_total") == 0 {
 				t.Errorf("replica %d never used the ledger", i)
 			}
 		}
 	})
-	t.Run("quotas", func(t *testing.T) { testQuotas(t, f) })
+	t.Run("quotas", func(t *testing.T) { testQuotas(t, d) })
 	t.Run("claims", testClaims)
 	t.Run("six pods in each of two namespaces under a limit of six", func(t *testing.T) {
 		m := newTeam(t, 2)
 		m.limit(t, "pods: 6")
-		atOnce(12, m.createPod)
+		concurrently(12, m.createPod)
 		if stored := countPods(t, &m); stored != 6 {
 			t.Errorf("%d pods are stored", stored)
 		}
 	})
 	t.Run("a quota that begins with allowances is filled exactly", func(t *testing.T) {
 		for range runs(t) {
-			testFillingUp(t, f)
+			testFillingUp(t, d)
 		}
 	})
 	t.Run("creates far under the limit all pass during constant recounts", testConstantRecounts)
@@ -166,37 +166,37 @@ func TestThreeReplicas(t *testing.T) {
 	for i, each := range races {
 		for run := range runs(t) {
 			t.Run(each.name+" stay within the limit when a replica is killed", func(t *testing.T) {
-				victim := run % len(f.replicas)
+				victim := run % len(d.replicas)
 				if (i+run)%3 == 0 {
-					victim = slices.Index(f.replicas, f.leader(t))
+					victim = slices.Index(d.replicas, d.leader(t))
 				}
-				each.runKilling(t, f, victim)
+				each.runKilling(t, d, victim)
 			})
 		}
 	}
 	t.Run("a host is handed on while there is no leader", func(t *testing.T) {
 		m := newTeam(t, 2)
-		f.kill(f.leader(t))
+		d.kill(d.leader(t))
 		eventually(t, func() error { return createIngress(m.namespace(0), "first", m.name) })
 		testHandover(t, m, "first", m.name)
 	})
 }
 
 // testFillingUp sends creates in waves. On a slow machine they may be too far apart for an allowance, so it tries again.
-func testFillingUp(t *testing.T, f *fleet) {
+func testFillingUp(t *testing.T, d *deployment) {
 	const limit, wave, fromAllowances = 170, 45, "gavel_ledger_allowance_charges_total"
-	before := f.sum(fromAllowances)
+	before := d.sum(fromAllowances)
 	eventually(t, func() error {
 		m := newTeam(t, 4)
 		m.limit(t, fmt.Sprint("pods: ", limit))
 		for sent := 0; sent < limit; sent += wave {
-			atOnce(wave, func(i int) error { return untilAnswered(func() error { return m.createPod(sent + i) }) })
+			concurrently(wave, func(i int) error { return retryOnTooManyRequests(func() error { return m.createPod(sent + i) }) })
 		}
 		if stored := countPods(t, &m); stored != limit {
 			t.Fatalf("%d pods are stored, want exactly %d", stored, limit)
 		}
 		awaitLedger(t, m.name, "pods", limit, 0)
-		if f.sum(fromAllowances) == before {
+		if d.sum(fromAllowances) == before {
 			return errors.New("no allowance was spent")
 		}
 		return nil
@@ -209,7 +209,7 @@ func testConstantRecounts(t *testing.T) {
 	m.limit(t, "pods: 100k")
 	created, counted := 0, getQuota(t, m.name).Status.Epoch
 	eventually(t, func() error {
-		must(t, errors.Join(atOnce(40, func(i int) error { return m.createPod(created + i) })...))
+		must(t, errors.Join(concurrently(40, func(i int) error { return m.createPod(created + i) })...))
 		created += 40
 		if getQuota(t, m.name).Status.Epoch < counted+3 {
 			return errors.New("too few recounts were stored during the creates")

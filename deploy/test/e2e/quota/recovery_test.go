@@ -15,19 +15,19 @@ import (
 
 // TestRecovery keeps the default recount interval, so events alone must set recounts off.
 func TestRecovery(t *testing.T) {
-	f := startFleet(t, policies, 2, "--reservation-expiry", "4s")
+	d := startDeployment(t, policies, 2, "--reservation-expiry", "4s")
 	startOtherWebhook(t)
 
 	t.Run("a short expiry is called unsafe", func(t *testing.T) {
-		if log := f.replicas[0].Adapter.Log(); !strings.Contains(log, "the reservation expiry is unsafe") {
+		if log := d.replicas[0].Adapter.Log(); !strings.Contains(log, "the reservation expiry is unsafe") {
 			t.Errorf("no warning in:\n%s", log)
 		}
 	})
 	t.Run("what refused writes took comes back, though the leader dies", func(t *testing.T) {
 		m := newTeam(t, 2)
 		m.limit(t, "pods: 5")
-		leader := f.leader(t)
-		for _, err := range atOnce(6, func(i int) error {
+		leader := d.leader(t)
+		for _, err := range concurrently(6, func(i int) error {
 			if i == 5 {
 				return createIngress(m.namespace(0), refusedPrefix, m.name)
 			}
@@ -35,29 +35,29 @@ func TestRecovery(t *testing.T) {
 		}) {
 			must(t, wantDenial(err, "other.example.com"))
 		}
-		f.kill(leader)
+		d.kill(leader)
 		eventually(t, func() error {
 			return wantDenial(m.createPod(0), "used: pods=5, limited: pods=5 (used includes pods=5 reserved for recent writes)")
 		})
 		awaitLedger(t, m.name, "pods", 0, 0)
 		awaitClaim(t, m.name, "")
-		must(t, errors.Join(atOnce(5, m.createPod)...))
+		must(t, errors.Join(concurrently(5, m.createPod)...))
 		must(t, createIngress(m.namespace(1), "second", m.name))
 	})
 	t.Run("usage is freed on events", testUsageIsFreed)
 	t.Run("a new namespace is counted at once", func(t *testing.T) {
 		m := newTeam(t, 1)
 		m.limit(t, "pods: 1")
-		must(t, createPod(m.grow(t), newPod("early")))
+		must(t, createPod(m.addNamespace(t), newPod("early")))
 		must(t, wantDenial(m.createPod(0), "exceeded quota"))
 	})
 	t.Run("a namespace deleted while nobody recounts is freed by the next recount", func(t *testing.T) {
 		m := newTeam(t, 2)
 		m.limit(t, "pods: 3")
-		must(t, errors.Join(atOnce(3, func(i int) error { return createPod(m.namespace(0), newPod(podName(i))) })...))
+		must(t, errors.Join(concurrently(3, func(i int) error { return createPod(m.namespace(0), newPod(podName(i))) })...))
 		awaitLedger(t, m.name, "pods", 3, 0)
-		for _, replica := range slices.Clone(f.replicas) {
-			f.remove(replica, (*harness.Process).Stop)
+		for _, replica := range slices.Clone(d.replicas) {
+			d.remove(replica, (*harness.Process).Stop)
 		}
 		namespaces := cluster.Client.CoreV1().Namespaces()
 		must(t, namespaces.Delete(ctx, m.namespace(0), metav1.DeleteOptions{}))
@@ -69,7 +69,7 @@ func TestRecovery(t *testing.T) {
 		})
 		awaitLedger(t, m.name, "pods", 3, 0)
 
-		f.grow()
+		d.addReplica()
 		awaitLedger(t, m.name, "pods", 0, 0)
 		if listed := getQuota(t, m.name).Status.Namespaces; len(listed) != 1 || listed[0].Namespace != m.namespace(1) {
 			t.Errorf("the quota lists %v", listed)

@@ -142,8 +142,8 @@ func expectNoSecret(t *testing.T, text string) {
 	}
 }
 
-// settled leaves out the pods that were sent again and again, until the cluster had caught up.
-func (r report) settled() report {
+// withoutRetriedPods leaves out the pods that were sent again and again, until the cluster had caught up.
+func (r report) withoutRetriedPods() report {
 	for i := range r.Groups {
 		group := &r.Groups[i]
 		for j := range group.Workloads {
@@ -162,7 +162,7 @@ func forEachPod(change string) []string {
 func testReplay(t *testing.T, r recording) {
 	check := func(name string, exitCode int, policies string, flags []string, want ...string) {
 		t.Run(name, func(t *testing.T) {
-			replay(t, exitCode, policies, append(flags, r.decisions)...).settled().expect(t, "shop", want...)
+			replay(t, exitCode, policies, append(flags, r.decisions)...).withoutRetriedPods().expect(t, "shop", want...)
 		})
 	}
 	if same := replay(t, 0, r.policies, "--fail-on", "denied,allowed,patched,warned,unknown", r.decisions); same.Records < 12 || same.Unchanged != same.Records {

@@ -1,7 +1,9 @@
-package differential
+// Package moduletest runs the case files in the built-in modules' testdata, through servertest. Only tests import it.
+package moduletest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -15,16 +17,21 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
+
+	"github.com/gavel-policy/gavel/clients/gavel"
+	"github.com/gavel-policy/gavel/internal/kube/review"
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
+	"github.com/gavel-policy/gavel/server/servertest"
 )
 
-// testCase is one request and what a rule must make of it.
-type testCase struct {
+// Case is one request and what a rule must make of it.
+type Case struct {
 	Name    string          `json:"name"`
 	Options json.RawMessage `json:"options"`
 	// Operation, when empty, follows from the objects given.
 	Operation   admissionv1.Operation `json:"operation"`
 	SubResource string                `json:"subResource"`
-	// Base, when set, makes Object and OldObject merge patches of it.
+	// Base, when set in a file, makes Object and OldObject merge patches of it.
 	Base      json.RawMessage   `json:"base"`
 	Object    json.RawMessage   `json:"object"`
 	OldObject json.RawMessage   `json:"oldObject"`
@@ -32,7 +39,7 @@ type testCase struct {
 
 	// Allowed, when nil, follows from Errors.
 	Allowed *bool `json:"allowed"`
-	// Errors, Warnings and Excused list findings as "field code".
+	// Errors, Warnings and Excused list findings as a servertest.Case does, but as sets.
 	Errors   []string `json:"errors"`
 	Warnings []string `json:"warnings"`
 	Excused  []string `json:"excused"`
@@ -41,42 +48,56 @@ type testCase struct {
 	// Says are parts of the findings' messages and the audit annotations.
 	Says   []string `json:"says"`
 	Claims []string `json:"claims"`
-	// Stored is the spec that the API server kept, having chosen the values at Allocated.
+	// Stored is the Service spec that the API server kept, having chosen the values at Allocated.
 	Stored    map[string]any `json:"stored"`
 	Allocated []string       `json:"allocated"`
 	// After gives members of the mutated spec. Null: absent.
 	After map[string]any `json:"after"`
 }
 
-func must[T any](value T, err error) T {
+func must(t testing.TB, err error) {
+	t.Helper()
 	if err != nil {
-		panic(err)
+		t.Fatal(err)
 	}
+}
+
+// Decode reads JSON, or ends the test.
+func Decode[T any](t testing.TB, text []byte) (value T) {
+	t.Helper()
+	must(t, json.Unmarshal(text, &value))
 	return value
 }
 
-func decode[T any](text []byte) T {
-	var value T
-	return *must(&value, json.Unmarshal(text, &value))
+// Encode writes JSON, or ends the test.
+func Encode[T any](t testing.TB, value T) json.RawMessage {
+	t.Helper()
+	text, err := json.Marshal(value)
+	must(t, err)
+	return text
 }
 
 func isSet(object json.RawMessage) bool { return len(object) > 0 && string(object) != "null" }
 
-// readCases reads a file with one case a line, or a YAML file with a list "cases".
-func readCases(t *testing.T, file string) (cases []testCase) {
+// ReadCases reads a file with one case a line, or a YAML file with a list "cases".
+func ReadCases(t testing.TB, file string) (cases []Case) {
 	t.Helper()
-	text := must(os.ReadFile(filepath.Join("testdata", file)))
-	if strings.HasSuffix(file, ".yaml") {
+	text, err := os.ReadFile(file)
+	must(t, err)
+	if filepath.Ext(file) == ".yaml" {
 		var list struct {
 			Anchors []json.RawMessage `json:"anchors"`
-			Cases   []testCase        `json:"cases"`
+			Cases   []Case            `json:"cases"`
 		}
-		decoder := json.NewDecoder(bytes.NewReader(must(yaml.YAMLToJSON(text))))
+		text, err = yaml.YAMLToJSON(text)
+		must(t, err)
+		decoder := json.NewDecoder(bytes.NewReader(text))
 		decoder.DisallowUnknownFields()
-		cases = must(&list, decoder.Decode(&list)).Cases
+		must(t, decoder.Decode(&list))
+		cases = list.Cases
 	} else {
 		for line := range bytes.Lines(text) {
-			cases = append(cases, decode[testCase](line))
+			cases = append(cases, Decode[Case](t, line))
 		}
 	}
 	if len(cases) == 0 {
@@ -85,15 +106,17 @@ func readCases(t *testing.T, file string) (cases []testCase) {
 	for i := range cases {
 		for _, object := range []*json.RawMessage{&cases[i].Object, &cases[i].OldObject} {
 			if isSet(cases[i].Base) && isSet(*object) {
-				*object = must(jsonpatch.MergePatch(cases[i].Base, *object))
+				*object, err = jsonpatch.MergePatch(cases[i].Base, *object)
+				must(t, err)
 			}
 		}
 	}
 	return cases
 }
 
-// review is the request as an API server would send it.
-func (c testCase) review() []byte {
+// Review is the request as an API server would send it.
+func (c Case) Review(t testing.TB) []byte {
+	t.Helper()
 	request := admissionv1.AdmissionRequest{UID: "1", Operation: admissionv1.Create, SubResource: c.SubResource}
 	subject := c.OldObject
 	if isSet(c.OldObject) {
@@ -102,17 +125,30 @@ func (c testCase) review() []byte {
 	if isSet(c.Object) {
 		subject, request.Object = c.Object, runtime.RawExtension{Raw: c.Object}
 	}
-	if c.Operation != "" {
-		request.Operation = c.Operation
-	}
-	object := decode[metav1.PartialObjectMetadata](subject)
+	request.Operation = cmp.Or(c.Operation, request.Operation)
+	object := Decode[metav1.PartialObjectMetadata](t, subject)
 	resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
 	if c.SubResource == "scale" {
 		resource = schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "statefulsets"}
 	}
 	request.Kind, request.Resource = metav1.GroupVersionKind(object.GroupVersionKind()), metav1.GroupVersionResource(resource)
 	request.Namespace, request.Name = object.Namespace, object.Name
-	return must(json.Marshal(admissionv1.AdmissionReview{
+	return Encode(t, admissionv1.AdmissionReview{
 		TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"}, Request: &request,
-	}))
+	})
+}
+
+// Decide judges the case's request, with its facts as the whole cluster.
+func (c Case) Decide(t testing.TB, decider gavel.Decider, phase gavelv1.Phase) servertest.Result {
+	t.Helper()
+	parsed, err := review.Parse(c.Review(t))
+	must(t, err)
+	var state strings.Builder
+	for _, object := range c.Facts {
+		state.WriteString("---\n" + string(object) + "\n")
+	}
+	return servertest.Decide(t, decider, servertest.Request{
+		Object: string(c.Object), OldObject: string(c.OldObject), State: state.String(),
+		Operation: parsed.Admission.GetOperation(), Target: parsed.Admission.GetTarget(), Phase: phase,
+	})
 }

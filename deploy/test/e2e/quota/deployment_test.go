@@ -61,36 +61,36 @@ spec: {module: volume-snapshot}
 	refusedPrefix = "refused"
 )
 
-// fleet is Gavel's replicas in the shared cluster.
-type fleet struct {
+// deployment is Gavel's replicas in the shared cluster.
+type deployment struct {
 	*harness.Installation
 	flags    []string
 	replicas []harness.Replica
 }
 
-func startFleet(t testing.TB, policies string, size int, flags ...string) *fleet {
+func startDeployment(t testing.TB, policies string, size int, flags ...string) *deployment {
 	t.Helper()
 	useCluster(t)
 	// On a busy machine, 200 calls at once can take longer than the usual 10 s.
-	f := &fleet{Installation: harness.Install(t, cluster, policies), flags: append(flags, "--register-timeout", "30s")}
+	d := &deployment{Installation: harness.Install(t, cluster, policies), flags: append(flags, "--register-timeout", "30s")}
 	for range size {
-		f.grow()
+		d.addReplica()
 	}
 	probe := newTeam(t, 1)
 	probe.limit(t, "pods: 0")
 	eventually(t, func() error {
 		return wantDenial(createPod(probe.namespace(0), newPod("probe"), metav1.DryRunAll), "exceeded quota")
 	})
-	return f
+	return d
 }
 
-func (f *fleet) grow() { f.replicas = append(f.replicas, f.StartReplica(f.flags...)) }
+func (d *deployment) addReplica() { d.replicas = append(d.replicas, d.StartReplica(d.flags...)) }
 
 // leader waits until some replica recounts.
-func (f *fleet) leader(t testing.TB) (leader harness.Replica) {
+func (d *deployment) leader(t testing.TB) (leader harness.Replica) {
 	t.Helper()
 	eventually(t, func() error {
-		for _, leader = range f.replicas {
+		for _, leader = range d.replicas {
 			if leader.Adapter.Metric("gavel_ledger_leader") == 1 {
 				return nil
 			}
@@ -100,18 +100,18 @@ func (f *fleet) leader(t testing.TB) (leader harness.Replica) {
 	return leader
 }
 
-func (f *fleet) remove(replica harness.Replica, end func(*harness.Process)) {
-	f.Remove(replica.Adapter)
+func (d *deployment) remove(replica harness.Replica, end func(*harness.Process)) {
+	d.Remove(replica.Adapter)
 	end(replica.Adapter)
 	end(replica.Server)
-	f.replicas = slices.DeleteFunc(f.replicas, func(other harness.Replica) bool { return other == replica })
+	d.replicas = slices.DeleteFunc(d.replicas, func(other harness.Replica) bool { return other == replica })
 }
 
-func (f *fleet) kill(replica harness.Replica) { f.remove(replica, (*harness.Process).Kill) }
+func (d *deployment) kill(replica harness.Replica) { d.remove(replica, (*harness.Process).Kill) }
 
 // sum adds up a metric over the replicas.
-func (f *fleet) sum(name string, labels ...string) (sum float64) {
-	for _, replica := range f.replicas {
+func (d *deployment) sum(name string, labels ...string) (sum float64) {
+	for _, replica := range d.replicas {
 		sum += replica.Adapter.Metric(name, labels...)
 	}
 	return sum

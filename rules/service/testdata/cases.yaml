@@ -10,7 +10,7 @@ cases:
 - {name: relaxed-name, options: {relaxedNames: true}, base: *service, object: {metadata: {name: 1st}}}
 - {name: mutation-off, options: {mutate: false}, base: *service, object: {spec: {clusterIP: 10.96.0.9}}, after: {clusterIPs: null}}
 - {name: patch-has-no-defaults-and-spares-unknown-fields, base: *service, object: {spec: {clusterIP: 10.96.0.9, future: a}}, after: {clusterIPs: [10.96.0.9], future: a, type: null, ipFamilies: null, ipFamilyPolicy: null, ports: [{port: 80}]}}
-- {name: wrong-type, base: *service, object: {spec: {ports: [{port: "80"}]}}, errors: [failed], says: ["spec.ports[0].port"]}
+- {name: wrong-type, base: *service, object: {spec: {ports: [{port: "80"}]}}, errors: [Error], says: ["spec.ports[0].port"]}
 - {name: old-manifest-of-a-headless-service, base: {<<: *service, spec: {clusterIP: None}}, oldObject: {}, object: {}}
 - {name: old-manifest-with-another-address, base: *service, oldObject: {spec: {clusterIP: 10.96.0.8}}, object: {spec: {clusterIP: 10.96.0.9}}, errors: ["spec.clusterIPs[0] Invalid"], says: [may not change once set]}
 - {name: uid-changed, base: *service, oldObject: {metadata: {uid: a}}, object: {metadata: {uid: b}}, errors: [metadata.uid Invalid]}

@@ -1,4 +1,4 @@
-package quota_test
+package clusterquota_test
 
 import (
 	"encoding/json"
@@ -16,14 +16,12 @@ import (
 
 	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/clients/gavel"
-	"github.com/gavel-policy/gavel/deploy/test/internal/harness"
 	"github.com/gavel-policy/gavel/internal/kube/defaults"
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
+	"github.com/gavel-policy/gavel/internal/moduletest"
 	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
-	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/clusterquota"
-	"github.com/gavel-policy/gavel/server"
 )
 
 // usageCase is one request, or one stored object, under a quota named q that starts at zero.
@@ -51,12 +49,16 @@ func TestUsageCorners(t *testing.T) {
 	runUsageCases(t, strings.Split(string(written), "\n---\n"))
 }
 
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func newDecider(t testing.TB, settings string) gavel.Decider {
 	t.Helper()
-	rule := "apiVersion: gavel.dev/v1\nkind: Rule\nmetadata: {name: quotas}\nspec: {module: cluster-quota, settings: {" + settings + "}}"
-	decider, err := server.New(server.Options{Policies: []string{harness.Policies(t, rule)}, Modules: []rules.Module{clusterquota.New()}})
-	must(t, err)
-	return decider
+	return moduletest.NewServer(t, clusterquota.New(), "{"+settings+"}")
 }
 
 func runUsageCases(t *testing.T, texts []string) {
@@ -114,9 +116,9 @@ func (c usageCase) decide(t *testing.T, decider gavel.Decider) *gavelv1.Decision
 		request.Phase = gavelv1.Phase_PHASE_MEASURE
 	}
 	client := gavel.NewClient(decider, state)
-	_, err = client.Describe(ctx)
+	_, err = client.Describe(t.Context())
 	must(t, err)
-	result, err := client.Decide(ctx, request)
+	result, err := client.Decide(t.Context(), request)
 	must(t, err)
 	if result.Rounds != 1 {
 		t.Errorf("the decision took %d round trips", result.Rounds)

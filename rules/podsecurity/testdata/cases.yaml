@@ -26,7 +26,7 @@ cases:
 - {name: status-not-matched, options: *baseline, subResource: status, oldObject: *pod, object: *privileged}
 - {name: controller-without-a-template, options: {level: restricted}, object: {apiVersion: v1, kind: ReplicationController, metadata: {name: web, namespace: shop}, spec: {}}}
 - {name: volume-of-an-unknown-type, options: {level: restricted, version: v1.0}, base: *pod, object: {spec: {securityContext: {runAsNonRoot: true}, volumes: [{name: a, futureDisk: {}}]}}, errors: [spec restrictedVolumes]}
-- {name: undecodable-pod, options: *baseline, base: *pod, object: {spec: {hostPID: "yes"}}, errors: [failed]}
+- {name: undecodable-pod, options: *baseline, base: *pod, object: {spec: {hostPID: "yes"}}, errors: [Error]}
 - {name: old-violation-loses-its-finalizer, options: *baseline, base: *privileged, oldObject: {metadata: {finalizers: [example.com/a]}}, object: {metadata: {annotations: {note: a}}}, excused: [spec privileged]}
 - {name: new-image-behind-an-old-violation, options: *baseline, base: *privileged, oldObject: {}, object: {spec: {containers: [{name: web, image: "web:2", securityContext: {privileged: true}}]}}, errors: [spec privileged]}
 - name: security-annotation-behind-an-old-violation
