@@ -92,6 +92,9 @@ func (r reader) document(text source) bool {
 	if content.value != nil && !r.object(entry{value: content.value, outline: content.outline, later: outlineOnDemand(text)}) {
 		return false
 	}
+	if content.ignoredLine != 0 && bareCarriageReturn.Match(text.text) {
+		return r.fail(&Error{Line: content.ignoredLine, Message: carriageReturnsEndLines})
+	}
 	return content.ignoredLine == 0 || r.fail(&Error{
 		Line:    content.ignoredLine,
 		Message: `text follows the end of the document, and kubectl would ignore it; check its indentation, or put a "---" line before it`,

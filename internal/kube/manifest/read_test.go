@@ -99,6 +99,22 @@ func TestTextThatKubectlIgnoresIsReported(t *testing.T) {
 	}
 }
 
+func TestErrorsNameInvisibleCauses(t *testing.T) {
+	withCR := strings.NewReplacer("\n", "\r").Replace
+	for text, cause := range map[string]string{
+		"apiVersion:\u00a0v1\nkind: Pod\n":                "no-break spaces",
+		header + "spec:\n\u00a0 a\nb: 1\n":                "no-break spaces",
+		"// exported\n{\n  \"kind\": \"Pod\"\n}\n":        "JSON has no comments",
+		"{\n  \"a\": 1, // one\n  \"kind\": \"Pod\"\n}\n": "JSON has no comments",
+		withCR(yamlPod("a") + "---\n" + yamlPod("b")):     "carriage return",
+		withCR("---\n# Source: a.yaml\n" + yamlPod("a")):  "carriage return",
+	} {
+		if got := strings.Join(summary(Read("f", strings.NewReader(text))), "\n"); !strings.Contains(got, cause) {
+			t.Errorf("%q gave %q, which lacks %q", text, got, cause)
+		}
+	}
+}
+
 func TestFailedReadIsNotAShorterDocument(t *testing.T) {
 	input := io.MultiReader(strings.NewReader(yamlPod("a")+"---\n"+header), iotest.ErrReader(errors.New("disk failed")))
 	if diff := cmp.Diff([]string{"f:1 Pod a", "f: disk failed"}, summary(Read("f", input))); diff != "" {

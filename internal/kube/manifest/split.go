@@ -103,6 +103,9 @@ func (s *splitter) skipSeparator() *Error {
 			text = append(text, c)
 		}
 	}
+	if bareCarriageReturn.Match(text) {
+		return &Error{Line: line, Message: carriageReturnsEndLines}
+	}
 	if rest := bytes.TrimSpace(text[len(separator):]); len(rest) > 0 && rest[0] != '#' {
 		return &Error{Line: line, Message: `only a comment may follow "---" on its line`}
 	}

@@ -61,28 +61,37 @@ func syntaxError(text source, err error) *Error {
 	return &Error{Line: text.line, Message: language}
 }
 
-// commonMistakes are the usual causes of a syntax error that the parser's own words do not reveal.
+// commonMistakes are the usual causes of a syntax error that the parser's own words do not reveal. Each pattern
+// sees the text up to the end of the line at which the parser stopped, which may be well past the cause.
 var commonMistakes = []struct {
-	line *regexp.Regexp
+	text *regexp.Regexp
 	hint string
 }{
-	{regexp.MustCompile(`^ *\t`), "; indent with spaces, not tabs"},
-	{regexp.MustCompile("^```"), "; remove the Markdown fence"},
+	{regexp.MustCompile(`(?m)^ *\t.*\z`), "; indent with spaces, not tabs"},
+	{regexp.MustCompile("(?m)^```.*\\z"), "; remove the Markdown fence"},
+	{regexp.MustCompile(`(?m)^ *(-|(- )?[\w./-]+:)?\x{a0}`), "; replace the no-break spaces (U+00A0) on or above this line with plain ones"},
+	{regexp.MustCompile(`(?s)\A\s*(\{.*\s)?/[/*]`), "; JSON has no comments, so remove them"},
 }
 
-// likelyCause looks at the line that is offset lines into the text.
+// likelyCause is for an error that is offset lines into the text.
 func likelyCause(text []byte, offset int) string {
-	for range offset {
-		_, text, _ = bytes.Cut(text, []byte("\n"))
+	rest := text
+	for range offset + 1 {
+		_, rest, _ = bytes.Cut(rest, []byte("\n"))
 	}
-	line, _, _ := bytes.Cut(text, []byte("\n"))
+	read := bytes.TrimSuffix(text[:len(text)-len(rest)], []byte("\n"))
 	for _, mistake := range commonMistakes {
-		if mistake.line.Match(line) {
+		if mistake.text.Match(read) {
 			return mistake.hint
 		}
 	}
 	return ""
 }
+
+// YAML takes a carriage return for the end of a line, but kubectl looks for "---" only after a line feed.
+var bareCarriageReturn = regexp.MustCompile(`\r[^\r\n]`)
+
+const carriageReturnsEndLines = "lines end in a carriage return alone, so kubectl would miss documents; save the file with LF or CRLF line endings"
 
 // aliasOffset returns how many lines come before the alias that err names, or 0.
 func aliasOffset(text []byte, err error) int {
