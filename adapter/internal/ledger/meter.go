@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/gavel-policy/gavel/clients/gavel"
+	"github.com/gavel-policy/gavel/internal/kube/admissions"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -22,13 +23,9 @@ func (m meter) measure(ctx context.Context, from resource, stored object, known 
 	result, err := m.client.Decide(ctx, &gavelv1.DecideRequest{
 		Phase: gavelv1.Phase_PHASE_MEASURE,
 		Facts: known,
-		Admission: &gavelv1.Admission{
-			Operation: gavelv1.Operation_OPERATION_CREATE,
-			Target:    &gavelv1.Target{Group: from.Group, Version: from.Version, Resource: from.Resource, Kind: from.wireKind()},
-			Namespace: stored.Namespace,
-			Name:      stored.Name,
-			Object:    gavelv1.JSONObject(stored.json),
-		},
+		Admission: admissions.Write{
+			Resource: from.GroupVersionResource, Kind: from.kind, Namespace: stored.Namespace, Name: stored.Name, Object: stored.json,
+		}.Admission(),
 	})
 	if err != nil {
 		return result, fmt.Errorf("measuring %s %s/%s: %w", from.kind, stored.Namespace, stored.Name, err)
