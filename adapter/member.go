@@ -17,6 +17,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/gavel-policy/gavel/adapter/internal/register"
+	"github.com/gavel-policy/gavel/internal/kube/kinds"
+	"github.com/gavel-policy/gavel/internal/kube/kubeclient"
 	"github.com/gavel-policy/gavel/internal/stored/installation"
 )
 
@@ -45,6 +47,7 @@ type member struct {
 
 	// registrar is nil unless the adapter was asked to register.
 	registrar       *register.Registrar
+	discovery       *kubeclient.Client
 	endpoint        register.Endpoint
 	plan            *register.Plan
 	plannedRevision string
@@ -71,6 +74,9 @@ func newMember(a *Adapter) (*member, error) {
 		return m, nil
 	}
 	if m.endpoint, m.host, err = options.Registration.endpoint(options.Namespace); err != nil {
+		return nil, err
+	}
+	if m.discovery, err = kubeclient.New(config); err != nil {
 		return nil, err
 	}
 	untyped, err := dynamic.NewForConfig(config)
@@ -109,7 +115,7 @@ func (m *member) run(ctx context.Context, address net.Addr) {
 	m.reporter.name = replicaName(m.adapter.options.Name, address)
 	defer m.reporter.withdraw(ctx)
 	for {
-		want, err := m.want()
+		want, err := m.want(ctx)
 		// Other replicas must be able to see what this one wants before they see its writes.
 		m.reporter.publish(ctx, m.report(want))
 		switch {
@@ -131,7 +137,7 @@ func (m *member) run(ctx context.Context, address net.Addr) {
 }
 
 // want keeps to the last plan until the caches of the newest revision are ready.
-func (m *member) want() (register.Want, error) {
+func (m *member) want(ctx context.Context) (register.Want, error) {
 	want := register.Want{Plan: m.plan, Roots: m.adapter.certificates.Roots()}
 	description, _ := m.adapter.follower.latest()
 	isFresh := description.GetRevision() == m.plannedRevision && time.Since(m.plannedAt) < replanInterval
@@ -141,7 +147,10 @@ func (m *member) want() (register.Want, error) {
 	if err := m.adapter.source.Ready(); err != nil {
 		return want, fmt.Errorf("%w: %w", errNotRegistered, err)
 	}
-	plan, err := register.NewPlan(description.GetInterests(), m.endpoint, m.client.Discovery())
+	plan, err := register.NewPlan(description.GetInterests(), m.endpoint, func() ([]kinds.Resource, error) {
+		served, _, err := m.discovery.Resources(ctx)
+		return served, err
+	})
 	if err != nil {
 		return want, fmt.Errorf("planning the webhooks: %w", err)
 	}

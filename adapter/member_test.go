@@ -34,7 +34,7 @@ func TestARevisionThatWaitsForItsCachesIsNotReportedAsRegistered(t *testing.T) {
 	a.follower.adopt(description)
 	a.follower.state.Store(&serverState{description: description})
 
-	want, err := a.member.want()
+	want, err := a.member.want(t.Context())
 	if want.Plan != earlier || !errors.Is(err, errNotRegistered) || !strings.Contains(err.Error(), "ConfigMap") {
 		t.Errorf("got the plan %v and %v", want.Plan, err)
 	}

@@ -9,11 +9,11 @@ import (
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
-// A class is resources that can share a webhook, as they have the same selectors and policies.
+// A class is rules that can share a webhook, as they have the same selectors and policies.
 type class struct {
 	failClosed, exactVersion bool
 	namespaces, objects      selector
-	resources                []resource
+	rules                    []webhookRule
 	// twin marks a class that only narrows the versions of the next.
 	twin bool
 }
@@ -29,7 +29,7 @@ const (
 
 // classify sorts interests into classes. A request goes to the first class that matches it, so
 // those that fail closed come first, and among them the widest.
-func classify(interests []*gavelv1.Interest, keep precision, served *servedVersions) ([]class, error) {
+func classify(interests []*gavelv1.Interest, keep precision, served servedResources) ([]class, error) {
 	alike := map[string]*class{}
 	for _, interest := range interests {
 		c, err := classOf(interest, keep)
@@ -41,13 +41,13 @@ func classify(interests []*gavelv1.Interest, keep precision, served *servedVersi
 			alike[key] = &c
 		}
 		for _, rule := range interest.GetResources() {
-			alike[key].resources = append(alike[key].resources, resourcesOf(rule)...)
+			alike[key].rules = append(alike[key].rules, rulesOf(rule)...)
 		}
 	}
 	var classes []class
 	for _, key := range slices.Sorted(maps.Keys(alike)) {
 		c := *alike[key]
-		c.resources = slices.DeleteFunc(unite(c.resources), func(r resource) bool { return r.without(alwaysExcluded).operations == 0 })
+		c.rules = slices.DeleteFunc(unite(c.rules), func(r webhookRule) bool { return r.without(alwaysExcluded).operations == 0 })
 		classes = append(classes, c)
 	}
 	slices.SortStableFunc(classes, func(a, b class) int { return cmp.Compare(a.rank(), b.rank()) })
@@ -58,7 +58,7 @@ func classify(interests []*gavelv1.Interest, keep precision, served *servedVersi
 	for i := range classes {
 		classes[i].dropCovered(classes[:i])
 	}
-	return slices.DeleteFunc(classes, func(c class) bool { return len(c.resources) == 0 }), nil
+	return slices.DeleteFunc(classes, func(c class) bool { return len(c.rules) == 0 }), nil
 }
 
 func classOf(interest *gavelv1.Interest, keep precision) (c class, err error) {
@@ -93,12 +93,12 @@ func (c *class) rank() int {
 func (c *class) dropCovered(earlier []class) {
 	for _, other := range earlier {
 		if c.namespaces.within(other.namespaces) && other.takesObjectsOf(c) && (c.exactVersion || !other.exactVersion) {
-			for i, r := range c.resources {
-				c.resources[i] = r.without(other.resources)
+			for i, r := range c.rules {
+				c.rules[i] = r.without(other.rules)
 			}
 		}
 	}
-	c.resources = slices.DeleteFunc(c.resources, func(r resource) bool { return r.operations == 0 })
+	c.rules = slices.DeleteFunc(c.rules, func(r webhookRule) bool { return r.operations == 0 })
 }
 
 // takesObjectsOf allows for requests with no labelled object, such as an exec, which only the empty selector accepts.
@@ -106,7 +106,7 @@ func (c *class) takesObjectsOf(other *class) bool {
 	return len(c.objects) == 0 || len(other.objects) > 0 && other.objects.within(c.objects)
 }
 
-// overlapping returns those of the resources that have a request in common with the class.
-func (c *class) overlapping(resources []resource) []resource {
-	return slices.DeleteFunc(slices.Clone(resources), func(r resource) bool { return !slices.ContainsFunc(c.resources, r.overlaps) })
+// overlapping returns those of the rules that have a request in common with the class.
+func (c *class) overlapping(rules []webhookRule) []webhookRule {
+	return slices.DeleteFunc(slices.Clone(rules), func(r webhookRule) bool { return !slices.ContainsFunc(c.rules, r.overlaps) })
 }

@@ -46,8 +46,8 @@ func fits(subject, pattern string) string {
 	return subject + " == " + strconv.Quote(pattern)
 }
 
-// matches is true of the resource's requests, in any version.
-func (r resource) matches() string {
+// matches is true of the rule's requests, in any version.
+func (r webhookRule) matches() string {
 	tests := []string{fits("request.resource.group", r.group), fits("request.resource.resource", r.name)}
 	if r.subresource != wildcard {
 		tests = append(tests, fits(`(has(request.subResource) ? request.subResource : "")`, r.subresource))
@@ -65,9 +65,9 @@ func (r resource) matches() string {
 	return allOf(tests...)
 }
 
-// matchesVersion is true only when a webhook for the resource is sure to be called: it never is for
+// matchesVersion is true only when a webhook with the rule is sure to be called: it never is for
 // a version that is not served.
-func (r resource) matchesVersion() string {
+func (r webhookRule) matchesVersion() string {
 	if r.served {
 		return ""
 	}
@@ -102,9 +102,9 @@ func (c *class) leaveTo(earlier *class, when string) (conditions []string) {
 	if !earlier.takesObjectsOf(c) {
 		objects = earlier.objects.acceptsEitherObject()
 	}
-	for resources := range slices.Chunk(c.overlapping(earlier.resources), resourcesPerCondition) {
+	for rules := range slices.Chunk(c.overlapping(earlier.rules), resourcesPerCondition) {
 		var taken []string
-		for _, r := range resources {
+		for _, r := range rules {
 			taken = append(taken, allOf(r.matches(), r.matchesVersion()))
 		}
 		conditions = append(conditions, "!("+allOf(when, anyOf(taken), objects)+")")

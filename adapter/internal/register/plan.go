@@ -7,13 +7,14 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/discovery"
 
+	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/stored/installation"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -43,9 +44,9 @@ type Plan struct {
 }
 
 // NewPlan gives each request of interest to one webhook of each phase, which fails closed exactly
-// when one of the rules that match the request does.
-func NewPlan(interests []*gavelv1.Interest, endpoint Endpoint, cluster discovery.ServerResourcesInterface) (*Plan, error) {
-	served := &servedVersions{cluster: cluster}
+// when one of the rules that match the request does. It calls discover only if versions matter.
+func NewPlan(interests []*gavelv1.Interest, endpoint Endpoint, discover func() ([]kinds.Resource, error)) (*Plan, error) {
+	served := sync.OnceValues(discover)
 	plan := &Plan{webhooks: map[installation.Kind][]registrationv1.MutatingWebhook{}}
 	for kind, phase := range map[installation.Kind]gavelv1.Phase{
 		installation.Mutating: gavelv1.Phase_PHASE_MUTATE, installation.Validating: gavelv1.Phase_PHASE_VALIDATE,
@@ -85,7 +86,7 @@ type route struct {
 	conditions []string
 }
 
-func routesFor(interests []*gavelv1.Interest, served *servedVersions) ([]route, error) {
+func routesFor(interests []*gavelv1.Interest, served servedResources) ([]route, error) {
 	for keep := allSelectors; ; keep++ {
 		classes, err := classify(interests, keep, served)
 		if err != nil {
@@ -107,7 +108,7 @@ func (c *class) routesAfter(earlier []class) []route {
 	routes := []route{{c, c.namespaces, c.leaveOutExcluded()}}
 	for i := range earlier {
 		other := &earlier[i]
-		if len(c.overlapping(other.resources)) == 0 || len(routes) > maxWebhooks {
+		if len(c.overlapping(other.rules)) == 0 || len(routes) > maxWebhooks {
 			continue
 		}
 		var divided []route
@@ -179,8 +180,8 @@ func (r route) webhook(template *registrationv1.MutatingWebhook, ordinal int) re
 	}
 	webhook.NamespaceSelector.MatchExpressions = r.namespaces.and(webhook.NamespaceSelector.MatchExpressions...)
 	webhook.ObjectSelector = &metav1.LabelSelector{MatchExpressions: r.class.objects}
-	for _, resource := range r.class.resources {
-		webhook.Rules = append(webhook.Rules, resource.rule())
+	for _, rule := range r.class.rules {
+		webhook.Rules = append(webhook.Rules, rule.toAPI())
 	}
 	for i, expression := range r.conditions {
 		webhook.MatchConditions = append(webhook.MatchConditions, registrationv1.MatchCondition{Name: fmt.Sprint(conditionPrefix, i+1), Expression: expression})

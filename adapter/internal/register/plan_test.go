@@ -2,6 +2,7 @@ package register
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -21,8 +22,8 @@ import (
 	"k8s.io/apiserver/pkg/admission/plugin/webhook/predicates/rules"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/cel/environment"
-	"k8s.io/client-go/discovery"
 
+	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/stored/installation"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -37,20 +38,21 @@ var (
 	}
 )
 
-type testDiscovery struct {
-	discovery.ServerResourcesInterface
-}
-
-func (testDiscovery) ServerGroupsAndResources() (_ []*metav1.APIGroup, lists []*metav1.APIResourceList, _ error) {
+func testDiscovery() (served []kinds.Resource, _ error) {
 	for key, versions := range testResources {
-		group, name, _ := strings.Cut(key, " ")
+		group, path, _ := strings.Cut(key, " ")
+		name, subresource, isSubresource := strings.Cut(path, "/")
 		for _, version := range versions {
-			lists = append(lists, &metav1.APIResourceList{
-				GroupVersion: schema.GroupVersion{Group: group, Version: version}.String(), APIResources: []metav1.APIResource{{Name: name}},
-			})
+			resource := kinds.Resource{Group: group, Version: version, Name: name}
+			if isSubresource {
+				resource.Subresources = []string{subresource}
+			} else if slices.ContainsFunc(slices.Collect(maps.Keys(testResources)), func(other string) bool { return strings.HasPrefix(other, key+"/") }) {
+				continue // It comes with its subresource.
+			}
+			served = append(served, resource)
 		}
 	}
-	return nil, lists, nil
+	return served, nil
 }
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
@@ -175,7 +177,7 @@ func alone(t *testing.T, interest *gavelv1.Interest) webhook.WebhookAccessor {
 
 func planFor(t *testing.T, interests ...*gavelv1.Interest) *Plan {
 	t.Helper()
-	plan, err := NewPlan(interests, testEndpoint, testDiscovery{})
+	plan, err := NewPlan(interests, testEndpoint, testDiscovery)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -5,86 +5,68 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/discovery"
-
+	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
-// servedVersions asks the API server, at most once, in which versions it serves each resource.
-type servedVersions struct {
-	cluster discovery.ServerResourcesInterface
-	// found is keyed by resources that have only a group, a name and a subresource.
-	found map[resource][]string
-}
+// servedResources asks the API server what it serves. A group that it leaves out is registered as its rules name it.
+type servedResources = func() ([]kinds.Resource, error)
 
-func (s *servedVersions) get() (map[resource][]string, error) {
-	if s.found != nil {
-		return s.found, nil
-	}
-	_, lists, err := s.cluster.ServerGroupsAndResources()
-	// A group that cannot be discovered is registered as its rules name it.
-	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) {
-		return nil, fmt.Errorf("discovering API versions: %w", err)
-	}
-	s.found = map[resource][]string{}
-	for _, list := range lists {
-		groupVersion, err := schema.ParseGroupVersion(list.GroupVersion)
-		if err != nil {
-			return nil, err
-		}
-		for _, listed := range list.APIResources {
-			key := resource{group: groupVersion.Group, scope: wildcard}
-			key.name, key.subresource, _ = strings.Cut(listed.Name, "/")
-			s.found[key] = append(s.found[key], groupVersion.Version)
+// versionsOf is keyed by rules that have only a group, a name and a subresource.
+func versionsOf(served []kinds.Resource) map[webhookRule][]string {
+	versions := map[webhookRule][]string{}
+	for _, r := range served {
+		for _, subresource := range append([]string{""}, r.Subresources...) {
+			key := webhookRule{group: r.Group, name: r.Name, subresource: subresource, scope: wildcard}
+			versions[key] = append(versions[key], r.Version)
 		}
 	}
-	return s.found, nil
+	return versions
 }
 
 // agreeOnVersions has a request sent in a version that all of its rules name: the server cannot
 // convert, and the API server converts only for a webhook that does not name the user's version.
 // So a class that names more versions is preceded by a twin that names only the agreed ones.
-func agreeOnVersions(classes []class, served *servedVersions) ([]class, error) {
-	var converted []resource
+func agreeOnVersions(classes []class, served servedResources) ([]class, error) {
+	var converted []webhookRule
 	for _, c := range classes {
 		if !c.exactVersion {
-			converted = append(converted, c.resources...)
+			converted = append(converted, c.rules...)
 		}
 	}
 	if !mayConvert(converted) {
 		return classes, nil
 	}
-	versionsOf, err := served.get()
+	resources, err := served()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("discovering API versions: %w", err)
 	}
-	agreed := agreements(converted, versionsOf)
+	agreed := agreements(converted, versionsOf(resources))
 	var withTwins []class
 	for _, c := range classes {
 		twin := c
-		twin.resources, twin.twin = nil, true
+		twin.rules, twin.twin = nil, true
 		for _, agreement := range agreed {
-			for _, r := range c.resources {
+			for _, r := range c.rules {
 				if !c.exactVersion && r.overlaps(agreement) && r.namesVersion(agreement.firstVersion()) {
 					narrowed := agreement
 					narrowed.scope = r.scope
-					twin.resources = append(twin.resources, narrowed)
+					twin.rules = append(twin.rules, narrowed)
 				}
 			}
 		}
-		twin.resources = unite(twin.resources)
+		twin.rules = unite(twin.rules)
 		withTwins = append(withTwins, twin, c)
 	}
 	return withTwins, nil
 }
 
 // mayConvert tells whether a request that might be converted is of interest twice.
-func mayConvert(resources []resource) bool {
-	for i, r := range resources {
+func mayConvert(rules []webhookRule) bool {
+	for i, r := range rules {
 		// The core group has only ever had one version.
 		if r.group != "" && r.versions != wildcard &&
-			(slices.ContainsFunc(resources[:i], r.overlaps) || slices.ContainsFunc(resources[i+1:], r.overlaps)) {
+			(slices.ContainsFunc(rules[:i], r.overlaps) || slices.ContainsFunc(rules[i+1:], r.overlaps)) {
 			return true
 		}
 	}
@@ -92,8 +74,8 @@ func mayConvert(resources []resource) bool {
 }
 
 // agreements lists each served resource and operation for which the rules rule some version out.
-func agreements(wanted []resource, versionsOf map[resource][]string) (agreed []resource) {
-	for subject, served := range versionsOf {
+func agreements(wanted []webhookRule, versions map[webhookRule][]string) (agreed []webhookRule) {
+	for subject, served := range versions {
 		for operation := gavelv1.Operation_OPERATION_CREATE; operation <= gavelv1.Operation_OPERATION_CONNECT && len(served) > 1; operation++ {
 			subject.operations = 1 << operation
 			common := slices.Sorted(slices.Values(served))
@@ -111,7 +93,7 @@ func agreements(wanted []resource, versionsOf map[resource][]string) (agreed []r
 	return agreed
 }
 
-func (r resource) firstVersion() string {
+func (r webhookRule) firstVersion() string {
 	first, _, _ := strings.Cut(r.versions, ",")
 	return first
 }

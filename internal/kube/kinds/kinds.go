@@ -12,24 +12,13 @@ import (
 
 //go:generate go run ./generate table.go
 
-// Resource is a kind as one version of an API serves it.
-type Resource struct {
-	Group, Version, Kind string
-	// Name is the plural that URLs and admission rules use.
-	Name       string
-	Namespaced bool
-	// Subresources are sorted, and must not be changed.
-	Subresources []string
-}
-
 var byKind, byResource = index()
 
 func index() (map[schema.GroupKind][]Resource, map[schema.GroupVersionResource]Resource) {
 	kinds, resources := map[schema.GroupKind][]Resource{}, map[schema.GroupVersionResource]Resource{}
 	for _, r := range builtIn {
-		kind := schema.GroupKind{Group: r.Group, Kind: r.Kind}
-		kinds[kind] = append(kinds[kind], r)
-		resources[schema.GroupVersionResource{Group: r.Group, Version: r.Version, Resource: r.Name}] = r
+		kinds[r.GroupKind()] = append(kinds[r.GroupKind()], r)
+		resources[r.GroupResource().WithVersion(r.Version)] = r
 	}
 	return kinds, resources
 }

@@ -2,7 +2,6 @@ package kinds
 
 import (
 	"fmt"
-	"path"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -20,7 +19,7 @@ func Misspelt(kind schema.GroupVersionKind) error {
 	var siblings []string
 	for _, resource := range All() {
 		if resource.Kind == kind.Kind {
-			return fmt.Errorf("%s has no kind %q; did you mean apiVersion %q?", kind.GroupVersion(), kind.Kind, path.Join(resource.Group, resource.Version))
+			return fmt.Errorf("%s has no kind %q; did you mean apiVersion %q?", kind.GroupVersion(), kind.Kind, resource.APIVersion())
 		}
 		if resource.Group == kind.Group {
 			siblings = append(siblings, resource.Kind)

@@ -14,7 +14,6 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
@@ -22,6 +21,8 @@ import (
 	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/clients/gavel"
 	"github.com/gavel-policy/gavel/internal/kube/admissions"
+	"github.com/gavel-policy/gavel/internal/kube/kinds"
+	"github.com/gavel-policy/gavel/internal/kube/kubeclient"
 	"github.com/gavel-policy/gavel/internal/kube/redact"
 	"github.com/gavel-policy/gavel/internal/text/plaintext"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
@@ -46,7 +47,7 @@ type Options struct {
 
 type auditor struct {
 	Options
-	api      rest.Interface
+	api      *kubeclient.Client
 	client   *gavel.Client
 	served   *servedResources
 	params   []string
@@ -81,7 +82,7 @@ func Run(ctx context.Context, decider gavel.Decider, options Options) (*report.R
 	}
 	for _, listed := range a.served.matching(interests, a.Namespace != "") {
 		if err := a.auditResource(ctx, listed); err != nil {
-			a.fail("cannot list %s: %v", listed, err)
+			a.fail("cannot list %s: %v", listed.GroupResource(), err)
 		}
 	}
 	a.showProgress("")
@@ -96,20 +97,14 @@ func Run(ctx context.Context, decider gavel.Decider, options Options) (*report.R
 }
 
 func (a *auditor) connect(ctx context.Context, decider gavel.Decider, description *gavelv1.DescribeResponse) error {
-	config := rest.CopyConfig(a.Config)
-	// Deprecation warnings would be about the audit's own requests.
-	config.WarningHandler = rest.NoWarnings{}
-	client, err := discovery.NewDiscoveryClientForConfig(config)
-	if err != nil {
+	var err error
+	if a.api, err = kubeclient.New(a.Config); err != nil {
 		return err
 	}
-	if a.served, err = discover(client); err != nil {
-		return fmt.Errorf("cannot read the cluster at %s: %w", config.Host, err)
+	if a.served, err = discover(ctx, a.api); err != nil {
+		return fmt.Errorf("cannot read the cluster at %s: %w", a.Config.Host, err)
 	}
-	if a.api, err = newLister(config); err != nil {
-		return err
-	}
-	source, err := newSource(description.GetReads(), func(reads []*gavelv1.Read) (facts.Source, error) { return a.Facts(ctx, config, reads) })
+	source, err := newSource(description.GetReads(), func(reads []*gavelv1.Read) (facts.Source, error) { return a.Facts(ctx, a.Config, reads) })
 	if err != nil {
 		return err
 	}
@@ -133,19 +128,19 @@ func (a *auditor) showProgress(line string) {
 	}
 }
 
-func (a *auditor) auditResource(ctx context.Context, listed resource) error {
+func (a *auditor) auditResource(ctx context.Context, listed kinds.Resource) error {
 	progress := func() {
-		a.showProgress(fmt.Sprintf("%s judged; listing %s", report.Plural(a.judged, "object"), listed))
+		a.showProgress(fmt.Sprintf("%s judged; listing %s", report.Plural(a.judged, "object"), listed.GroupResource()))
 	}
 	progress()
-	for page, err := range a.pages(ctx, listed, listOptions{labelSelector: a.LabelSelector}) {
+	for page, err := range a.pages(ctx, listed, kubeclient.ListOptions{LabelSelector: a.LabelSelector}) {
 		if err != nil {
 			return err
 		}
-		results, errs := make([]report.Result, len(page)), make([]error, len(page))
+		results, errs := make([]report.Result, len(page.Items)), make([]error, len(page.Items))
 		var judging errgroup.Group
 		judging.SetLimit(runtime.GOMAXPROCS(0))
-		for i, item := range page {
+		for i, item := range page.Items {
 			if !item.isHistory(listed) {
 				judging.Go(func() error {
 					results[i], errs[i] = a.judge(ctx, listed, item)
@@ -154,7 +149,7 @@ func (a *auditor) auditResource(ctx context.Context, listed resource) error {
 			}
 		}
 		_ = judging.Wait() // Each object has an error of its own.
-		for i, item := range page {
+		for i, item := range page.Items {
 			switch {
 			case errs[i] != nil:
 				a.fail("%s: %s", results[i].Title(), status.Convert(errs[i]).Message())
@@ -170,14 +165,14 @@ func (a *auditor) auditResource(ctx context.Context, listed resource) error {
 
 var auditUser = simulator.Impersonate(authenticationv1.UserInfo{})
 
-func (a *auditor) judge(ctx context.Context, listed resource, item *item) (report.Result, error) {
+func (a *auditor) judge(ctx context.Context, listed kinds.Resource, item *item) (report.Result, error) {
 	name := item.Metadata
 	result := report.Result{
-		Source: listed.path(name.Namespace, name.Name), APIVersion: listed.apiVersion(), Kind: listed.Kind,
+		Source: pathOf(listed, name.Namespace, name.Name), APIVersion: listed.APIVersion(), Kind: listed.Kind,
 		Namespace: name.Namespace, Name: name.Name, UID: name.UID,
 	}
 	admission := admissions.Write{
-		Resource: schema.GroupVersionResource{Group: listed.Group, Version: listed.Version, Resource: listed.Name}, Kind: listed.Kind,
+		Resource: listed.GroupResource().WithVersion(listed.Version), Kind: listed.Kind,
 		Namespace: name.Namespace, Name: name.Name, User: auditUser, Object: item.withType(listed),
 	}.Admission()
 	decided, err := a.client.Decide(ctx, &gavelv1.DecideRequest{Admission: admission, Phase: gavelv1.Phase_PHASE_VALIDATE, Now: timestamppb.New(a.Now)})

@@ -8,6 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
+	"github.com/gavel-policy/gavel/internal/kube/kinds"
+	"github.com/gavel-policy/gavel/internal/kube/kubeclient"
 )
 
 type owner struct {
@@ -43,8 +45,8 @@ func (i *item) controller() *owner {
 }
 
 // isHistory reports whether the item is an old revision that a Deployment keeps for rolling back.
-func (i *item) isHistory(listed resource) bool {
-	if listed.groupKind() != replicaSetKind || i.controller() == nil {
+func (i *item) isHistory(listed kinds.Resource) bool {
+	if listed.GroupKind() != replicaSetKind || i.controller() == nil {
 		return false
 	}
 	var set struct {
@@ -56,9 +58,9 @@ func (i *item) isHistory(listed resource) bool {
 }
 
 // controllerOf names the workload that answers for a pod or a go-between. For anything else it returns nil.
-func (a *auditor) controllerOf(ctx context.Context, listed resource, item *item) *report.Result {
+func (a *auditor) controllerOf(ctx context.Context, listed kinds.Resource, item *item) *report.Result {
 	top := item.controller()
-	if kind := listed.groupKind(); top == nil || kind != podKind && !slices.Contains(goBetweens, kind) {
+	if kind := listed.GroupKind(); top == nil || kind != podKind && !slices.Contains(goBetweens, kind) {
 		return nil
 	}
 	namespace := item.Metadata.Namespace
@@ -68,9 +70,9 @@ func (a *auditor) controllerOf(ctx context.Context, listed resource, item *item)
 		}
 	}
 	controller := &report.Result{APIVersion: top.APIVersion, Kind: top.Kind, Namespace: namespace, Name: top.Name, UID: top.UID}
-	controller.Source = listed.path(namespace, item.Metadata.Name)
+	controller.Source = pathOf(listed, namespace, item.Metadata.Name)
 	if versions := a.served.versions[top.groupKind()]; len(versions) > 0 {
-		controller.Source = versions[0].path(namespace, top.Name)
+		controller.Source = pathOf(versions[0], namespace, top.Name)
 	}
 	return controller
 }
@@ -82,11 +84,11 @@ func (a *auditor) parentsOf(ctx context.Context, kind schema.GroupKind) map[obje
 	}
 	parents, listed := map[objectName]*owner{}, a.served.versions[kind][0]
 	a.parents[kind] = parents
-	for page, err := range a.pages(ctx, listed, listOptions{metadataOnly: true}) {
+	for page, err := range a.pages(ctx, listed, kubeclient.ListOptions{MetadataOnly: true}) {
 		if err != nil {
 			a.warn("pods are reported by %s, not by workload: %v", kind.Kind, err)
 		}
-		for _, item := range page {
+		for _, item := range page.Items {
 			parents[objectName{item.Metadata.Namespace, item.Metadata.Name}] = item.controller()
 		}
 	}

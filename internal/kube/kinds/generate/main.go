@@ -4,19 +4,19 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"go/format"
 	"log"
 	"os"
 	"slices"
-	"strings"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
-	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
 
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
+	"github.com/gavel-policy/gavel/internal/kube/kubeclient"
 	"github.com/gavel-policy/gavel/internal/kube/testcluster"
 )
 
@@ -34,17 +34,17 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	if err := errors.Join(write(os.Args[1], cluster.Client.DiscoveryClient), cluster.Stop()); err != nil {
+	if err := errors.Join(write(os.Args[1], cluster), cluster.Stop()); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func write(path string, client *discovery.DiscoveryClient) error {
-	server, err := client.ServerVersion()
+func write(path string, cluster *testcluster.Cluster) error {
+	server, err := cluster.Client.ServerVersion()
 	if err != nil {
 		return err
 	}
-	resources, err := discover(client)
+	resources, err := discover(cluster.Config)
 	if err != nil {
 		return err
 	}
@@ -65,34 +65,17 @@ func write(path string, client *discovery.DiscoveryClient) error {
 	return os.WriteFile(path, formatted, 0o600)
 }
 
-func discover(client *discovery.DiscoveryClient) ([]kinds.Resource, error) {
-	_, lists, err := client.ServerGroupsAndResources()
+func discover(config *rest.Config) ([]kinds.Resource, error) {
+	client, err := kubeclient.New(config)
 	if err != nil {
 		return nil, err
 	}
-	var resources []kinds.Resource
-	for _, list := range lists {
-		api, err := schema.ParseGroupVersion(list.GroupVersion)
-		if err != nil {
-			return nil, err
-		}
-		subresources := map[string][]string{}
-		for _, served := range list.APIResources {
-			if parent, name, found := strings.Cut(served.Name, "/"); found {
-				subresources[parent] = append(subresources[parent], name)
-			}
-		}
-		for _, served := range list.APIResources {
-			if !strings.Contains(served.Name, "/") {
-				resources = append(resources, kinds.Resource{
-					Group: api.Group, Version: api.Version, Kind: served.Kind, Name: served.Name,
-					Namespaced: served.Namespaced, Subresources: slices.Sorted(slices.Values(subresources[served.Name])),
-				})
-			}
-		}
+	resources, failed, err := client.Resources(context.Background())
+	if err == nil && len(failed) > 0 {
+		err = fmt.Errorf("discovery is incomplete: %v", failed)
 	}
 	slices.SortFunc(resources, func(a, b kinds.Resource) int {
 		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Name, b.Name), version.CompareKubeAwareVersionStrings(b.Version, a.Version))
 	})
-	return resources, nil
+	return resources, err
 }

@@ -11,7 +11,7 @@ import (
 )
 
 func TestTableHoldsWhatTheAPIServerServes(t *testing.T) {
-	served, err := discover(testcluster.New(t, everyAPI).Client.DiscoveryClient)
+	served, err := discover(testcluster.New(t, everyAPI).Config)
 	if err != nil || len(served) == 0 {
 		t.Fatalf("discovered %d resources: %v", len(served), err)
 	}

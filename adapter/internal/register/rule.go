@@ -7,10 +7,11 @@ import (
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 
+	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
-const wildcard = "*"
+const wildcard = resourcerule.Wildcard
 
 // operations is a set of gavelv1.Operation, one bit each.
 type operations uint8
@@ -27,8 +28,8 @@ func (o operations) names() (names []registrationv1.OperationType) {
 	return names
 }
 
-// A resource is a webhook rule of one group and one resource name. Any string may be the wildcard.
-type resource struct {
+// A webhookRule names one group and one resource. Any string may be the wildcard.
+type webhookRule struct {
 	group, name, subresource string
 	// versions is sorted, and joined with commas.
 	versions   string
@@ -39,14 +40,14 @@ type resource struct {
 }
 
 // alwaysExcluded is what Gavel, the control plane and anyone's log-in need while Gavel is down.
-var alwaysExcluded = []resource{
+var alwaysExcluded = []webhookRule{
 	{"coordination.k8s.io", "leases", wildcard, wildcard, wildcard, allOperations, true},
 	{"authentication.k8s.io", wildcard, wildcard, wildcard, wildcard, allOperations, true},
 	{"authorization.k8s.io", wildcard, wildcard, wildcard, wildcard, allOperations, true},
 	{"gavel.dev", wildcard, wildcard, wildcard, wildcard, allOperations, true},
 }
 
-func resourcesOf(rule *gavelv1.ResourceRule) (resources []resource) {
+func rulesOf(rule *gavelv1.ResourceRule) (rules []webhookRule) {
 	var set operations
 	for _, operation := range rule.GetOperations() {
 		set |= 1 << operation
@@ -60,20 +61,22 @@ func resourcesOf(rule *gavelv1.ResourceRule) (resources []resource) {
 	}
 	for _, group := range rule.GetGroups() {
 		for _, path := range rule.GetResources() {
-			name, subresource, _ := strings.Cut(path, "/")
-			resources = append(resources, resource{group, name, subresource, versions, cmp.Or(rule.GetScope(), wildcard), set, versions == wildcard})
+			name, subresource := resourcerule.Split(path)
+			rules = append(rules, webhookRule{group, name, subresource, versions, cmp.Or(rule.GetScope(), wildcard), set, versions == wildcard})
 		}
 	}
-	return resources
+	return rules
 }
 
-func (r resource) patterns() [4]string { return [...]string{r.group, r.name, r.subresource, r.scope} }
+func (r webhookRule) patterns() [4]string {
+	return [...]string{r.group, r.name, r.subresource, r.scope}
+}
 
 // overlaps tells whether some request is for both, in whatever version.
-func (r resource) overlaps(other resource) bool {
+func (r webhookRule) overlaps(other webhookRule) bool {
 	theirs := other.patterns()
 	for i, ours := range r.patterns() {
-		if ours != theirs[i] && ours != wildcard && theirs[i] != wildcard {
+		if _, meet := resourcerule.Intersect(ours, theirs[i]); !meet {
 			return false
 		}
 	}
@@ -81,22 +84,22 @@ func (r resource) overlaps(other resource) bool {
 }
 
 // spans tells whether r names all that other does, versions and operations aside.
-func (r resource) spans(other resource) bool {
+func (r webhookRule) spans(other webhookRule) bool {
 	theirs := other.patterns()
 	for i, ours := range r.patterns() {
-		if ours != theirs[i] && ours != wildcard {
+		if !resourcerule.Matches(ours, theirs[i]) {
 			return false
 		}
 	}
 	return true
 }
 
-func (r resource) namesVersion(version string) bool {
-	return r.versions == wildcard || slices.Contains(strings.Split(r.versions, ","), version)
+func (r webhookRule) namesVersion(version string) bool {
+	return resourcerule.Has(strings.Split(r.versions, ","), version)
 }
 
 // without takes away the operations for which one of the others already brings every request.
-func (r resource) without(others []resource) resource {
+func (r webhookRule) without(others []webhookRule) webhookRule {
 	for _, other := range others {
 		if other.spans(r) && (other.served || other.versions == r.versions) {
 			r.operations &^= other.operations
@@ -105,19 +108,15 @@ func (r resource) without(others []resource) resource {
 	return r
 }
 
-func (r resource) path() string {
-	return strings.TrimSuffix(r.name+"/"+r.subresource, "/")
-}
-
-func compareResources(a, b resource) int {
+func compareRules(a, b webhookRule) int {
 	return cmp.Or(cmp.Compare(a.group, b.group), cmp.Compare(a.versions, b.versions), cmp.Compare(a.scope, b.scope),
 		cmp.Compare(a.name, b.name), cmp.Compare(a.subresource, b.subresource), cmp.Compare(a.operations, b.operations))
 }
 
-// unite sorts resources, and makes one of those that differ only in their operations.
-func unite(resources []resource) (united []resource) {
-	slices.SortFunc(resources, compareResources)
-	for _, r := range resources {
+// unite sorts rules, and makes one of those that differ only in their operations.
+func unite(rules []webhookRule) (united []webhookRule) {
+	slices.SortFunc(rules, compareRules)
+	for _, r := range rules {
 		if last := len(united) - 1; last >= 0 && united[last].patterns() == r.patterns() && united[last].versions == r.versions {
 			united[last].operations |= r.operations
 		} else {
@@ -127,13 +126,13 @@ func unite(resources []resource) (united []resource) {
 	return united
 }
 
-// rule has one resource, since the API server refuses a list in which a wildcard covers another entry.
-func (r resource) rule() registrationv1.RuleWithOperations {
+// toAPI gives one resource, since the API server refuses a list in which a wildcard covers another entry.
+func (r webhookRule) toAPI() registrationv1.RuleWithOperations {
 	return registrationv1.RuleWithOperations{
 		Operations: r.operations.names(),
 		Rule: registrationv1.Rule{
 			APIGroups: []string{r.group}, APIVersions: strings.Split(r.versions, ","),
-			Resources: []string{r.path()}, Scope: new(registrationv1.ScopeType(r.scope)),
+			Resources: []string{resourcerule.Join(r.name, r.subresource)}, Scope: new(registrationv1.ScopeType(r.scope)),
 		},
 	}
 }

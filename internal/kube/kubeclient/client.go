@@ -1,0 +1,66 @@
+// Package kubeclient reads any resource of an API server as JSON. Nothing is decoded into maps, so
+// 64-bit integers survive, and no response passes through client-go's request log.
+package kubeclient
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+
+	"github.com/gavel-policy/gavel/internal/kube/kinds"
+)
+
+// Client is safe for concurrent use.
+type Client struct {
+	rest      rest.Interface
+	discovery *discovery.DiscoveryClient
+}
+
+// New does not contact the cluster. The client drops warnings, which would be about Gavel's own requests.
+func New(config *rest.Config) (*Client, error) {
+	config = dynamic.ConfigFor(config)
+	config.ContentType, config.AcceptContentTypes = "application/json", "application/json"
+	config.WarningHandlerWithContext = rest.NoWarnings{}
+	transport, err := rest.HTTPClientFor(config)
+	c := &Client{}
+	if err == nil {
+		c.rest, err = rest.UnversionedRESTClientForConfigAndClient(config, transport)
+	}
+	if err == nil {
+		c.discovery, err = discovery.NewDiscoveryClientForConfigAndClient(config, transport)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("configuring the cluster's client: %w", err)
+	}
+	return c, nil
+}
+
+// Request begins a request to a resource. An empty namespace stands for all of them.
+func (c *Client) Request(verb string, to kinds.Resource, namespace string) *rest.Request {
+	return c.rest.Verb(verb).AbsPath(to.Root()).NamespaceIfScoped(namespace, to.Namespaced && namespace != "").Resource(to.Name)
+}
+
+// Get returns one object.
+func (c *Client) Get(ctx context.Context, from kinds.Resource, namespace, name string) ([]byte, error) {
+	return Do(ctx, c.Request(http.MethodGet, from, namespace).Name(name))
+}
+
+// Do sends a request, and returns the body of its response.
+func Do(ctx context.Context, request *rest.Request) ([]byte, error) {
+	body, err := request.Stream(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	return io.ReadAll(body)
+}
+
+// IsPathSegment reports whether a name can stand in a URL. No object, group or version has any other.
+func IsPathSegment(name string) bool {
+	return name != "" && len(rest.IsValidPathSegmentName(name)) == 0
+}
