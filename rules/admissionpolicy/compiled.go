@@ -3,7 +3,6 @@ package admissionpolicy
 import (
 	"context"
 
-	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/types"
 	plugincel "k8s.io/apiserver/pkg/admission/plugin/cel"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
@@ -17,79 +16,58 @@ import (
 // maxSpecialised limits the params for which a policy is compiled anew. The rest share one program.
 const maxSpecialised = 16
 
-// chooseEvaluators sets how each bound validating policy is evaluated.
+// chooseEvaluators compiles the bound validating policies together, unless only the reference may run.
 func (s *policySet) chooseEvaluators(policies []*validatingPolicy) {
-	compiler := fastcel.NewCompiler()
+	evaluator, newScope := s.language.Evaluator(s.options)
+	if evaluator == nil {
+		return
+	}
 	for _, p := range policies {
-		p.evaluate = p.reference
-		if !s.options.ReferenceOnly {
-			p.evaluate = compilePolicy(compiler, s.language.Library(), p, s.options.Evaluated).evaluate
+		p.evaluator = evaluator
+		p.general = p.compile(newScope(), nil)
+		for _, params := range p.fileParams {
+			if p.programFor(params) == p.general && len(p.specialised) < maxSpecialised {
+				p.specialised = append(p.specialised, p.compile(newScope(), params))
+			}
 		}
 	}
 }
 
-// compiledPolicy tries the compiled evaluator, and hands the policy to the reference if that is not sure.
-type compiledPolicy struct {
-	reference evaluator
-	evaluated func(handedOver bool)
-	general   *program
-	// specialised has the params of the policy files folded in.
-	specialised []*program
-}
-
-func compilePolicy(compiler *fastcel.Compiler, library *cel.Env, p *validatingPolicy, evaluated func(bool)) *compiledPolicy {
-	c := &compiledPolicy{reference: p.reference, evaluated: evaluated, general: compileProgram(compiler, library, p, nil)}
-	for _, params := range p.fileParams {
-		if c.programFor(params) == c.general && len(c.specialised) < maxSpecialised {
-			c.specialised = append(c.specialised, compileProgram(compiler, library, p, params))
-		}
-	}
-	return c
-}
-
-func (c *compiledPolicy) programFor(params *rules.Object) *program {
-	for _, specialised := range c.specialised {
+func (p *validatingPolicy) programFor(params *rules.Object) *program {
+	for _, specialised := range p.specialised {
 		if specialised.constantParams == params {
 			return specialised
 		}
 	}
-	return c.general
+	return p.general
 }
 
-func (c *compiledPolicy) evaluate(ctx context.Context, input celenv.Input) (out outcomes) {
-	sure := c.programFor(input.Params).evaluate(ctx, &input, &out)
-	if c.evaluated != nil {
-		c.evaluated(!sure)
-	}
-	if !sure {
-		return c.reference(ctx, input)
-	}
+// evaluate runs the policy on one request and one param.
+func (p *validatingPolicy) evaluate(ctx context.Context, input celenv.Input) (out outcomes) {
+	p.evaluator.Run(
+		func() bool { return p.programFor(input.Params).evaluate(ctx, &input, &out) },
+		func() { out = p.reference(ctx, input) })
 	return out
 }
 
 // program is a policy's expressions, compiled. Its lists follow the policy's own.
 type program struct {
 	constantParams                                 *rules.Object
-	machine                                        *fastcel.Machine
 	params, namespace                              fastcel.Input
-	conditionNames                                 []string
+	source                                         *validatingPolicy
 	conditions, validations, messages, annotations []*fastcel.Expression
 }
 
-// compileProgram takes params as a constant, unless it is nil.
-func compileProgram(compiler *fastcel.Compiler, library *cel.Env, source *validatingPolicy, params *rules.Object) *program {
-	scope := compiler.NewScope(library)
-	scope.PerRequest(plugincel.ObjectVarName)
-	scope.PerRequest(plugincel.OldObjectVarName)
-	scope.PerRequest(plugincel.RequestVarName)
-	p := &program{constantParams: params, machine: compiler.Machine(), params: scope.PerRun(plugincel.ParamsVarName), namespace: scope.PerRun(plugincel.NamespaceVarName)}
+// compile takes params as a constant, unless it is nil.
+func (p *validatingPolicy) compile(scope *fastcel.Scope, params *rules.Object) *program {
+	c := &program{constantParams: params, source: p, params: scope.PerRun(plugincel.ParamsVarName), namespace: scope.PerRun(plugincel.NamespaceVarName)}
 	if params != nil {
 		scope.Constant(plugincel.ParamsVarName, (*jsondoc.Document)(params))
 	}
-	for _, condition := range source.conditions {
-		p.conditionNames, p.conditions = append(p.conditionNames, condition.Name), append(p.conditions, scope.Compile(condition.AST))
+	for _, condition := range p.conditions {
+		c.conditions = append(c.conditions, scope.Compile(condition.AST))
 	}
-	for _, variable := range source.variables {
+	for _, variable := range p.variables {
 		scope.Define(variable.Name, variable.AST)
 	}
 	compileAll := func(expressions []*celenv.Expression) []*fastcel.Expression {
@@ -101,8 +79,8 @@ func compileProgram(compiler *fastcel.Compiler, library *cel.Env, source *valida
 		}
 		return compiled
 	}
-	p.validations, p.messages, p.annotations = compileAll(source.validations), compileAll(source.messages), compileAll(source.annotations)
-	return p
+	c.validations, c.messages, c.annotations = compileAll(p.validations), compileAll(p.messages), compileAll(p.annotations)
+	return c
 }
 
 func (p *program) evaluate(ctx context.Context, input *celenv.Input, out *outcomes) (sure bool) {
@@ -126,9 +104,9 @@ func (p *program) start(ctx context.Context, input *celenv.Input, inCondition bo
 	if inCondition {
 		budget, namespace = celconfig.RuntimeCELCostBudgetMatchConditions, nil
 	}
-	run := p.machine.Start(ctx, inputsOf(input.Request, inCondition), budget)
-	run.Set(p.params, valueOf(input.Params))
-	run.Set(p.namespace, valueOf(namespace))
+	run := p.source.evaluator.Start(ctx, inputsOf(input.Request, inCondition), budget)
+	run.Set(p.params, celenv.CompiledValue(input.Params))
+	run.Set(p.namespace, celenv.CompiledValue(namespace))
 	return run
 }
 
@@ -141,7 +119,7 @@ func (p *program) match(run *fastcel.Run) (falseCondition string, sure bool) {
 			return "", false
 		}
 		if result == types.False && falseCondition == "" {
-			falseCondition = p.conditionNames[i]
+			falseCondition = p.source.conditions[i].Name
 		}
 		allHold = allHold && result == types.True
 	}
@@ -189,38 +167,13 @@ func (p *program) annotate(run *fastcel.Run, out *outcomes) (sure bool) {
 	return true
 }
 
-// requestInputs supplies what all policies see alike. Its address is what lets them share their work.
-type requestInputs struct {
-	request *rules.Request
-	// converted is set in the match conditions of a converted request, where "request" reads differently.
-	converted bool
-}
-
 type inputsKey struct{ converted bool }
 
-func inputsOf(request *rules.Request, inCondition bool) *requestInputs {
+// inputsOf gives all policies the same address, which lets them share their work. Only in the match
+// conditions of a converted request does "request" read differently.
+func inputsOf(request *rules.Request, inCondition bool) *celenv.RequestInputs {
 	converted := inCondition && request.Requested != request.Target
-	return rules.Memo(request, inputsKey{converted}, func() *requestInputs { return &requestInputs{request, converted} })
-}
-
-func (i *requestInputs) Bytes() int {
-	return len(i.request.Object.JSON()) + len(i.request.OldObject.JSON())
-}
-
-func (i *requestInputs) Input(name string) fastcel.Value {
-	switch name {
-	case plugincel.ObjectVarName:
-		return valueOf(i.request.Object)
-	case plugincel.OldObjectVarName:
-		return valueOf(i.request.OldObject)
-	}
-	view, err := celenv.RequestView(i.request, i.converted)
-	if err != nil {
-		return fastcel.Value{}
-	}
-	return valueOf(view)
-}
-
-func valueOf(object *rules.Object) fastcel.Value {
-	return fastcel.JSON((*jsondoc.Document)(object).Root())
+	return rules.Memo(request, inputsKey{converted}, func() *celenv.RequestInputs {
+		return &celenv.RequestInputs{Request: request, InCondition: converted}
+	})
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/celenv"
 	"github.com/gavel-policy/gavel/rules/internal/celgen"
-	"github.com/gavel-policy/gavel/rules/internal/fastcel"
 )
 
 var (
@@ -25,21 +24,17 @@ var (
 )
 
 // comparedPolicy runs a policy through both evaluators.
-type comparedPolicy struct {
-	*validatingPolicy
-	compiled *compiledPolicy
-}
+type comparedPolicy struct{ *validatingPolicy }
 
 func loadCompared(documents, objects []*rules.Object) (policies []*comparedPolicy, problems []Problem) {
-	set := load(documents, rules.Environment{Objects: objects, CEL: rules.CELOptions{ReferenceOnly: true}})
+	set := load(documents, rules.Environment{Objects: objects})
 	if len(set.problems) > 0 {
 		return nil, set.problems
 	}
 	set.bind()
-	compiler := fastcel.NewCompiler()
 	for _, p := range set.policies {
 		if p.validating != nil {
-			policies = append(policies, &comparedPolicy{p.validating, compilePolicy(compiler, set.language.Library(), p.validating, nil)})
+			policies = append(policies, &comparedPolicy{p.validating})
 		}
 	}
 	return policies, nil
@@ -57,7 +52,7 @@ func (p *comparedPolicy) someParams() *rules.Object {
 // cost bound that is too low. It is empty if they agree, or if the compiled one is not sure.
 func (p *comparedPolicy) difference(t *testing.T, input celenv.Input) (difference string, sure bool) {
 	input.Variables = p.variables
-	program := p.compiled.programFor(input.Params)
+	program := p.programFor(input.Params)
 	var got outcomes
 	if !program.evaluate(t.Context(), &input, &got) {
 		return "", false
@@ -133,10 +128,14 @@ func (h *handOvers) compare(t *testing.T, p *comparedPolicy, input celenv.Input)
 	h.count(sure)
 }
 
-func forEachSeed(t *testing.T, quickSeeds uint64, try func(*rand.Rand)) {
+func forEachSeed(t *testing.T, try func(*rand.Rand)) {
+	seeds := uint64(300)
+	if testing.Short() {
+		seeds = 60
+	}
 	seed := *firstSeed
 	defer func() { t.Logf("the last seed was %d", seed) }()
-	for end := time.Now().Add(*soak); seed < *firstSeed+quickSeeds || time.Now().Before(end); seed++ {
+	for end := time.Now().Add(*soak); seed < *firstSeed+seeds || time.Now().Before(end); seed++ {
 		try(rand.New(rand.NewPCG(seed, 0)))
 	}
 }
@@ -144,16 +143,16 @@ func forEachSeed(t *testing.T, quickSeeds uint64, try func(*rand.Rand)) {
 func TestPublishedPoliciesStayCompiled(t *testing.T) {
 	for _, source := range []string{"kubescape", "gatekeeper-library"} {
 		t.Run(source, func(t *testing.T) {
-			var tally handOvers
+			var counts handOvers
 			for _, suite := range readCorpus(t, source) {
 				for _, source := range suite.requests {
 					request := requestFrom(t, source)
 					for _, p := range suite.policies {
-						tally.compare(t, p, celenv.Input{Request: request, Params: p.someParams(), Namespace: suite.namespace(request)})
+						counts.compare(t, p, celenv.Input{Request: request, Params: p.someParams(), Namespace: suite.namespace(request)})
 					}
 				}
 			}
-			tally.requireSure(t, 95)
+			counts.requireSure(t, 95)
 		})
 	}
 }
@@ -165,8 +164,8 @@ func TestCompiledAgreesOnMutatedObjects(t *testing.T) {
 	together := readSuite(t, filepath.Join(bench, "policies-51.yaml"))
 	together.requests = readRequests(t, filepath.Join(bench, "pod-review.json"))
 	suites = append(suites, together)
-	var tally handOvers
-	forEachSeed(t, 300, func(random *rand.Rand) {
+	var counts handOvers
+	forEachSeed(t, func(random *rand.Rand) {
 		mutate := func(object *rules.Object) *rules.Object {
 			return objectFrom(t, celgen.Mutate(random, object.Unstructured().Object, 10+random.IntN(60)))
 		}
@@ -182,10 +181,10 @@ func TestCompiledAgreesOnMutatedObjects(t *testing.T) {
 			if params != nil && random.IntN(3) == 0 {
 				params = mutate(params)
 			}
-			tally.compare(t, p, celenv.Input{Request: request, Params: params, Namespace: suite.namespace(request)})
+			counts.compare(t, p, celenv.Input{Request: request, Params: params, Namespace: suite.namespace(request)})
 		}
 	})
-	tally.requireSure(t, 50)
+	counts.requireSure(t, 50)
 }
 
 func TestCompiledAgreesOnRandomPolicies(t *testing.T) {
@@ -193,11 +192,11 @@ func TestCompiledAgreesOnRandomPolicies(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var tally handOvers
-	forEachSeed(t, 300, func(random *rand.Rand) {
+	var counts handOvers
+	forEachSeed(t, func(random *rand.Rand) {
 		params := celgen.Object(random)
 		params["apiVersion"], params["kind"], params["metadata"] = "example.com/v1", "Settings", map[string]string{"name": "random"}
-		documents := randomPolicy(t, celgen.New(language.Library(), random), random)
+		documents := randomPolicy(t, celgen.New(language.Env(), random), random)
 		policies, _ := loadCompared(documents, []*rules.Object{objectFrom(t, params)})
 		for _, p := range policies {
 			for range 6 {
@@ -208,18 +207,18 @@ func TestCompiledAgreesOnRandomPolicies(t *testing.T) {
 					input.Params, input.Namespace = objectFrom(t, celgen.Object(random)), objectFrom(t, params)
 				}
 				difference, sure := p.difference(t, input)
-				if difference != "" && p.referenceIsSteady(t, input) {
+				if difference != "" && p.differencePersists(t, input) {
 					t.Fatalf("%s\n%s\nobject %s", difference, documents[0].JSON(), request.Object.JSON())
 				}
-				tally.count(sure)
+				counts.count(sure)
 			}
 		}
 	})
-	tally.requireSure(t, 10)
+	counts.requireSure(t, 10)
 }
 
-// referenceIsSteady reports whether a difference persists: the reference takes a map literal in random order.
-func (p *comparedPolicy) referenceIsSteady(t *testing.T, input celenv.Input) bool {
+// differencePersists reports whether a difference persists: the reference takes a map literal in random order.
+func (p *comparedPolicy) differencePersists(t *testing.T, input celenv.Input) bool {
 	for range 300 {
 		if difference, _ := p.difference(t, input); difference == "" {
 			return false

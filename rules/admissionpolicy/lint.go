@@ -10,6 +10,7 @@ import (
 	"github.com/gavel-policy/gavel/internal/json/strictjson"
 	"github.com/gavel-policy/gavel/internal/text/suggest"
 	"github.com/gavel-policy/gavel/rules"
+	"github.com/gavel-policy/gavel/rules/internal/cellint"
 )
 
 // Lint finds likely mistakes that an API server would accept, in the order of the documents.
@@ -47,7 +48,8 @@ func (s *policySet) namesOf(kind string) (names []string) {
 }
 
 func (s *policySet) lintPolicy(p *policy) (warnings []Problem) {
-	for _, err := range p.compiler.TypeCheck(s.schemas, p.match, p.paramKind) {
+	linter := cellint.New(p.compiler, s.schemas, p.match)
+	for _, err := range linter.TypeCheck(p.paramKind) {
 		warnings = append(warnings, Problem{Document: p.document, Err: err})
 	}
 	bindings := s.bindings[p.objectKey]
@@ -55,21 +57,21 @@ func (s *policySet) lintPolicy(p *policy) (warnings []Problem) {
 		warnings = append(warnings, warning(p.document, field.NewPath("metadata", "name"), "no binding names this policy, so it does nothing"))
 	}
 	if p.validating != nil {
-		warnings = append(warnings, s.lintEscapes(p, bindings)...)
+		warnings = append(warnings, lintBypasses(linter, p, bindings)...)
 	}
 	return warnings
 }
 
-// lintEscapes blames a binding only for what the policy itself would have matched.
-func (s *policySet) lintEscapes(p *policy, bindings []*binding) (warnings []Problem) {
-	own := p.compiler.Escapes(s.schemas, p.match)
-	for _, escape := range own {
-		warnings = append(warnings, warning(p.document, specPath.Child("matchConstraints", "resourceRules"), escape))
+// lintBypasses blames a binding only for what the policy itself would have matched.
+func lintBypasses(linter *cellint.Linter, p *policy, bindings []*binding) (warnings []Problem) {
+	own := linter.SubresourceBypasses()
+	for _, bypass := range own {
+		warnings = append(warnings, warning(p.document, specPath.Child("matchConstraints", "resourceRules"), bypass))
 	}
 	for _, b := range bindings {
-		for _, escape := range p.compiler.Escapes(s.schemas, p.match, b.match) {
-			if !slices.Contains(own, escape) {
-				warnings = append(warnings, warning(b.document, specPath.Child("matchResources"), escape))
+		for _, bypass := range linter.SubresourceBypasses(b.match) {
+			if !slices.Contains(own, bypass) {
+				warnings = append(warnings, warning(b.document, specPath.Child("matchResources"), bypass))
 			}
 		}
 	}

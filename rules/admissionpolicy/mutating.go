@@ -117,7 +117,7 @@ func (r *mutationRun) invoke(ctx context.Context, p *mutatingPolicy) {
 	}
 	r.Skipped = ""
 	for _, mutation := range p.mutations {
-		mutated, err := mutation.Apply(ctx, r.input, p.schemas)
+		mutated, err := mutation.Apply(ctx, r.input, r.input.Request, p.schemas)
 		if status, isStatus := errors.AsType[*apierrors.StatusError](err); isStatus {
 			// An API server refuses a patch that leaves no valid object, whatever the failure policy.
 			r.Findings = append(r.Findings, rules.Finding{Code: codeError, Message: status.Error(), Reason: status.ErrStatus.Reason})

@@ -47,11 +47,7 @@ func (r *report) add(p *validatingPolicy, out *outcomes) {
 		case outcome.Err != nil:
 			r.findings = append(r.findings, failure(outcome.Err))
 		case outcome.Value != types.True && out.messagesErr == nil:
-			var message celenv.Outcome
-			if i < len(out.messages) {
-				message = out.messages[i]
-			}
-			finding := violation(&p.spec.Validations[i], message)
+			finding := violation(&p.spec.Validations[i], out.messages[i])
 			if out.evidence != nil {
 				finding.Evidence = out.evidence[i]
 			}

@@ -29,14 +29,14 @@ type validatingPolicy struct {
 	validations, messages, annotations []*celenv.Expression
 	// fileParams are the params that its bindings take from the policy files. Evaluations get these very pointers.
 	fileParams []*rules.Object
-	evaluate   evaluator
+	// The rest is unset when only the reference runs. Each specialised program has one of fileParams folded in.
+	evaluator   *celenv.Evaluator
+	general     *program
+	specialised []*program
 }
 
-// evaluator runs a policy on one request and one param.
-type evaluator func(context.Context, celenv.Input) outcomes
-
 // outcomes is what a policy's expressions gave. The lists follow the policy's own, and may end early:
-// a validation left out holds, a message left out falls back, and an annotation left out is null.
+// a validation left out holds, and an annotation left out is null.
 type outcomes struct {
 	// falseCondition, when set, names the match condition that kept the rest from running.
 	falseCondition string

@@ -11,8 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/gavel-policy/gavel/internal/json/fieldpath"
+	"github.com/gavel-policy/gavel/internal/kube/factquery"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/celenv"
+	"github.com/gavel-policy/gavel/rules/internal/cellint"
 	"github.com/gavel-policy/gavel/rules/internal/podspec"
 )
 
@@ -39,6 +41,9 @@ type settings struct {
 	Mutations   []registrationv1.Mutation `json:"mutations"`
 }
 
+// library is what every expression of this module has besides Kubernetes' CEL.
+var library = &celenv.Library{Options: []celgo.EnvOption{celgo.Variable(nowName, celgo.TimestampType)}}
+
 type module struct{}
 
 // New returns the module.
@@ -57,33 +62,29 @@ type program struct {
 	uses        celenv.Uses
 }
 
-// sharedExpressions are those of the variables and lookups, on which any other may depend. Some are nil.
-func (p *program) sharedExpressions() (shared []*celenv.Expression) {
-	for _, variable := range p.variables {
-		shared = append(shared, variable.Expression)
-	}
-	for _, lookup := range p.lookups {
-		shared = append(shared, lookup.key, lookup.namespace)
-	}
-	return shared
-}
-
 // builder compiles a program, declaring each name as it comes.
 type builder struct {
 	*celenv.Compiler
 	*program
-	names  map[string]*celgo.Type
-	places map[string]celenv.Place
-	// written are the paths in the settings, for lint to check against the schemas.
-	written []writtenPlace
+	names map[string]*celgo.Type
+	// typedNames and paths are for lint to check against the schemas.
+	typedNames []cellint.TypedName
+	paths      []settingsPath
+	// shared are the expressions of the lookups and variables, on which any other may depend.
+	shared []celenv.Located
 	// onlyDeletes says that no request that the rule matches has an object.
 	onlyDeletes bool
 }
 
-func (b *builder) refuse(errs ...*field.Error) { b.Errs = append(b.Errs, errs...) }
+func (b *builder) addErrors(errs ...*field.Error) { b.Errs = append(b.Errs, errs...) }
+
+func (b *builder) declare(name string, declared *celgo.Type, from cellint.FieldRef) {
+	b.names[name] = declared
+	b.typedNames = append(b.typedNames, cellint.TypedName{Name: name, From: from})
+}
 
 func (b *builder) declarations() celenv.Declarations {
-	return celenv.Declarations{Authorizer: true, Extra: maps.Clone(b.names), Places: maps.Clone(b.places)}
+	return celenv.Declarations{Authorizer: true, Extra: maps.Clone(b.names)}
 }
 
 func (module) Compile(source rules.Settings) (*rules.Rule, error) {
@@ -91,15 +92,14 @@ func (module) Compile(source rules.Settings) (*rules.Rule, error) {
 	if err != nil {
 		return nil, err
 	}
-	environment, err := celenv.New(source.Environment.CEL.KubernetesVersion)
+	environment, err := library.New(source.Environment.CEL.KubernetesVersion)
 	if err != nil {
 		return nil, err
 	}
 	b := &builder{
 		Compiler: environment.Compiler(),
 		program:  &program{onPodSpec: spec.AppliesTo == appliesToPodSpec},
-		places:   map[string]celenv.Place{},
-		names:    map[string]*celgo.Type{nowName: celgo.TimestampType},
+		names:    map[string]*celgo.Type{},
 	}
 	rule := &rules.Rule{Match: b.match(source, spec.AppliesTo), AllowExisting: true}
 	b.onlyDeletes = len(rule.Match.ResourceRules) > 0 && !slices.ContainsFunc(rule.Match.ResourceRules, func(matched registrationv1.NamedRuleWithOperations) bool {
@@ -115,12 +115,14 @@ func (module) Compile(source rules.Settings) (*rules.Rule, error) {
 	rule.Reads, rule.Prefetch = append(p.uses.Reads(), p.schemas.Reads(rule.Match, p.mutations)...), p.uses.Prefetch()
 	for _, lookup := range p.lookups {
 		rule.Reads = append(rule.Reads, lookup.read)
-		lookup.kept = projectionOf(lookup.read)
+		if read := lookup.read; len(read.Fields) > 0 {
+			lookup.projection = factquery.ProjectionOf(slices.Concat(read.Fields, read.Indexes))
+		}
 	}
 	if len(p.validations) > 0 {
 		rule.Validate = p.validate
-		if options := source.Environment.CEL; !options.ReferenceOnly {
-			rule.Validate = p.compiled(environment.Library(), options.Evaluated).validate
+		if evaluator, newScope := environment.Evaluator(source.Environment.CEL); evaluator != nil {
+			rule.Validate = p.compiled(evaluator, newScope()).validate
 		}
 	}
 	if len(p.mutations) > 0 {
@@ -133,14 +135,14 @@ func (module) Compile(source rules.Settings) (*rules.Rule, error) {
 func (b *builder) match(source rules.Settings, appliesTo string) registrationv1.MatchResources {
 	switch {
 	case b.onPodSpec:
-		b.names[podSpecName], b.names[podMetadataName] = celgo.DynType, celgo.DynType
-		b.places[podSpecName], b.places[podMetadataName] = b.place(fieldpath.Path{"spec"}), b.place(fieldpath.Path{"metadata"})
+		b.declare(podSpecName, celgo.DynType, b.fieldRef(fieldpath.Path{"spec"}))
+		b.declare(podMetadataName, celgo.DynType, b.fieldRef(fieldpath.Path{"metadata"}))
 		// A resize changes the resources of a running pod.
 		return rules.Match(append(podspec.Match().ResourceRules, rules.Updates("", []string{"v1"}, "pods/resize"))...)
 	case appliesTo != appliesToObject:
-		b.refuse(field.NotSupported(source.Path().Child("appliesTo"), appliesTo, []string{appliesToObject, appliesToPodSpec}))
+		b.addErrors(field.NotSupported(source.Path().Child("appliesTo"), appliesTo, []string{appliesToObject, appliesToPodSpec}))
 	case len(source.Match.ResourceRules) == 0:
-		b.refuse(field.Required(field.NewPath("spec", "match", "resourceRules"), "name the resources to judge, or set appliesTo: podSpec"))
+		b.addErrors(field.Required(field.NewPath("spec", "match", "resourceRules"), "name the resources to judge, or set appliesTo: podSpec"))
 	}
 	return registrationv1.MatchResources{ResourceRules: source.Match.ResourceRules, MatchPolicy: source.Match.MatchPolicy}
 }
@@ -152,14 +154,15 @@ func (b *builder) compile(spec settings, source rules.Settings) {
 		b.compileLookup(lookup, path.Child("lookups").Index(i))
 	}
 	b.variables = b.Variables(spec.Variables, path.Child("variables"), b.declarations())
+	b.shared = b.Expressions
 	if len(spec.Validations)+len(spec.Mutations) == 0 {
-		b.refuse(field.Required(path.Child("validations"), "give at least one validation or mutation"))
+		b.addErrors(field.Required(path.Child("validations"), "give at least one validation or mutation"))
 	}
 	for i, validation := range spec.Validations {
 		b.compileValidation(validation, path.Child("validations").Index(i))
 	}
 	if b.onlyDeletes && len(spec.Mutations) > 0 {
-		b.refuse(field.Forbidden(path.Child("mutations"), "the rule matches only DELETE, which has no object to change"))
+		b.addErrors(field.Forbidden(path.Child("mutations"), "the rule matches only DELETE, which has no object to change"))
 	}
 	for i, mutation := range spec.Mutations {
 		b.mutations = append(b.mutations, b.Mutation(mutation, path.Child("mutations").Index(i), b.declarations()))

@@ -16,7 +16,7 @@ import (
 // evaluation is one run of a program on one request. All its expressions share a cost budget.
 type evaluation struct {
 	*program
-	request *rules.Request
+	celenv.RequestInputs
 	// workload is set when the program applies to the pod spec.
 	workload podspec.Workload
 	input    celenv.Input
@@ -29,7 +29,7 @@ type evaluation struct {
 }
 
 func (p *program) start(ctx context.Context, request *rules.Request, access *celenv.Access) (e *evaluation, err error) {
-	e = &evaluation{program: p, request: request, values: map[string]ref.Val{}}
+	e = &evaluation{program: p, RequestInputs: celenv.RequestInputs{Request: request}, values: map[string]ref.Val{}}
 	e.input = celenv.Input{Request: request, Variables: p.variables, Access: access, Extra: e.resolve}
 	if p.uses.Namespace {
 		if e.input.Namespace, err = celenv.NamespaceView(request); err != nil {
@@ -45,7 +45,7 @@ func (p *program) start(ctx context.Context, request *rules.Request, access *cel
 }
 
 // pod is the whole object unless the program applies to the pod spec.
-func (e *evaluation) pod() jsondoc.Value { return e.workload.Pod(e.request.Object) }
+func (e *evaluation) pod() jsondoc.Value { return e.workload.Pod(e.Request.Object) }
 
 func (e *evaluation) resolve(name string) (ref.Val, bool) {
 	switch name {
@@ -67,7 +67,7 @@ func (e *evaluation) resolve(name string) (ref.Val, bool) {
 func (e *evaluation) compute(name string) ref.Val {
 	switch name {
 	case nowName:
-		return types.Timestamp{Time: e.request.Now.UTC()}
+		return types.Timestamp{Time: e.Request.Now.UTC()}
 	case podSpecName:
 		return celenv.Part(e.pod().Member("spec"))
 	case podMetadataName:

@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/gavel-policy/gavel/internal/kube/factquery"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/celenv"
 )
@@ -31,7 +30,7 @@ func (l *lookup) findByName(request *rules.Request, query rules.Query, key ref.V
 	if err != nil {
 		return nil, err
 	}
-	return l.show(object)
+	return l.project(object)
 }
 
 func findOne(request *rules.Request, query rules.Query) (*rules.Object, error) {
@@ -60,7 +59,7 @@ func (l *lookup) findOwner(request *rules.Request, query rules.Query, owned ref.
 	if uid := owner.Text("metadata", "uid"); uid != "" && controller.UID != "" && uid != string(controller.UID) {
 		return types.NullValue, nil
 	}
-	return l.show(owner)
+	return l.project(owner)
 }
 
 // findByLabels takes a map of labels, a LabelSelector, or a selector in kubectl's syntax.
@@ -129,27 +128,20 @@ func (l *lookup) findAll(request *rules.Request, query rules.Query) (ref.Val, er
 	found, err := request.Find(query)
 	objects := make([]ref.Val, len(found))
 	for i := 0; i < len(found) && err == nil; i++ {
-		objects[i], err = l.show(found[i])
+		objects[i], err = l.project(found[i])
 	}
 	return types.NewRefValList(types.DefaultTypeAdapter, objects), err
 }
 
-// show leaves out the fields that only the rule's other lookups declare.
-func (l *lookup) show(object *rules.Object) (ref.Val, error) {
-	if l.kept == nil || object == nil {
+// project leaves out the fields that only the rule's other lookups declare.
+func (l *lookup) project(object *rules.Object) (ref.Val, error) {
+	if l.projection == nil || object == nil {
 		return celenv.Value(object), nil
 	}
-	text, err := l.kept.Apply(l.read.Kind.GroupVersion().String(), l.read.Kind.Kind, []byte(object.JSON()))
+	text, err := l.projection.Apply(l.read.Kind.GroupVersion().String(), l.read.Kind.Kind, []byte(object.JSON()))
 	if err != nil {
 		return nil, err
 	}
 	object, err = rules.ParseObject(text)
 	return celenv.Value(object), err
-}
-
-func projectionOf(read rules.Read) factquery.Projection {
-	if len(read.Fields) == 0 {
-		return nil
-	}
-	return factquery.ProjectionOf(slices.Concat(read.Fields, read.Indexes))
 }

@@ -60,14 +60,14 @@ func (i *item) field(below string) string {
 func (b *builder) parsePath(text string, at *field.Path) fieldpath.Path {
 	path, err := fieldpath.Parse(text)
 	if err != nil {
-		b.refuse(strictjson.Mistake(at, err.Error()))
+		b.addErrors(strictjson.Mistake(at, err.Error()))
 	}
 	return path
 }
 
-// anchored makes a path that the user wrote start at the pod, or at the object. A pod spec has no
+// absolutePath makes a path that the user wrote start at the pod, or at the object. A pod spec has no
 // field named metadata or spec, so those can only be the pod's.
-func (b *builder) anchored(text string) string {
+func (b *builder) absolutePath(text string) string {
 	first, _, _ := strings.Cut(text, ".")
 	if !b.onPodSpec || first == "metadata" || first == "spec" {
 		return text
@@ -78,17 +78,17 @@ func (b *builder) anchored(text string) string {
 // compileForEach returns the paths of the lists and maps to go through.
 func (b *builder) compileForEach(texts paths, at *field.Path) (collections []fieldpath.Path) {
 	if len(texts) > 0 && b.onlyDeletes {
-		b.refuse(field.Forbidden(at, "the rule matches only DELETE, which has no object to go through: use all() on oldObject"))
+		b.addErrors(field.Forbidden(at, "the rule matches only DELETE, which has no object to go through: use all() on oldObject"))
 	}
 	for _, text := range texts {
-		path := b.parsePath(b.anchored(strings.TrimSuffix(text, "[*]")), at)
+		path := b.parsePath(b.absolutePath(strings.TrimSuffix(text, "[*]")), at)
 		switch position := slices.Index(path, allContainers); {
 		case b.onPodSpec && position == 1:
 			for _, list := range containerLists {
 				collections = append(collections, slices.Concat(path[:1], fieldpath.Path{list}, path[2:]))
 			}
 		case position == 0:
-			b.refuse(field.Invalid(at, text, "allContainers needs appliesTo: podSpec"))
+			b.addErrors(field.Invalid(at, text, "allContainers needs appliesTo: podSpec"))
 		default:
 			collections = append(collections, path)
 		}

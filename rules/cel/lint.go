@@ -14,30 +14,30 @@ import (
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/text/suggest"
 	"github.com/gavel-policy/gavel/rules"
-	"github.com/gavel-policy/gavel/rules/internal/celenv"
+	"github.com/gavel-policy/gavel/rules/internal/cellint"
 )
 
 var podKind = corev1.SchemeGroupVersion.WithKind("Pod")
 
-// writtenPlace is a path in the settings. A mistyped one finds nothing, and so lets everything through.
-type writtenPlace struct {
-	celenv.Place
+// settingsPath is a path in the settings. A mistyped one finds nothing, and so lets everything through.
+type settingsPath struct {
+	cellint.FieldRef
 	at *field.Path
 }
 
-// place is in the pod when the program applies to the pod spec, and otherwise in the object.
-func (b *builder) place(alternatives ...fieldpath.Path) celenv.Place {
+// fieldRef is in the pod when the program applies to the pod spec, and otherwise in the object.
+func (b *builder) fieldRef(alternatives ...fieldpath.Path) cellint.FieldRef {
 	if b.onPodSpec {
-		return celenv.Place{Kind: podKind, Paths: alternatives}
+		return cellint.FieldRef{Kind: podKind, Paths: alternatives}
 	}
-	return celenv.Place{Paths: alternatives}
+	return cellint.FieldRef{Paths: alternatives}
 }
 
 func (b *builder) checkPathIn(kind schema.GroupVersionKind, text string, at *field.Path) {
-	b.written = append(b.written, writtenPlace{celenv.Place{Kind: kind, Paths: []fieldpath.Path{b.parsePath(text, at)}}, at})
+	b.paths = append(b.paths, settingsPath{cellint.FieldRef{Kind: kind, Paths: []fieldpath.Path{b.parsePath(text, at)}}, at})
 }
 
-func extended(starts []fieldpath.Path, steps fieldpath.Path) []fieldpath.Path {
+func joinPaths(starts []fieldpath.Path, steps fieldpath.Path) []fieldpath.Path {
 	whole := make([]fieldpath.Path, len(starts))
 	for i, start := range starts {
 		whole[i] = slices.Concat(start, steps)
@@ -46,40 +46,29 @@ func extended(starts []fieldpath.Path, steps fieldpath.Path) []fieldpath.Path {
 }
 
 func (b *builder) lint(source rules.Settings, matched registrationv1.MatchResources) field.ErrorList {
-	warnings := b.TypeCheck(b.schemas, matched, schema.GroupVersionKind{})
-	for _, written := range b.written {
-		if mistake := b.schemas.CheckPlace(matched, written.Place); mistake != "" {
-			warnings = append(warnings, strictjson.Mistake(written.at, mistake))
+	linter := cellint.New(b.Compiler, b.schemas, matched)
+	warnings := linter.TypeCheck(schema.GroupVersionKind{}, b.typedNames...)
+	for _, path := range b.paths {
+		if mistake := linter.CheckField(path.FieldRef); mistake != "" {
+			warnings = append(warnings, strictjson.Mistake(path.at, mistake))
 		}
 	}
 	for _, lookup := range b.lookups {
 		if mistake := checkBuiltInKind(lookup.read.Kind); mistake != "" {
 			warnings = append(warnings, strictjson.Mistake(lookup.path.Child("kind"), mistake))
 		}
-		for _, expression := range b.expressions() {
-			for _, mistake := range lookup.unkept(expression) {
+		for _, expression := range b.Expressions {
+			for _, mistake := range lookup.undeclaredFields(expression.Expression) {
 				warnings = append(warnings, strictjson.Mistake(lookup.path.Child("fields"), mistake))
 			}
 		}
 	}
 	if len(b.validations) > 0 {
-		for _, escape := range b.Escapes(b.schemas, matched, source.Match) {
-			warnings = append(warnings, strictjson.Mistake(field.NewPath("spec", "match"), escape))
+		for _, bypass := range linter.SubresourceBypasses(source.Match) {
+			warnings = append(warnings, strictjson.Mistake(field.NewPath("spec", "match"), bypass))
 		}
 	}
 	return warnings
-}
-
-// expressions lists all that the program has.
-func (p *program) expressions() []*celenv.Expression {
-	all := p.sharedExpressions()
-	for _, v := range p.validations {
-		all = append(all, v.expression, v.messageExpression)
-	}
-	for _, mutation := range p.mutations {
-		all = append(all, mutation.Expression)
-	}
-	return slices.DeleteFunc(all, func(expression *celenv.Expression) bool { return expression == nil })
 }
 
 // checkBuiltInKind finds a kind or a version that its built-in API group lacks.

@@ -3,11 +3,9 @@ package cel
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 
 	celgo "github.com/google/cel-go/cel"
-	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +17,7 @@ import (
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/celenv"
+	"github.com/gavel-policy/gavel/rules/internal/cellint"
 )
 
 // lookupSpec declares a read of other objects. Its keys are CEL, and see the lookups before it.
@@ -50,16 +49,14 @@ type lookup struct {
 	key           *celenv.Expression
 	// find turns the key's value into the lookup's.
 	find func(l *lookup, request *rules.Request, query rules.Query, key ref.Val) (ref.Val, error)
-	// kept is nil when the lookup shows whole objects.
-	kept factquery.Projection
+	// projection is nil when the lookup shows whole objects.
+	projection factquery.Projection
 	// depth counts the lookups that must be answered one after another, this one included.
 	depth int
 }
 
 // maxDepth is what a caller's four rounds can answer, since the last one must decide.
 const maxDepth = 3
-
-var identifier = regexp.MustCompile(`^[_a-zA-Z][_a-zA-Z0-9]*$`)
 
 func (b *builder) compileLookup(spec lookupSpec, path *field.Path) {
 	l := &lookup{name: spec.Name, path: path, allNamespaces: spec.AllNamespaces}
@@ -87,8 +84,7 @@ func (b *builder) compileLookup(spec lookupSpec, path *field.Path) {
 		l.read.Indexes = []string{spec.ByPath.Path}
 	}
 	b.link(l, spec.OwnerOf != "")
-	b.names[lookupPrefix+spec.Name] = result
-	b.places[lookupPrefix+spec.Name] = celenv.Place{Kind: l.read.Kind, List: result != celgo.DynType}
+	b.declare(lookupPrefix+spec.Name, result, cellint.FieldRef{Kind: l.read.Kind, List: result != celgo.DynType})
 	b.lookups = append(b.lookups, l)
 }
 
@@ -96,7 +92,7 @@ func (b *builder) compileLookup(spec lookupSpec, path *field.Path) {
 func (b *builder) link(l *lookup, readsOwners bool) {
 	l.depth = 1
 	for _, earlier := range b.lookups {
-		if !earlier.usedBy(l.key) && !earlier.usedBy(l.namespace) {
+		if name := lookupPrefix + earlier.name; !l.key.References(name) && !l.namespace.References(name) {
 			continue
 		}
 		l.depth = max(l.depth, earlier.depth+1)
@@ -105,54 +101,42 @@ func (b *builder) link(l *lookup, readsOwners bool) {
 		}
 	}
 	if l.depth == maxDepth+1 {
-		b.refuse(field.Forbidden(l.path, fmt.Sprintf("at most %d lookups can depend on one another in a row", maxDepth)))
+		b.addErrors(field.Forbidden(l.path, fmt.Sprintf("at most %d lookups can depend on one another in a row", maxDepth)))
 	}
-}
-
-func (l *lookup) usedBy(expression *celenv.Expression) bool {
-	if expression == nil {
-		return false
-	}
-	for _, reference := range expression.AST.NativeRep().ReferenceMap() {
-		if reference.Name == lookupPrefix+l.name {
-			return true
-		}
-	}
-	return false
 }
 
 func (b *builder) checkLookup(spec lookupSpec, path *field.Path) {
 	switch name := path.Child("name"); {
-	case !identifier.MatchString(spec.Name):
-		b.refuse(field.Invalid(name, spec.Name, "must be a CEL identifier"))
+	case !celenv.Identifier.MatchString(spec.Name):
+		b.addErrors(field.Invalid(name, spec.Name, "must be a CEL identifier"))
 	case b.names[lookupPrefix+spec.Name] != nil:
-		b.refuse(field.Duplicate(name, spec.Name))
+		b.addErrors(field.Duplicate(name, spec.Name))
 	}
 	if kind := spec.Kind.GroupVersionKind(); kind.Version == "" || kind.Kind == "" {
-		b.refuse(field.Required(path.Child("kind"), "give apiVersion and kind"))
+		b.addErrors(field.Required(path.Child("kind"), "give apiVersion and kind"))
 	} else if err := kinds.Misspelt(kind); err != nil {
 		// A kind that is not served has no objects, so the rule would pass everything.
-		b.refuse(strictjson.Mistake(path.Child("kind"), err.Error()))
+		b.addErrors(strictjson.Mistake(path.Child("kind"), err.Error()))
 	}
 	ways := slices.DeleteFunc([]bool{spec.ByName != "", spec.OwnerOf != "", spec.ByLabels != "", spec.ByPath != nil}, func(set bool) bool { return !set })
 	if len(ways) != 1 {
-		b.refuse(field.Required(path, "give exactly one of byName, ownerOf, byLabels and byPath"))
+		b.addErrors(field.Required(path, "give exactly one of byName, ownerOf, byLabels and byPath"))
 	}
 	findsOne := spec.ByName != "" || spec.OwnerOf != ""
 	if spec.Fresh && !findsOne {
-		b.refuse(field.Forbidden(path.Child("fresh"), "only with byName or ownerOf"))
+		b.addErrors(field.Forbidden(path.Child("fresh"), "only with byName or ownerOf"))
 	}
 	if spec.AllNamespaces && (findsOne || spec.Namespace != "") {
-		b.refuse(field.Forbidden(path.Child("allNamespaces"), "only with byLabels or byPath, and without namespace"))
+		b.addErrors(field.Forbidden(path.Child("allNamespaces"), "only with byLabels or byPath, and without namespace"))
 	}
-	for i, kept := range spec.Fields {
-		b.checkPathIn(spec.Kind.GroupVersionKind(), kept, path.Child("fields").Index(i))
+	for i, text := range spec.Fields {
+		b.checkPathIn(spec.Kind.GroupVersionKind(), text, path.Child("fields").Index(i))
 	}
 }
 
 // constantText returns the value of an expression that is a string literal, which lets a cache watch less.
 func constantText(expression *celenv.Expression) string {
-	if expression == nil || expression.AST.NativeRep().Expr().Kind() != ast.LiteralKind {
+	if expression == nil {
 		return ""
 	}
 	text, _ := expression.AST.NativeRep().Expr().AsLiteral().(types.String)
@@ -172,7 +156,7 @@ func (l *lookup) run(e *evaluation) (ref.Val, error) {
 			return nil, errors.New("the namespace must be a string that is not empty")
 		}
 	case !l.allNamespaces:
-		query.Namespace = e.request.Namespace
+		query.Namespace = e.Request.Namespace
 	}
 	if len(l.read.Indexes) > 0 {
 		query.Having.Path = l.read.Indexes[0]
@@ -181,7 +165,7 @@ func (l *lookup) run(e *evaluation) (ref.Val, error) {
 	if err != nil {
 		return nil, err
 	}
-	return l.find(l, e.request, query, key)
+	return l.find(l, e.Request, query, key)
 }
 
 func (l *lookup) readsSecrets() bool {

@@ -75,7 +75,7 @@ func hasController(object *rules.Object) bool {
 // apply patches the object or, for a template, the Pod that the template describes.
 func (e *evaluation) apply(ctx context.Context, mutation celenv.Mutation) (*rules.Object, error) {
 	if len(e.workload.Template) == 0 {
-		return mutation.Apply(ctx, e.input, e.schemas)
+		return mutation.Apply(ctx, e.input, e.Request, e.schemas)
 	}
 	template, _ := e.pod().Untyped().(map[string]any)
 	pod := &unstructured.Unstructured{Object: template}
@@ -84,16 +84,16 @@ func (e *evaluation) apply(ctx context.Context, mutation celenv.Mutation) (*rule
 	if err != nil {
 		return nil, err
 	}
-	target := e.request.WithObject(before)
+	target := e.Request.WithObject(before)
 	target.Target.Kind = podKind
-	after, err := mutation.ApplyTo(ctx, e.input, target, e.schemas)
+	after, err := mutation.Apply(ctx, e.input, target, e.schemas)
 	if err != nil || after == before {
-		return e.request.Object, err
+		return e.Request.Object, err
 	}
 	template = after.Unstructured().Object
 	delete(template, "apiVersion")
 	delete(template, "kind")
-	workload := e.request.Object.Unstructured()
+	workload := e.Request.Object.Unstructured()
 	if err := unstructured.SetNestedMap(workload.Object, template, e.workload.Template...); err != nil {
 		return nil, err
 	}

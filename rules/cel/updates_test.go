@@ -25,7 +25,7 @@ func TestPodSpecIsTheFieldOnlyWhereNothingElseIsRead(t *testing.T) {
 	}
 }
 
-func TestResizeDoesNotEscape(t *testing.T) {
+func TestResizeIsNoBypass(t *testing.T) {
 	rule := compile(t, registrationv1.MatchResources{}, `{appliesTo: podSpec, validations: [{expression: "true"}]}`)
 	if !slices.ContainsFunc(rule.Match.ResourceRules, func(matched registrationv1.NamedRuleWithOperations) bool {
 		return slices.Contains(matched.Resources, "pods/resize") && slices.Contains(matched.Operations, registrationv1.Update)

@@ -15,6 +15,7 @@ import (
 	"github.com/gavel-policy/gavel/internal/json/fieldpath"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/celenv"
+	"github.com/gavel-policy/gavel/rules/internal/cellint"
 )
 
 const (
@@ -51,19 +52,19 @@ func (b *builder) compileValidation(spec validationSpec, path *field.Path) {
 	declarations := b.declarations()
 	starts := []fieldpath.Path{nil}
 	if len(spec.ForEach) > 0 {
-		starts = extended(v.forEach, fieldpath.Path{fieldpath.Wildcard})
+		starts = joinPaths(v.forEach, fieldpath.Path{fieldpath.Wildcard})
 		declarations.Extra[itemName], declarations.Extra[keyName] = celgo.DynType, celgo.DynType
-		declarations.Places[itemName] = b.place(starts...)
-		b.written = append(b.written, writtenPlace{b.place(starts...), path.Child("forEach")})
+		b.typedNames = append(b.typedNames, cellint.TypedName{Name: itemName, From: b.fieldRef(starts...), Within: path})
+		b.paths = append(b.paths, settingsPath{b.fieldRef(starts...), path.Child("forEach")})
 	} else if spec.Field != "" {
-		v.field = b.anchored(spec.Field)
+		v.field = b.absolutePath(spec.Field)
 	}
 	if spec.Field != "" {
 		steps := b.parsePath(v.field, path.Child("field"))
 		if slices.Contains(steps, fieldpath.Wildcard) {
-			b.refuse(field.Invalid(path.Child("field"), spec.Field, "must name one field; use forEach to go through a list"))
+			b.addErrors(field.Invalid(path.Child("field"), spec.Field, "must name one field; use forEach to go through a list"))
 		}
-		b.written = append(b.written, writtenPlace{b.place(extended(starts, steps)...), path.Child("field")})
+		b.paths = append(b.paths, settingsPath{b.fieldRef(joinPaths(starts, steps)...), path.Child("field")})
 	}
 	v.expression = b.Compile(spec.Expression, path.Child("expression"), declarations, celgo.BoolType, celgo.DynType)
 	if len(spec.ForEach) == 0 && spec.Field == "" && b.readsOnlyPodSpec(v.expression) {
@@ -78,11 +79,10 @@ func (b *builder) compileValidation(spec validationSpec, path *field.Path) {
 // readsOnlyPodSpec reports whether an unchanged pod spec means that an update has not touched what the
 // expression judges. Only then can the pod spec stand in for a field that was left out.
 func (b *builder) readsOnlyPodSpec(expression *celenv.Expression) bool {
-	reachable := append(b.sharedExpressions(), expression)
-	mentioned := func(name string) bool {
-		return slices.ContainsFunc(reachable, func(each *celenv.Expression) bool { return each != nil && each.Mentions(name) })
+	referenced := func(name string) bool {
+		return expression.References(name) || slices.ContainsFunc(b.shared, func(each celenv.Located) bool { return each.References(name) })
 	}
-	return mentioned(podSpecName) && !mentioned(podMetadataName) && !mentioned(plugincel.ObjectVarName)
+	return referenced(podSpecName) && !referenced(podMetadataName) && !referenced(plugincel.ObjectVarName)
 }
 
 func (p *program) validate(ctx context.Context, request *rules.Request) (result rules.Result, err error) {
@@ -151,8 +151,8 @@ func (e *evaluation) finding(v *validation, outcome celenv.Outcome) rules.Findin
 		finding.Message = "expression '" + v.expression.Source + "' must give a bool, not a " + outcome.Value.Type().TypeName()
 	default:
 		finding.Code, finding.Message, finding.Failed = v.code, e.messageOf(v), false
-		if e.request.Explain {
-			finding.Evidence = e.scope.Evidence(v.expression, e.secretInSight())
+		if e.Request.Explain {
+			finding.Evidence = e.scope.Evidence(v.expression, e.readsSecret())
 		}
 	}
 	return finding

@@ -1,6 +1,7 @@
 package celenv
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,9 +62,7 @@ func attributesOf(request *rules.Request) admission.Attributes {
 func (a *Access) Authorize(_ context.Context, attributes authorizer.Attributes) (authorizer.Decision, string, error) {
 	status, err := a.review(reviewOf(attributes))
 	if err != nil {
-		if a.err == nil {
-			a.err = fmt.Errorf("checking access: %w", err)
-		}
+		a.err = cmp.Or(a.err, fmt.Errorf("checking access: %w", err))
 		return a.assumed, "", err
 	}
 	if status.EvaluationError != "" {

@@ -27,13 +27,16 @@ type Expression struct {
 	AST    *cel.Ast
 	// program is planned on first use: it outweighs the AST, and a faster evaluator may never need it.
 	program func() (cel.Program, error)
-	library *cel.Env
+	env     *cel.Env
 }
 
-// Mentions reports whether the expression itself refers to a name, such as "params".
-func (e *Expression) Mentions(name string) bool {
+// References reports whether the expression, which may be nil, itself refers to a name such as "params".
+func (e *Expression) References(name string) bool {
+	if e == nil {
+		return false
+	}
 	for _, reference := range e.AST.NativeRep().ReferenceMap() {
-		if root, _, _ := strings.Cut(reference.Name, "."); root == name {
+		if reference.Name == name || strings.HasPrefix(reference.Name, name+".") {
 			return true
 		}
 	}
@@ -57,24 +60,27 @@ type Compiler struct {
 	// Errs lists the mistakes so far. While there is one, nothing that the compiler returned may be run.
 	Errs field.ErrorList
 
-	environment *Environment
+	// Expressions lists all that has compiled, in order.
+	Expressions []Located
+	Environment *Environment
+
 	// variables is nil unless the policy has some.
 	variables map[string]*cel.Type
 	// signature is a digest of the variables' names and types.
 	signature [sha256.Size]byte
-	placed    []placedExpression
 }
 
-type placedExpression struct {
+// Located is an expression as one policy has it. Only a variable has a Name.
+type Located struct {
 	Named
-	path         *field.Path
+	Path         *field.Path
+	Declarations Declarations
 	condition    bool
-	declarations Declarations
 }
 
 // Compiler starts on a policy.
 func (e *Environment) Compiler() *Compiler {
-	return &Compiler{environment: e}
+	return &Compiler{Environment: e}
 }
 
 // Compile checks an expression, which must have one of the result types if any is given.
@@ -92,37 +98,38 @@ func (c *Compiler) Compile(source string, path *field.Path, declarations Declara
 		c.Errs = append(c.Errs, strictjson.Mistake(path, err.Error()))
 		return nil
 	}
-	c.placed = append(c.placed, placedExpression{Named: Named{Expression: expression}, path: path, declarations: declarations})
+	c.Expressions = append(c.Expressions, Located{Named: Named{Expression: expression}, Path: path, Declarations: declarations})
 	return expression
 }
 
 func (c *Compiler) check(source string, declarations Declarations) (*Expression, error) {
-	key := expressionKey{source, declarations.key(), c.variables != nil, c.signature}
-	if known := c.environment.compiled[key]; known != nil {
+	key := expressionKey{source, declarations.Key(), c.variables != nil, c.signature}
+	if known := c.Environment.compiled[key]; known != nil {
 		return known, nil
 	}
-	checker, err := c.environment.checker(declarations, c.variables != nil)
+	checker, err := c.Environment.checker(declarations, c.variables != nil)
 	if err != nil {
 		return nil, err
 	}
-	c.environment.variables = c.variables
-	checked, issues := compileIn(checker, source)
+	c.Environment.variables = c.variables
+	checked, issues := Check(checker, source)
 	if issues.Err() != nil {
 		return nil, errors.New("compilation failed: " + issues.String())
 	}
-	library := c.environment.Library()
-	plan := func() (cel.Program, error) { return planIn(library, checked) }
+	env := c.Environment.Env()
+	plan := func() (cel.Program, error) { return newProgram(env, checked) }
 	// Only planning finds some mistakes, such as a bad pattern given to find().
 	if _, err := plan(); err != nil {
 		return nil, fmt.Errorf("program instantiation failed: %w", err)
 	}
-	expression := &Expression{Source: source, AST: checked, library: library, program: sync.OnceValues(plan)}
-	c.environment.compiled[key] = expression
+	expression := &Expression{Source: source, AST: checked, env: env, program: sync.OnceValues(plan)}
+	c.Environment.compiled[key] = expression
 	return expression, nil
 }
 
-// compileIn reports a panic as an issue: cel-go's check of list literals panics on one such as [?object.x].
-func compileIn(checker *cel.Env, source string) (checked *cel.Ast, issues *cel.Issues) {
+// Check parses and checks an expression. It reports a panic as an issue:
+// cel-go's check of list literals panics on one such as [?object.x].
+func Check(checker *cel.Env, source string) (checked *cel.Ast, issues *cel.Issues) {
 	defer func() {
 		if panicked := recover(); panicked != nil {
 			errs := common.NewErrors(common.NewTextSource(source))
@@ -133,14 +140,14 @@ func compileIn(checker *cel.Env, source string) (checked *cel.Ast, issues *cel.I
 	return checker.Compile(source)
 }
 
-// planIn reports a panic as an error: cel-go panics as it folds a constant map with bytes for a key.
-func planIn(library *cel.Env, checked *cel.Ast) (program cel.Program, err error) {
+// newProgram reports a panic as an error: cel-go panics as it folds a constant map with bytes for a key.
+func newProgram(env *cel.Env, checked *cel.Ast) (program cel.Program, err error) {
 	defer func() {
 		if panicked := recover(); panicked != nil {
 			program, err = nil, fmt.Errorf("the planner cannot handle this expression: %v", panicked)
 		}
 	}()
-	return library.Program(checked, cel.InterruptCheckFrequency(celconfig.CheckFrequency))
+	return env.Program(checked, cel.InterruptCheckFrequency(celconfig.CheckFrequency))
 }
 
 func checkResult(got *cel.Type, wanted []*cel.Type) error {
@@ -154,10 +161,10 @@ func checkResult(got *cel.Type, wanted []*cel.Type) error {
 	}
 }
 
-var (
-	identifier    = regexp.MustCompile(`^[_a-zA-Z][_a-zA-Z0-9]*$`)
-	reservedWords = strings.Fields("true false null in as break const continue else for function if import let loop package namespace return var void while")
-)
+// Identifier matches what CEL takes for a name.
+var Identifier = regexp.MustCompile(`^[_a-zA-Z][_a-zA-Z0-9]*$`)
+
+var reservedWords = strings.Fields("true false null in as break const continue else for function if import let loop package namespace return var void while")
 
 // Variables compiles variables in order. Each is visible to all that is compiled after it.
 func (c *Compiler) Variables(sources []registrationv1.Variable, path *field.Path, declarations Declarations) []Named {
@@ -170,7 +177,7 @@ func (c *Compiler) Variables(sources []registrationv1.Variable, path *field.Path
 		switch {
 		case strings.TrimSpace(source.Name) == "":
 			c.Errs = append(c.Errs, field.Required(namePath, ""))
-		case !identifier.MatchString(source.Name) || slices.Contains(reservedWords, source.Name):
+		case !Identifier.MatchString(source.Name) || slices.Contains(reservedWords, source.Name):
 			c.Errs = append(c.Errs, field.Invalid(namePath, source.Name, "must be a valid CEL identifier"))
 		case c.variables[source.Name] != nil:
 			c.Errs = append(c.Errs, field.Duplicate(namePath, source.Name))
@@ -179,7 +186,7 @@ func (c *Compiler) Variables(sources []registrationv1.Variable, path *field.Path
 		declared := cel.DynType
 		if expression != nil {
 			declared = variableType(expression.AST.OutputType())
-			c.placed[len(c.placed)-1].Name = source.Name
+			c.Expressions[len(c.Expressions)-1].Name = source.Name
 		}
 		c.variables[source.Name] = declared
 		c.signature = sha256.Sum256(fmt.Appendf(nil, "%x %s %s", c.signature, source.Name, declared))
@@ -210,9 +217,9 @@ type Uses struct {
 
 // Uses covers all that has been compiled. Match conditions never use the Namespace, which is null in them.
 func (c *Compiler) Uses() (uses Uses) {
-	for _, placed := range c.placed {
-		uses.Namespace = uses.Namespace || !placed.condition && placed.Mentions(plugincel.NamespaceVarName)
-		uses.Authorizer = uses.Authorizer || placed.Mentions(plugincel.AuthorizerVarName)
+	for _, expression := range c.Expressions {
+		uses.Namespace = uses.Namespace || !expression.condition && expression.References(plugincel.NamespaceVarName)
+		uses.Authorizer = uses.Authorizer || expression.References(plugincel.AuthorizerVarName)
 	}
 	return uses
 }

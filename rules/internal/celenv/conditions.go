@@ -39,7 +39,7 @@ func (c *Compiler) Conditions(sources []registrationv1.MatchCondition, path *fie
 		names.Insert(source.Name)
 		expression := c.Compile(source.Expression, path.Index(i).Child("expression"), Declarations{Params: hasParams, Authorizer: true}, cel.BoolType)
 		if expression != nil {
-			c.placed[len(c.placed)-1].condition = true
+			c.Expressions[len(c.Expressions)-1].condition = true
 		}
 		conditions[i] = Named{source.Name, expression}
 	}

@@ -26,21 +26,34 @@ const (
 	// Admission policies became stable in the oldest; k8s.io/apiserver knows nothing past the newest.
 	oldestMinor, newestMinor = 30, 37
 
-	variablesTypeName = "kubernetes.variables"
+	// VariablesType is the name of the struct type of "variables".
+	VariablesType = "kubernetes.variables"
 )
 
 var requestType, namespaceType = plugincel.BuildRequestType(), plugincel.BuildNamespaceType()
 
-// language is what one Kubernetes release accepts. It is immutable, and kept for the life of the process.
-type language struct {
-	plain, withPatches *cel.Env
+// Library is what a policy language adds to Kubernetes' CEL: functions, types and names. It caches
+// what it builds, so keep it in a package variable.
+//
+// An expression that calls a function which it adds or extends runs on the reference evaluator. A function
+// that needs the request is a method of a name whose value comes from Input.Extra, as the authorizer's are.
+type Library struct {
+	Options []cel.EnvOption
+	bases   sync.Map // by minor version
 }
 
-var languages sync.Map // by minor version
+var noLibrary Library
 
-func languageOf(minor uint) (*language, error) {
-	if known, found := languages.Load(minor); found {
-		return known.(*language), nil
+// baseEnv is what one Kubernetes release and one Library accept. It is immutable, and kept for the life of the process.
+type baseEnv struct {
+	plain, withPatches *cel.Env
+	// added names the Library's functions.
+	added []string
+}
+
+func (l *Library) base(minor uint) (*baseEnv, error) {
+	if known, found := l.bases.Load(minor); found {
+		return known.(*baseEnv), nil
 	}
 	// An API server accepts in new expressions only what the release before it can run, so that it can be rolled back.
 	set, err := environment.MustBaseEnvSet(version.MajorMinor(1, minor-1)).Extend(environment.VersionedOptions{
@@ -54,13 +67,22 @@ func languageOf(minor uint) (*language, error) {
 	if err != nil {
 		return nil, err
 	}
-	plain := set.NewExpressionsEnv()
-	withPatches, err := plain.Extend(common.ResolverEnvOption(&mutation.DynamicTypeResolver{}), library.JSONPatch())
-	if err != nil {
+	kubernetes := set.NewExpressionsEnv()
+	base := &baseEnv{}
+	if base.plain, err = kubernetes.Extend(l.Options...); err != nil {
 		return nil, err
 	}
-	known, _ := languages.LoadOrStore(minor, &language{plain, withPatches})
-	return known.(*language), nil
+	if base.withPatches, err = base.plain.Extend(common.ResolverEnvOption(&mutation.DynamicTypeResolver{}), library.JSONPatch()); err != nil {
+		return nil, err
+	}
+	standard := kubernetes.Functions()
+	for name, function := range base.plain.Functions() {
+		if function != standard[name] {
+			base.added = append(base.added, name)
+		}
+	}
+	known, _ := l.bases.LoadOrStore(minor, base)
+	return known.(*baseEnv), nil
 }
 
 // Declarations says what an expression may use besides object, oldObject, request, namespaceObject
@@ -72,11 +94,10 @@ type Declarations struct {
 	Patches bool
 	// Extra declares further names, whose values come from Input.Extra.
 	Extra map[string]*cel.Type
-	// Places tells TypeCheck where in an object the value of an extra name comes from.
-	Places map[string]Place
 }
 
-func (d Declarations) key() string {
+// Key is equal for equal declarations.
+func (d Declarations) Key() string {
 	var key strings.Builder
 	fmt.Fprint(&key, d.Params, d.Authorizer, d.Patches)
 	for _, name := range slices.Sorted(maps.Keys(d.Extra)) {
@@ -88,7 +109,7 @@ func (d Declarations) key() string {
 // Environment compiles the expressions of many policies, one at a time, sharing all that it can between them.
 // The expressions do not keep it alive.
 type Environment struct {
-	language *language
+	base     *baseEnv
 	checkers map[string]*cel.Env
 	compiled map[expressionKey]*Expression
 	// variables are those of the expression being checked. One checker thus serves every policy.
@@ -97,41 +118,42 @@ type Environment struct {
 
 // New returns the environment of a Kubernetes release such as "1.34", which is also the default.
 func New(kubernetesVersion string) (*Environment, error) {
+	return noLibrary.New(kubernetesVersion)
+}
+
+// New returns the environment of a Kubernetes release with the library added.
+func (l *Library) New(kubernetesVersion string) (*Environment, error) {
 	release, err := version.ParseGeneric(cmp.Or(kubernetesVersion, defaultVersion))
 	if err != nil || release.Major() != 1 || release.Minor() < oldestMinor || release.Minor() > newestMinor {
 		return nil, fmt.Errorf("the Kubernetes version for CEL must be from 1.%d to 1.%d, not %q", oldestMinor, newestMinor, kubernetesVersion)
 	}
-	language, err := languageOf(release.Minor())
+	base, err := l.base(release.Minor())
 	if err != nil {
 		return nil, fmt.Errorf("building the CEL environment: %w", err)
 	}
-	return &Environment{language: language, checkers: map[string]*cel.Env{}, compiled: map[expressionKey]*Expression{}}, nil
+	return &Environment{base: base, checkers: map[string]*cel.Env{}, compiled: map[expressionKey]*Expression{}}, nil
 }
 
-// Library has every function and type that a checked expression can refer to.
-func (e *Environment) Library() *cel.Env { return e.language.withPatches }
+// Env has every function and type that a checked expression can refer to.
+func (e *Environment) Env() *cel.Env { return e.base.withPatches }
 
 func (e *Environment) checker(declarations Declarations, hasVariables bool) (*cel.Env, error) {
-	key := fmt.Sprint(hasVariables, declarations.key())
+	key := fmt.Sprint(hasVariables, declarations.Key())
 	if known := e.checkers[key]; known != nil {
 		return known, nil
 	}
-	checker, err := e.language.declare(declarations, cel.DynType, cel.DynType, hasVariables, e.variableType)
+	checker, err := e.NewChecker(declarations, cel.DynType, cel.DynType, hasVariables, func(structName, fieldName string) (*cel.Type, bool) {
+		return e.variables[fieldName], structName == VariablesType
+	})
 	e.checkers[key] = checker
 	return checker, err
 }
 
-func (e *Environment) variableType(structName, fieldName string) (fieldType *cel.Type, isStruct bool) {
-	if structName != variablesTypeName {
-		return nil, false
-	}
-	return e.variables[fieldName], true
-}
-
-func (l *language) declare(declarations Declarations, object, params *cel.Type, hasVariables bool, fields fieldFinder) (*cel.Env, error) {
-	base := l.plain
+// NewChecker declares what an expression may use, with the given types for the objects and the params.
+func (e *Environment) NewChecker(declarations Declarations, object, params *cel.Type, hasVariables bool, fields FieldFinder) (*cel.Env, error) {
+	base := e.base.plain
 	if declarations.Patches {
-		base = l.withPatches
+		base = e.base.withPatches
 	}
 	options := []cel.EnvOption{
 		cel.CustomTypeProvider(structProvider{base.CELTypeProvider(), fields}),
@@ -139,7 +161,7 @@ func (l *language) declare(declarations Declarations, object, params *cel.Type, 
 		cel.Variable(plugincel.OldObjectVarName, object),
 	}
 	if hasVariables {
-		options = append(options, cel.Variable(plugincel.VariableVarName, cel.ObjectType(variablesTypeName)))
+		options = append(options, cel.Variable(plugincel.VariableVarName, cel.ObjectType(VariablesType)))
 	}
 	if declarations.Params {
 		options = append(options, cel.Variable(plugincel.ParamsVarName, params))
@@ -155,13 +177,13 @@ func (l *language) declare(declarations Declarations, object, params *cel.Type, 
 	return base.Extend(options...)
 }
 
-// fieldFinder gives the type of a field, or nil if the struct lacks it, and whether it knows the struct at all.
-type fieldFinder func(structName, fieldName string) (fieldType *cel.Type, isStruct bool)
+// FieldFinder gives the type of a field, or nil if the struct lacks it, and whether it knows the struct at all.
+type FieldFinder func(structName, fieldName string) (fieldType *cel.Type, isStruct bool)
 
 // structProvider adds struct types to those of another provider.
 type structProvider struct {
 	types.Provider
-	find fieldFinder
+	find FieldFinder
 }
 
 func (p structProvider) FindStructType(name string) (*types.Type, bool) {

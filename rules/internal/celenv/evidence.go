@@ -24,10 +24,10 @@ const (
 )
 
 // Evidence runs a false expression again, and returns the values that made it false: in a loop, those
-// of the turn that ended it. It spends none of the scope's budget. With a Secret in sight, or when
-// the caller says that one is, only booleans and null are shown.
-func (s *Scope) Evidence(expression *Expression, secretInSight bool) []rules.Evidence {
-	program, err := expression.library.Program(expression.AST, cel.EvalOptions(cel.OptTrackState))
+// of the turn that ended it. It spends none of the scope's budget. If it can read a Secret, or
+// the caller says so, only booleans and null are shown.
+func (s *Scope) Evidence(expression *Expression, readsSecret bool) []rules.Evidence {
+	program, err := expression.env.Program(expression.AST, cel.EvalOptions(cel.OptTrackState))
 	if err != nil {
 		return nil
 	}
@@ -38,35 +38,35 @@ func (s *Scope) Evidence(expression *Expression, secretInSight bool) []rules.Evi
 		return nil
 	}
 	request, tree := s.input.Request, expression.AST.NativeRep()
-	w := witness{state: details.State(), source: tree.SourceInfo()}
-	w.conceal = secretInSight || request.Target.Kind.Kind == "Secret" || s.input.Params.Text("kind") == "Secret"
+	w := explainer{state: details.State(), source: tree.SourceInfo()}
+	w.redact = readsSecret || request.Target.Kind.Kind == "Secret" || s.input.Params.Text("kind") == "Secret"
 	w.explain(tree.Expr())
 	return w.evidence
 }
 
-// witness follows only the branches that decided. The others may hold values from an earlier turn of a loop.
-type witness struct {
+// explainer follows only the branches that decided. The others may hold values from an earlier turn of a loop.
+type explainer struct {
 	state    interpreter.EvalState
 	source   *ast.SourceInfo
-	conceal  bool
+	redact   bool
 	evidence []rules.Evidence
 }
 
-func (w *witness) valueOf(node ast.Expr) ref.Val {
+func (w *explainer) valueOf(node ast.Expr) ref.Val {
 	value, _ := w.state.Value(node.ID())
 	return value
 }
 
-func (w *witness) explain(node ast.Expr) {
+func (w *explainer) explain(node ast.Expr) {
 	switch node.Kind() {
 	case ast.IdentKind, ast.SelectKind:
-		w.note(node)
+		w.record(node)
 	case ast.CallKind:
 		w.explainCall(node)
 	case ast.ComprehensionKind:
 		loop := node.AsComprehension()
 		// all() ends at a false turn and exists() at a true one. Otherwise no one item is to blame.
-		if step := loop.LoopStep(); step.Kind() == ast.CallKind && w.valueOf(node) == decisive[step.AsCall().FunctionName()] && w.valueOf(node) != nil {
+		if step := loop.LoopStep(); step.Kind() == ast.CallKind && w.valueOf(node) == shortCircuits[step.AsCall().FunctionName()] && w.valueOf(node) != nil {
 			w.explain(step.AsCall().Args()[1])
 			return
 		}
@@ -80,22 +80,22 @@ func (w *witness) explain(node ast.Expr) {
 	}
 }
 
-// decisive has the value of an operand that settles a logical operator.
-var decisive = map[string]ref.Val{operators.LogicalAnd: types.False, operators.LogicalOr: types.True}
+// shortCircuits has the value of an operand that decides a logical operator.
+var shortCircuits = map[string]ref.Val{operators.LogicalAnd: types.False, operators.LogicalOr: types.True}
 
-func (w *witness) explainCall(node ast.Expr) {
+func (w *explainer) explainCall(node ast.Expr) {
 	call := node.AsCall()
 	operands := call.Args()
 	switch name := call.FunctionName(); {
-	case decisive[name] != nil:
-		if settling := slices.IndexFunc(operands, func(operand ast.Expr) bool { return w.valueOf(operand) == decisive[name] }); settling >= 0 {
-			operands = operands[settling : settling+1]
+	case shortCircuits[name] != nil:
+		if deciding := slices.IndexFunc(operands, func(operand ast.Expr) bool { return w.valueOf(operand) == shortCircuits[name] }); deciding >= 0 {
+			operands = operands[deciding : deciding+1]
 		}
 	case name == operators.Conditional && w.valueOf(operands[0]) == types.True:
 		operands = operands[:2]
 	case name == operators.Conditional:
 		operands = []ast.Expr{operands[0], operands[2]}
-	case isAccess(node) && w.note(node):
+	case rootName(node) != "" && w.record(node):
 		return
 	case call.IsMemberFunction():
 		w.explain(call.Target())
@@ -106,11 +106,11 @@ func (w *witness) explainCall(node ast.Expr) {
 }
 
 // explainOutside notes what a loop's body reads from outside the loop.
-func (w *witness) explainOutside(body ast.Expr, locals ...string) {
+func (w *explainer) explainOutside(body ast.Expr, locals ...string) {
 	switch {
-	case isAccess(body):
+	case rootName(body) != "":
 		if !slices.Contains(locals, rootName(body)) {
-			w.note(body)
+			w.record(body)
 		}
 	case body.Kind() == ast.CallKind:
 		if body.AsCall().IsMemberFunction() {
@@ -122,32 +122,37 @@ func (w *witness) explainOutside(body ast.Expr, locals ...string) {
 	}
 }
 
-func isAccess(node ast.Expr) bool { return rootName(node) != "" }
-
 // rootName is the name from which a chain of selections and indexes starts, or "" for anything else.
 func rootName(node ast.Expr) string {
-	switch {
-	case node.Kind() == ast.IdentKind:
-		return node.AsIdent()
-	case node.Kind() == ast.SelectKind:
-		return rootName(node.AsSelect().Operand())
-	case node.Kind() == ast.CallKind && slices.Contains([]string{operators.Index, operators.OptIndex, operators.OptSelect}, node.AsCall().FunctionName()):
-		return rootName(node.AsCall().Args()[0])
-	default:
-		return ""
+	if operand, _, _ := Selection(node); operand != nil {
+		return rootName(operand)
 	}
+	return node.AsIdent()
 }
 
-// note reports whether the node had a value and a text to show.
-func (w *witness) note(node ast.Expr) bool {
+// Selection takes apart a.b, a.?b or a[b], and gives a nil operand for anything else.
+// Named says that b is a field's name or a constant string.
+func Selection(node ast.Expr) (operand ast.Expr, name string, named bool) {
+	if node.Kind() == ast.SelectKind {
+		return node.AsSelect().Operand(), node.AsSelect().FieldName(), true
+	}
+	if call := node.AsCall(); slices.Contains([]string{operators.Index, operators.OptIndex, operators.OptSelect}, call.FunctionName()) {
+		text, named := call.Args()[1].AsLiteral().(types.String)
+		return call.Args()[0], string(text), named
+	}
+	return nil, "", false
+}
+
+// record reports whether the node had a value and a text to show.
+func (w *explainer) record(node ast.Expr) bool {
 	value := w.valueOf(node)
 	text, err := parser.Unparse(node, w.source)
 	if value == nil || err != nil || strings.HasPrefix(text, "@") {
 		return false
 	}
 	shown := withheld
-	if kind := value.Type(); !w.conceal || kind == types.BoolType || kind == types.NullType {
-		shown = show(value)
+	if kind := value.Type(); !w.redact || kind == types.BoolType || kind == types.NullType {
+		shown = formatValue(value)
 	}
 	if item := (rules.Evidence{Expression: text, Value: shown}); len(w.evidence) < maxEvidence && !slices.Contains(w.evidence, item) {
 		w.evidence = append(w.evidence, item)
@@ -155,7 +160,7 @@ func (w *witness) note(node ast.Expr) bool {
 	return true
 }
 
-func show(value ref.Val) string {
+func formatValue(value ref.Val) string {
 	if optional, isOptional := value.(*types.Optional); isOptional {
 		if !optional.HasValue() {
 			return "(not set)"

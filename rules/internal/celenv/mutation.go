@@ -1,6 +1,7 @@
 package celenv
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -60,14 +61,9 @@ func (c *Compiler) Mutation(source registrationv1.Mutation, path *field.Path, de
 	return mutation
 }
 
-// Apply returns the input's object as the mutation leaves it, with defaults set: the same pointer if nothing changed.
-// An error is a *StatusError if an API server would refuse the request whatever the failure policy.
-func (m Mutation) Apply(ctx context.Context, input Input, schemas *Schemas) (*rules.Object, error) {
-	return m.ApplyTo(ctx, input, input.Request, schemas)
-}
-
-// ApplyTo is Apply for a patch that is computed from the input, but meant for another request's object.
-func (m Mutation) ApplyTo(ctx context.Context, input Input, request *rules.Request, schemas *Schemas) (*rules.Object, error) {
+// Apply returns the request's object as a patch computed from the input leaves it, with defaults set: the same
+// pointer if nothing changed. An error is a *StatusError if an API server would refuse whatever the failure policy.
+func (m Mutation) Apply(ctx context.Context, input Input, request *rules.Request, schemas *Schemas) (*rules.Object, error) {
 	if request.Object == nil {
 		return nil, nil
 	}
@@ -101,7 +97,7 @@ func (m Mutation) ApplyTo(ctx context.Context, input Input, request *rules.Reque
 	if !isUnstructured {
 		return nil, fmt.Errorf("the patch gave a %T", patched)
 	}
-	return settle(request.Object, content.Object, definition)
+	return validateAndDefault(request.Object, content.Object, definition)
 }
 
 var objectInterfaces = admission.NewObjectInterfacesFromScheme(scheme.Scheme)
@@ -115,8 +111,8 @@ func (e evaluated) ForInput(context.Context, *admission.VersionedAttributes, *ad
 
 func (evaluated) CompilationErrors() []error { return nil }
 
-// settle does to a patched object what an API server does before the next mutation sees it.
-func settle(before *rules.Object, content map[string]any, definition *definition) (*rules.Object, error) {
+// validateAndDefault does to a patched object what an API server does before the next mutation sees it.
+func validateAndDefault(before *rules.Object, content map[string]any, definition *definition) (*rules.Object, error) {
 	after, err := Encode(content)
 	if err != nil || after.SameAt(before) {
 		return before, err
@@ -134,10 +130,10 @@ func settle(before *rules.Object, content map[string]any, definition *definition
 		return nil, apierrors.NewInternalError(err)
 	}
 	// Where the defaults known here are not those of the object's cluster, they would pass for the policy's doing.
-	if !withDefaults(before).SameAt(before) {
+	if stored := defaulted(before.Unstructured().Object, defaults.Apply); stored != nil && !stored.SameAt(before) {
 		return after, nil
 	}
-	return withDefaults(after), nil
+	return cmp.Or(defaulted(after.Unstructured().Object, defaults.Apply), after), nil
 }
 
 var strictDecoder = json.NewSerializerWithOptions(json.DefaultMetaFactory, scheme.Scheme, scheme.Scheme, json.SerializerOptions{Strict: true})
@@ -151,14 +147,10 @@ func decodeStrictly(object *rules.Object) error {
 	return err
 }
 
-// withDefaults defaults and normalises an object of a built-in kind. One that does not fit its type stays as it is.
-func withDefaults(object *rules.Object) *rules.Object {
-	content := object.Unstructured().Object
-	if defaults.Apply(content) != nil {
-		return object
-	}
-	if defaulted, err := Encode(content); err == nil {
-		return defaulted
+// defaulted is nil for content that does not fit its schema.
+func defaulted(content map[string]any, apply func(map[string]any) error) (object *rules.Object) {
+	if apply(content) == nil {
+		object, _ = Encode(content)
 	}
 	return object
 }

@@ -1,6 +1,7 @@
 package celenv
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -23,6 +24,7 @@ import (
 
 	"github.com/gavel-policy/gavel/internal/kube/defaults"
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
+	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
 	"github.com/gavel-policy/gavel/rules"
 )
 
@@ -97,6 +99,16 @@ func (s *Schemas) Resource(kind schema.GroupVersionKind) (kinds.Resource, bool) 
 	return s.resources[at], true
 }
 
+// CRD returns the definition of a kind in the files: nil if there is none, or it cannot be read.
+func (s *Schemas) CRD(kind schema.GroupVersionKind) *apiextensionsv1.CustomResourceDefinition {
+	if definition := s.inFiles[kind]; definition != nil {
+		if crd, err := definition.decoded(); err == nil {
+			return crd
+		}
+	}
+	return nil
+}
+
 type storedKey struct {
 	object    *rules.Object
 	namespace string
@@ -114,8 +126,6 @@ func (s *Schemas) Stored(object *rules.Object, namespace string) *rules.Object {
 
 // store leaves an object that does not fit its schema as it is written, for the expressions to fail on.
 func (s *Schemas) store(object *rules.Object, namespace string) *rules.Object {
-	content := object.Unstructured()
-	content.SetNamespace(namespace)
 	apply := defaults.Apply
 	if definition := s.inFiles[object.Kind()]; definition != nil {
 		crd, err := definition.defaults()
@@ -124,13 +134,9 @@ func (s *Schemas) store(object *rules.Object, namespace string) *rules.Object {
 		}
 		apply = crd.Apply
 	}
-	if apply(content.Object) != nil {
-		return object
-	}
-	if stored, err := Encode(content.Object); err == nil {
-		return stored
-	}
-	return object
+	content := object.Unstructured()
+	content.SetNamespace(namespace)
+	return cmp.Or(defaulted(content.Object, apply), object)
 }
 
 // Reads declares schema queries if a mutation merges, and a matched kind may be one that only the cluster knows.
@@ -138,42 +144,38 @@ func (s *Schemas) Reads(match registrationv1.MatchResources, mutations []Mutatio
 	if !slices.ContainsFunc(mutations, func(m Mutation) bool { return m.Type == registrationv1.PatchTypeApplyConfiguration }) {
 		return nil
 	}
-	if _, complete := s.matched(match); complete {
+	if _, complete := s.Matched(match); complete {
 		return nil
 	}
 	return []rules.Read{{Schema: true}}
 }
 
-// target is a resource, or one of its subresources.
-type target struct {
+// Target is a resource, or one of its subresources.
+type Target struct {
 	kinds.Resource
-	subresource string
+	Subresource string
 }
 
-// matched lists the known targets that resource rules name, and says whether there can be no others.
-func (s *Schemas) matched(match registrationv1.MatchResources) (targets []target, complete bool) {
+// Matched lists the known targets that resource rules name, and says whether there can be no others.
+func (s *Schemas) Matched(match registrationv1.MatchResources) (targets []Target, complete bool) {
 	complete = len(match.ResourceRules) > 0
 	for _, rule := range match.ResourceRules {
 		for _, entry := range rule.Resources {
-			name, subresource, _ := strings.Cut(entry, "/")
+			name, subresource := resourcerule.Split(entry)
 			before := len(targets)
 			for _, resource := range s.resources {
-				if (name == "*" || name == resource.Name) && hasOrAll(rule.APIGroups, resource.Group) && hasOrAll(rule.APIVersions, resource.Version) {
-					targets = append(targets, target{resource, subresource})
+				if resourcerule.Matches(name, resource.Name) && resourcerule.Has(rule.APIGroups, resource.Group) && resourcerule.Has(rule.APIVersions, resource.Version) {
+					targets = append(targets, Target{resource, subresource})
 				}
 			}
-			complete = complete && len(targets) > before && name != "*"
+			complete = complete && len(targets) > before && name != resourcerule.Wildcard
 		}
 		// One rule often lists several groups and several resources, of which only some pairs exist.
 		for _, group := range rule.APIGroups {
-			complete = complete && slices.ContainsFunc(targets, func(t target) bool { return t.Group == group })
+			complete = complete && slices.ContainsFunc(targets, func(t Target) bool { return t.Group == group })
 		}
 	}
 	return targets, complete
-}
-
-func hasOrAll[T ~string](list []T, item T) bool {
-	return slices.Contains(list, item) || slices.Contains(list, "*")
 }
 
 var (
@@ -185,13 +187,8 @@ var (
 	})
 )
 
-// fromCluster remembers definitions by their text, since a fact is parsed anew for each call.
-var fromCluster = lru.New(128)
-
-type definitionKey struct {
-	digest  [sha256.Size]byte
-	version string
-}
+// definitionCache remembers definitions by their text, since a fact is parsed anew for each call.
+var definitionCache = lru.New(128)
 
 // converter finds the schema by which the request's object merges, and its definition if it is a custom resource.
 // There is no fallback: without a schema, lists would be replaced where they should merge.
@@ -215,7 +212,7 @@ func (s *Schemas) converter(request *rules.Request) (managedfields.TypeConverter
 		if len(answer.Objects) == 0 {
 			return nil, nil, fmt.Errorf("an ApplyConfiguration needs the schema of %s %s, which has no CustomResourceDefinition", kind.GroupVersion(), kind.Kind)
 		}
-		found = remembered(answer.Objects[0].JSON(), kind.Version)
+		found = cachedDefinition(answer.Objects[0].JSON(), kind.Version)
 	}
 	converter, err := found.converter()
 	if err != nil {
@@ -224,12 +221,12 @@ func (s *Schemas) converter(request *rules.Request) (managedfields.TypeConverter
 	return converter, found, nil
 }
 
-func remembered(text, version string) *definition {
-	key := definitionKey{sha256.Sum256([]byte(text)), strings.Clone(version)}
-	if known, found := fromCluster.Get(key); found {
+func cachedDefinition(text, version string) *definition {
+	key := sha256.Sum256([]byte(version + " " + text))
+	if known, found := definitionCache.Get(key); found {
 		return known.(*definition)
 	}
-	made := newDefinition(strings.Clone(text), key.version)
-	fromCluster.Add(key, made)
+	made := newDefinition(strings.Clone(text), strings.Clone(version))
+	definitionCache.Add(key, made)
 	return made
 }

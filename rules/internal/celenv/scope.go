@@ -108,7 +108,7 @@ func (s *Scope) lazyVariables() *lazy.MapValue {
 	if s.variables != nil {
 		return s.variables
 	}
-	s.variables = lazy.NewMapValue(cel.ObjectType(variablesTypeName))
+	s.variables = lazy.NewMapValue(cel.ObjectType(VariablesType))
 	for _, variable := range s.input.Variables {
 		started := false
 		s.variables.Append(variable.Name, func(*lazy.MapValue) ref.Val {

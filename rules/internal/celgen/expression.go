@@ -80,7 +80,7 @@ func (g *Generator) Type() *types.Type {
 func (g *Generator) Expression(want *types.Type, depth int) string {
 	if g.random.IntN(10) == 0 && len(g.earlier) > 0 {
 		for range 8 {
-			if old := pick(g.random, g.earlier...); old.IsExactType(want) && g.inSight(old.text) {
+			if old := pick(g.random, g.earlier...); old.IsExactType(want) && g.inScope(old.text) {
 				return old.text
 			}
 		}
@@ -95,8 +95,8 @@ func (g *Generator) Forget() {
 	g.earlier = slices.DeleteFunc(g.earlier, func(old typed) bool { return strings.Contains(old.text, "variables.") })
 }
 
-// inSight reports whether an expression is likely to name no loop variable that is undeclared.
-func (g *Generator) inSight(text string) bool {
+// inScope reports whether an expression is likely to name no loop variable that is undeclared.
+func (g *Generator) inScope(text string) bool {
 	return len(text) < 400 && !strings.Contains(text, localName(len(g.locals))) && !strings.Contains(text, localName(len(g.locals)+1))
 }
 
@@ -130,12 +130,12 @@ func (g *Generator) call(want *types.Type, depth int) string {
 		for _, parameter := range o.ArgTypes() {
 			args = append(args, g.Expression(g.instantiate(parameter, bound), depth))
 		}
-		return spell(o, args)
+		return formatCall(o, args)
 	}
 	return "dyn(null)"
 }
 
-func spell(o overload, args []string) string {
+func formatCall(o overload, args []string) string {
 	symbol, isOperator := operators.FindReverse(o.function)
 	switch {
 	case o.function == operators.Conditional:

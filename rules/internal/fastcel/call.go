@@ -2,6 +2,7 @@ package fastcel
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/google/cel-go/common/ast"
@@ -43,7 +44,10 @@ func (t *translation) call(e ast.Expr) *node {
 	case operators.Index, operators.OptIndex, operators.OptSelect:
 		return t.index(args[0], args[1], name != operators.Index)
 	}
-	t.weight += callCost
+	if slices.Contains(t.excluded, name) {
+		return t.unsupported()
+	}
+	t.fixedCost += callCost
 	operands := t.compileAll(args)
 	switch name {
 	case overloads.TypeConvertDyn:

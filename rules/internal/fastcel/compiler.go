@@ -44,16 +44,18 @@ func (c *Compiler) Machine() *Machine { return c.machine }
 type Scope struct {
 	compiler  *Compiler
 	functions map[string]*decls.FunctionDecl
+	excluded  []string
 	provider  types.Provider
 	inputs    map[string]*node
 	variables map[string]*variable
 }
 
 // NewScope returns a scope for expressions that were checked in env. The functions that env binds
-// must be pure, and a name must mean the same function in all scopes of a compiler.
-func (c *Compiler) NewScope(env *cel.Env) *Scope {
+// must be pure, and a name must mean the same function in all scopes of a compiler. Excluded functions
+// are exempt: calling one gives up.
+func (c *Compiler) NewScope(env *cel.Env, excluded ...string) *Scope {
 	return &Scope{
-		compiler: c, functions: env.Functions(), provider: env.CELTypeProvider(),
+		compiler: c, functions: env.Functions(), excluded: excluded, provider: env.CELTypeProvider(),
 		inputs: map[string]*node{}, variables: map[string]*variable{},
 	}
 }
@@ -61,8 +63,8 @@ func (c *Compiler) NewScope(env *cel.Env) *Scope {
 // Expression is a compiled expression, safe for concurrent use.
 type Expression struct {
 	root *node
-	// weight bounds the part of the cost that does not depend on the input.
-	weight uint64
+	// fixedCost bounds the part of the cost that does not depend on the input.
+	fixedCost uint64
 	// variables are those that it may read, directly or through others.
 	variables []*variable
 	// guard, if it decides, makes the result guarded. Many policies open with the same test of
@@ -81,7 +83,7 @@ func (s *Scope) Compile(checked *cel.Ast) *Expression {
 func (s *Scope) translate(checked *cel.Ast) *Expression {
 	t := &translation{Scope: s, checked: checked.NativeRep(), level: runLevel, copies: 1}
 	root := t.compile(t.checked.Expr())
-	return &Expression{root: root, weight: t.weight, variables: t.read, guard: root.first, guarded: root.decides}
+	return &Expression{root: root, fixedCost: t.fixedCost, variables: t.read, guard: root.first, guarded: root.decides}
 }
 
 // translation is the state of compiling one expression.
@@ -93,9 +95,9 @@ type translation struct {
 	level  level
 	// copies is how many times unrolling repeats the code at hand.
 	copies int
-	// weight grows by the fixed cost of all that is compiled, whether or not it will be reached.
-	weight uint64
-	read   []*variable
+	// fixedCost grows by the fixed cost of all that is compiled, whether or not it will be reached.
+	fixedCost uint64
+	read      []*variable
 }
 
 func (t *translation) compile(e ast.Expr) *node {
@@ -140,7 +142,7 @@ func (t *translation) add(operation string, n *node, operands ...*node) *node {
 		fmt.Fprintf(&key, " #%d", operand.id)
 	}
 	n = t.compiler.intern(key.String(), n, operands)
-	t.weight += n.foldedCost
+	t.fixedCost += n.foldedCost
 	return n
 }
 

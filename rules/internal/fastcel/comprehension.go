@@ -21,7 +21,7 @@ func (t *translation) comprehension(e ast.ComprehensionExpr) *node {
 	if t.level+levelsPerLoop > maxLevel {
 		return t.unsupported()
 	}
-	t.weight += loopCost
+	t.fixedCost += loopCost
 	over := t.compile(e.IterRange())
 	// No expression can spell this name, so the step is a macro's.
 	if e.AccuVar() != parser.HiddenAccumulatorName {
@@ -77,7 +77,7 @@ func (t *translation) unroll(name string, over *node, body ast.Expr, decides tru
 	outer := t.copies
 	t.copies *= count
 	for i := range count {
-		t.weight += stepCost
+		t.fixedCost += stepCost
 		t.locals = append(t.locals, local{name, t.add(fmt.Sprint("item ", i), constantNode(over.value.item(i)), over)})
 		terms = append(terms, t.terms(body, decides)...)
 		t.locals = t.locals[:len(t.locals)-1]
@@ -89,7 +89,7 @@ func (t *translation) unroll(name string, over *node, body ast.Expr, decides tru
 // collection is map(), filter() and transformList(). Like the reference, it goes on after a failure.
 func (t *translation) collection(e ast.ComprehensionExpr, over *node, filter, transform ast.Expr) *node {
 	l, body := t.loop(e, filter, transform)
-	l.weight += appendCost
+	l.fixedCost += appendCost
 	keeps, item := body[0], body[1]
 	return t.add(fmt.Sprint("collection ", l), &node{binds: l.binds(), compute: func(r *Run) Value {
 		var items []Value
@@ -116,15 +116,15 @@ func (t *translation) existsOne(e ast.ComprehensionExpr, over *node, predicate a
 	l, body := t.loop(e, predicate)
 	holds := body[0]
 	return t.add(fmt.Sprint("one ", l), &node{binds: l.binds(), decide: func(r *Run) truth {
-		var tally [yes + 1]int
+		var counts [yes + 1]int
 		iterable := l.each(r, over.eval(r), func() bool {
-			tally[holds.test(r)]++
+			counts[holds.test(r)]++
 			return true
 		})
-		if !iterable || tally[neither] > 0 {
+		if !iterable || counts[neither] > 0 {
 			return neither
 		}
-		return truthOf(tally[yes] == 1)
+		return truthOf(counts[yes] == 1)
 	}}, over, holds)
 }
 
@@ -139,7 +139,7 @@ func (t *translation) fold(e ast.ComprehensionExpr, over *node) *node {
 	accumulator := t.declare(e.AccuVar())
 	l, body := t.loop(e, e.LoopStep())
 	step, result := body[0], t.compile(e.Result())
-	t.forget(outer)
+	t.undeclare(outer)
 	named := e.AccuVar() != parser.HiddenAccumulatorName
 	n := &node{binds: accumulator.bit() | l.binds(), compute: func(r *Run) Value {
 		items, start := over.eval(r), initial.eval(r)

@@ -4,7 +4,7 @@ package fastcel
 func concatenate(r *Run, a, b Value) (Value, bool) {
 	if left, ok := a.text(); ok {
 		right, ok := b.text()
-		if !ok || !r.afford(scanCost(uint64(len(left)+len(right)))) {
+		if !ok || !r.tryCharge(scanCost(uint64(len(left)+len(right)))) {
 			return Value{}, false
 		}
 		return textValue(left + right), true
@@ -18,7 +18,7 @@ func concatenate(r *Run, a, b Value) (Value, bool) {
 		return a, true
 	case left == 0:
 		return b, true
-	case !r.afford(uint64(left + right)):
+	case !r.tryCharge(uint64(left + right)):
 		return Value{}, true
 	}
 	items := make([]Value, 0, left+right)

@@ -18,13 +18,16 @@ var (
 	soak      = flag.Duration("soak", 0, "keep the differential test going for this long")
 )
 
-type tally struct{ rejected, values, errors, handedOver int }
+type counts struct{ rejected, values, errors, handedOver int }
 
 func TestRandomExpressionsAgreeWithTheReference(t *testing.T) {
-	const quickSeeds = 40
-	var total tally
+	seeds := uint64(40)
+	if testing.Short() {
+		seeds = 8
+	}
+	var total counts
 	seed := *firstSeed
-	for end := time.Now().Add(*soak); seed < *firstSeed+quickSeeds || time.Now().Before(end); seed++ {
+	for end := time.Now().Add(*soak); seed < *firstSeed+seeds || time.Now().Before(end); seed++ {
 		compareRandomPolicies(t, seed, &total)
 	}
 	t.Logf("seeds %d to %d: %+v", *firstSeed, seed-1, total)
@@ -34,7 +37,7 @@ func TestRandomExpressionsAgreeWithTheReference(t *testing.T) {
 }
 
 // compareRandomPolicies compiles a few policies together, so that they share subexpressions.
-func compareRandomPolicies(t *testing.T, seed uint64, total *tally) {
+func compareRandomPolicies(t *testing.T, seed uint64, total *counts) {
 	defer func() {
 		if t.Failed() {
 			t.Logf("repeat with -seed=%d", seed)

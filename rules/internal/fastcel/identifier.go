@@ -17,11 +17,13 @@ func (s *Scope) Constant(name string, document *jsondoc.Document) {
 	s.inputs[name] = s.compiler.intern(key, constantNode(JSON(document.Root())), nil)
 }
 
-// PerRequest declares an input that the Request supplies, on first use.
-func (s *Scope) PerRequest(name string) {
-	n := &node{needs: requestLevel.bit(), compute: func(r *Run) Value { return r.request.Input(name) }}
-	s.inputs[name] = s.compiler.intern("request "+name, n, nil)
-	s.compiler.use(s.inputs[name], true)
+// PerRequest declares inputs that the Request supplies, on first use.
+func (s *Scope) PerRequest(names ...string) {
+	for _, name := range names {
+		n := &node{needs: requestLevel.bit(), compute: func(r *Run) Value { return r.request.Input(name) }}
+		s.inputs[name] = s.compiler.intern("request "+name, n, nil)
+		s.compiler.use(s.inputs[name], true)
+	}
 }
 
 // Input is a name whose value may differ from one run to the next.
@@ -35,7 +37,7 @@ func (s *Scope) PerRun(name string) Input {
 	return Input{n}
 }
 
-// Set gives an input its value. It must come before any expression since Start or Renew.
+// Set gives an input its value. It must come before any expression since Start or ResetInputs.
 func (r *Run) Set(input Input, v Value) { r.store(input.node, v, 0) }
 
 // local is a loop variable in sight.
@@ -61,14 +63,14 @@ func (t *translation) declare(name string) level {
 	return t.level
 }
 
-// forget undoes declare, back to the given level.
-func (t *translation) forget(outer level) {
+// undeclare undoes declare, back to the given level.
+func (t *translation) undeclare(outer level) {
 	t.locals = t.locals[:len(t.locals)-int(t.level-outer)]
 	t.level = outer
 }
 
 func (t *translation) identifier(e ast.Expr) *node {
-	t.weight += readCost
+	t.fixedCost += readCost
 	name := e.AsIdent()
 	if t.checked.GetType(e.ID()).Kind() == types.TypeKind {
 		if named, found := t.provider.FindIdent(name); found {

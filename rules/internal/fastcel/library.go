@@ -49,11 +49,11 @@ func (f *function) call(r *Run, args ...Value) Value {
 	for i, arg := range args {
 		exported[i] = r.export(arg)
 	}
-	if !r.afford(f.costBefore(args)) {
+	if !r.tryCharge(f.costBefore(args)) {
 		return Value{}
 	}
 	result := f.invoke(exported)
-	r.afford(f.costAfter(exported, result))
+	r.tryCharge(f.costAfter(exported, result))
 	return Of(result)
 }
 

@@ -25,7 +25,7 @@ func (n *node) entry(r *Run, optional bool) (Value, truth) {
 }
 
 func (t *translation) list(e ast.ListExpr) *node {
-	t.weight += common.ListCreateBaseCost
+	t.fixedCost += common.ListCreateBaseCost
 	elements, optional := t.compileAll(e.Elements()), e.OptionalIndices()
 	return t.add(fmt.Sprint("list ", optional), &node{compute: func(r *Run) Value {
 		items := make([]Value, 0, len(elements))
@@ -43,7 +43,7 @@ func (t *translation) list(e ast.ListExpr) *node {
 }
 
 func (t *translation) mapping(e ast.MapExpr) *node {
-	t.weight += common.MapCreateBaseCost
+	t.fixedCost += common.MapCreateBaseCost
 	var keys, values []*node
 	var optional []bool
 	for _, untyped := range e.Entries() {

@@ -30,7 +30,7 @@ func (t *translation) logic(e ast.Expr) *node {
 func (t *translation) terms(e ast.Expr, decides truth) []term {
 	switch {
 	case isCall(e, operators.LogicalNot):
-		t.weight += callCost
+		t.fixedCost += callCost
 		return t.terms(e.AsCall().Args()[0], decides.not())
 	case decides == no && isCall(e, operators.LogicalAnd), decides == yes && isCall(e, operators.LogicalOr):
 		var terms []term

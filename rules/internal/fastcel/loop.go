@@ -15,13 +15,13 @@ import (
 type loop struct {
 	// first and last are the levels of the variables: the same, if there is one.
 	first, last level
-	// weight is the fixed cost of one turn.
-	weight uint64
+	// fixedCost is the fixed cost of one turn.
+	fixedCost uint64
 }
 
 // loop compiles the parts of a body with the loop variables in sight. A nil part is true.
 func (t *translation) loop(e ast.ComprehensionExpr, parts ...ast.Expr) (loop, []*node) {
-	outerLevel, outerWeight := t.level, t.weight
+	outerLevel, outerWeight := t.level, t.fixedCost
 	l := loop{first: t.declare(e.IterVar())}
 	if e.HasIterVar2() {
 		t.declare(e.IterVar2())
@@ -33,8 +33,8 @@ func (t *translation) loop(e ast.ComprehensionExpr, parts ...ast.Expr) (loop, []
 			body[i] = t.compile(part)
 		}
 	}
-	t.forget(outerLevel)
-	l.weight, t.weight = stepCost+t.weight-outerWeight, outerWeight
+	t.undeclare(outerLevel)
+	l.fixedCost, t.fixedCost = stepCost+t.fixedCost-outerWeight, outerWeight
 	return l, body
 }
 
@@ -59,7 +59,7 @@ func (l loop) visitAll(r *Run, over Value, visit func() bool) bool {
 	if !isList {
 		return l.visitForeign(r, over, visit)
 	}
-	for i := 0; i < count && r.step(l.weight); i++ {
+	for i := 0; i < count && r.step(l.fixedCost); i++ {
 		if l.first != l.last {
 			r.bind(l.first, intValue(i))
 		}
@@ -78,7 +78,7 @@ func (l loop) visitMembers(r *Run, object jsondoc.Value, visit func() bool) {
 		members = append(members, object.At(i))
 	}
 	slices.SortFunc(members, func(a, b jsondoc.Value) int { return cmp.Compare(a.Key(), b.Key()) })
-	for i := 0; i < len(members) && r.step(l.weight); i++ {
+	for i := 0; i < len(members) && r.step(l.fixedCost); i++ {
 		l.bindEntry(r, Value{json: members[i], boxed: memberName{}}, Value{json: members[i]})
 		visit()
 	}
@@ -92,7 +92,7 @@ func (l loop) bindEntry(r *Run, key, v Value) {
 
 func (l loop) visitForeign(r *Run, over Value, visit func() bool) bool {
 	iterable, ok := over.boxed.(traits.Iterable)
-	if !ok || !r.afford(over.size()) {
+	if !ok || !r.tryCharge(over.size()) {
 		return false
 	}
 	items := make([]Value, 0, over.size())
@@ -110,7 +110,7 @@ func (l loop) visitForeign(r *Run, over Value, visit func() bool) bool {
 		bInt, _ := b.int()
 		return cmp.Or(cmp.Compare(aText, bText), cmp.Compare(aInt, bInt))
 	})
-	for i := 0; i < len(items) && r.step(l.weight); i++ {
+	for i := 0; i < len(items) && r.step(l.fixedCost); i++ {
 		v := Of(entries.Get(r.export(items[i])))
 		if v.failed() {
 			r.giveUp()

@@ -16,7 +16,7 @@ func membership(element, container *node) *node {
 		if container.access == constant && !hashesAsItCompares(needle, haystack) {
 			return r.giveUp().truth()
 		}
-		if !r.afford(haystack.size()) || needle.failed() || haystack.failed() {
+		if !r.tryCharge(haystack.size()) || needle.failed() || haystack.failed() {
 			return neither
 		}
 		return r.contains(haystack, needle)

@@ -78,11 +78,11 @@ func (n *node) eval(r *Run) Value {
 		return v
 	case shared:
 		// The reference shares nothing, so each reader pays the cost again.
-		if m := r.recall(n); m != nil {
+		if m := r.cached(n); m != nil {
 			r.cost += m.cost
 			return m.value
 		}
-		return r.remember(n)
+		return r.memoize(n)
 	case constant:
 		return n.value
 	default:

@@ -87,7 +87,7 @@ func (v Value) quantity() *resource.Quantity {
 
 func parseQuantity(r *Run, v Value) (Value, bool) {
 	text, ok := v.text()
-	if !ok || !r.afford(scanCost(uint64(len(text)))) {
+	if !ok || !r.tryCharge(scanCost(uint64(len(text)))) {
 		return Value{}, false
 	}
 	quantity, err := resource.ParseQuantity(text)

@@ -45,7 +45,7 @@ func isSmall(pattern string) bool {
 func matches(source *node) func(r *Run, text, pattern string) truth {
 	compile := patternOf(source)
 	return func(r *Run, text, pattern string) truth {
-		if !r.afford(patternCost(uint64(len(text)), uint64(len(pattern)))) {
+		if !r.tryCharge(patternCost(uint64(len(text)), uint64(len(pattern)))) {
 			return neither
 		}
 		compiled := compile(r, pattern)
@@ -63,7 +63,7 @@ func findAll(source *node) binaryShortcut {
 	return func(r *Run, a, b Value) (Value, bool) {
 		text, isText := a.text()
 		pattern, patternIsText := b.text()
-		if !isText || !patternIsText || !r.afford(patternCost(uint64(len(text)), uint64(len(pattern)))) {
+		if !isText || !patternIsText || !r.tryCharge(patternCost(uint64(len(text)), uint64(len(pattern)))) {
 			return Value{}, false
 		}
 		compiled := compile(r, pattern)

@@ -23,7 +23,7 @@ type qualifier struct {
 }
 
 func (t *translation) selection(e ast.SelectExpr) *node {
-	t.weight += qualifierCost
+	t.fixedCost += qualifierCost
 	if t.selectsVariable(e) {
 		return t.variable(e)
 	}
@@ -35,7 +35,7 @@ func (t *translation) selection(e ast.SelectExpr) *node {
 }
 
 func (t *translation) index(operand, key ast.Expr, optional bool) *node {
-	t.weight += qualifierCost + readCost
+	t.fixedCost += qualifierCost + readCost
 	return t.qualify(t.compile(operand), qualifier{t.attribute(key), optional, unwraps(operand)})
 }
 
@@ -43,7 +43,7 @@ func (t *translation) index(operand, key ast.Expr, optional bool) *node {
 // has() of an optional as an optional, so that gives up.
 func (t *translation) attribute(e ast.Expr) *node {
 	if e.Kind() == ast.SelectKind && e.AsSelect().IsTestOnly() && !t.selectsVariable(e.AsSelect()) {
-		t.weight += qualifierCost
+		t.fixedCost += qualifierCost
 		return t.presence(e.AsSelect(), false)
 	}
 	return t.compile(e)

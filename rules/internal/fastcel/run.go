@@ -50,7 +50,7 @@ type Run struct {
 	// cost bounds that of the expression at hand, and spent that of those before it.
 	cost, spent, budget uint64
 
-	// bound holds the current binding of each level. Each gets a new stamp from the clock.
+	// bound holds the current binding of each level. Each gets a new generation from the clock.
 	bound [maxLevel + 1]binding
 	clock uint64
 	steps uint64
@@ -60,11 +60,11 @@ type Run struct {
 }
 
 type binding struct {
-	value Value
-	stamp uint64
+	value      Value
+	generation uint64
 }
 
-// memo is a node's value and variable cost, good while the node's level has the same stamp.
+// memo is a node's value and variable cost, good while the node's level has the same generation.
 type memo struct {
 	binding
 	cost uint64
@@ -95,8 +95,8 @@ func (r *Run) begin(ctx context.Context, budget uint64) {
 	r.bind(runLevel, Value{})
 }
 
-// Renew forgets the inputs that were Set, and keeps what has been spent.
-func (r *Run) Renew() { r.bind(runLevel, Value{}) }
+// ResetInputs forgets the inputs that were Set, and keeps what has been spent.
+func (r *Run) ResetInputs() { r.bind(runLevel, Value{}) }
 
 // Finish ends the run. Results stay valid.
 func (r *Run) Finish() {
@@ -112,32 +112,32 @@ func (r *Run) Spent() uint64 { return r.spent }
 // Eval returns the reference's result, if sure. Where that is an error, so is this, with another text.
 func (r *Run) Eval(e *Expression) (result ref.Val, sure bool) {
 	defer r.giveUpOnPanic()
-	r.cost = e.weight
+	r.cost = e.fixedCost
 	result = r.export(e.root.eval(r))
-	return result, r.settle(e)
+	return result, r.withinLimits(e)
 }
 
 // Test is Eval for a condition. It is not sure of an error, nor of a result that is not a boolean.
 func (r *Run) Test(e *Expression) (holds, sure bool) {
-	r.cost = e.weight
+	r.cost = e.fixedCost
 	if guard := e.guard; guard.node != nil && guard.access == shared {
-		if m := r.recall(guard.node); m != nil && m.value.truth() == guard.decides {
+		if m := r.cached(guard.node); m != nil && m.value.truth() == guard.decides {
 			r.cost += m.cost
-			return e.guarded == yes, r.settle(e)
+			return e.guarded == yes, r.withinLimits(e)
 		}
 	}
 	defer r.giveUpOnPanic()
 	result := e.root.test(r)
-	return result == yes, r.settle(e) && result != neither
+	return result == yes, r.withinLimits(e) && result != neither
 }
 
 // Charge accounts for an expression that the reference evaluates though nobody reads the result,
 // such as the message of a validation that holds.
 func (r *Run) Charge(e *Expression) (sure bool) {
 	defer r.giveUpOnPanic()
-	r.cost = e.weight
+	r.cost = e.fixedCost
 	e.root.measure(r)
-	return r.settle(e)
+	return r.withinLimits(e)
 }
 
 // giveUpOnPanic is for library functions, whose panics the reference reports in its own way.
@@ -147,8 +147,8 @@ func (r *Run) giveUpOnPanic() {
 	}
 }
 
-// settle adds the cost of the expression's variables, and reports whether all is within the limits.
-func (r *Run) settle(e *Expression) bool {
+// withinLimits adds the cost of the expression's variables, and reports whether all is within the limits.
+func (r *Run) withinLimits(e *Expression) bool {
 	for _, v := range e.variables {
 		r.cost += v.cost(r)
 	}
@@ -164,18 +164,18 @@ func (r *Run) giveUp() Value {
 
 func (r *Run) exhausted() bool { return r.cost > celconfig.PerCallLimit }
 
-// afford charges for work that is yet to be done, and reports whether to do it.
-func (r *Run) afford(cost uint64) bool {
+// tryCharge charges for work that is yet to be done, and reports whether to do it.
+func (r *Run) tryCharge(cost uint64) bool {
 	r.cost += min(cost, gaveUp)
 	return !r.exhausted()
 }
 
-// step is afford for one turn of a loop.
+// step is tryCharge for one turn of a loop.
 func (r *Run) step(cost uint64) bool {
 	if r.steps++; r.steps%cancellationInterval == 0 && r.ctx.Err() != nil {
 		r.giveUp()
 	}
-	return r.afford(cost)
+	return r.tryCharge(cost)
 }
 
 func (r *Run) bind(l level, v Value) {
@@ -183,15 +183,15 @@ func (r *Run) bind(l level, v Value) {
 	r.bound[l] = binding{v, r.clock}
 }
 
-// recall returns the node's memo, or nil if that is stale.
-func (r *Run) recall(n *node) *memo {
-	if m := &r.memos[n.slot]; m.stamp == r.bound[n.level].stamp {
+// cached returns the node's memo, or nil if that is stale.
+func (r *Run) cached(n *node) *memo {
+	if m := &r.memos[n.slot]; m.generation == r.bound[n.level].generation {
 		return m
 	}
 	return nil
 }
 
-func (r *Run) remember(n *node) Value {
+func (r *Run) memoize(n *node) Value {
 	if r.exhausted() {
 		return Value{}
 	}
@@ -206,8 +206,8 @@ func (r *Run) remember(n *node) Value {
 
 func (r *Run) store(n *node, v Value, cost uint64) {
 	m := &r.memos[n.slot]
-	if m.stamp == 0 {
+	if m.generation == 0 {
 		r.filled = append(r.filled, n.slot)
 	}
-	m.value, m.stamp, m.cost = v, r.bound[n.level].stamp, cost
+	m.value, m.generation, m.cost = v, r.bound[n.level].generation, cost
 }

@@ -17,15 +17,15 @@ func (f *function) textTest(left, right *node) *node {
 		test = matches(right)
 	case overloads.Contains:
 		test = func(r *Run, text, part string) truth {
-			return truthOf(r.afford(searchCost(uint64(len(text)), uint64(len(part)))) && strings.Contains(text, part))
+			return truthOf(r.tryCharge(searchCost(uint64(len(text)), uint64(len(part)))) && strings.Contains(text, part))
 		}
 	case overloads.StartsWith:
 		test = func(r *Run, text, part string) truth {
-			return truthOf(r.afford(scanCost(uint64(len(part)))) && strings.HasPrefix(text, part))
+			return truthOf(r.tryCharge(scanCost(uint64(len(part)))) && strings.HasPrefix(text, part))
 		}
 	default:
 		test = func(r *Run, text, part string) truth {
-			return truthOf(r.afford(scanCost(uint64(len(part)))) && strings.HasSuffix(text, part))
+			return truthOf(r.tryCharge(scanCost(uint64(len(part)))) && strings.HasSuffix(text, part))
 		}
 	}
 	knownPart, known := right.value.text()
@@ -42,7 +42,7 @@ func (f *function) textTest(left, right *node) *node {
 			return test(r, text, part)
 		case a.failed():
 			// Policies often test a field that may be missing, and leave the error to || or &&.
-			r.afford(f.costBefore([]Value{a, b}))
+			r.tryCharge(f.costBefore([]Value{a, b}))
 			return neither
 		default:
 			return f.call(r, a, b).truth()
@@ -73,7 +73,7 @@ func recase(from, to rune) unaryShortcut {
 	}
 	return func(r *Run, v Value) (Value, bool) {
 		text, ok := v.text()
-		if !ok || !r.afford(scanCost(uint64(len(text)))) {
+		if !ok || !r.tryCharge(scanCost(uint64(len(text)))) {
 			return Value{}, false
 		}
 		if converted := strings.Map(convert, text); converted != text {
@@ -86,7 +86,7 @@ func recase(from, to rune) unaryShortcut {
 func split(r *Run, a, b Value) (Value, bool) {
 	text, isText := a.text()
 	separator, separatorIsText := b.text()
-	if !isText || !separatorIsText || !r.afford(scanCost(2*uint64(len(text)))) {
+	if !isText || !separatorIsText || !r.tryCharge(scanCost(2*uint64(len(text)))) {
 		return Value{}, false
 	}
 	return textList(strings.Split(text, separator)), true

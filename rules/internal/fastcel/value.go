@@ -117,7 +117,7 @@ func (v Value) size() uint64 {
 func (r *Run) export(v Value) ref.Val {
 	switch boxed := v.boxed.(type) {
 	case nil:
-		if v.failed() || !r.afford(descendants(v.json)) {
+		if v.failed() || !r.tryCharge(descendants(v.json)) {
 			return types.NoSuchOverloadErr()
 		}
 		return types.DefaultTypeAdapter.NativeToValue(v.json.Untyped())
@@ -137,7 +137,7 @@ func (r *Run) export(v Value) ref.Val {
 
 func (r *Run) exportList(items []Value) traits.Lister {
 	var exported []ref.Val
-	if r.afford(uint64(len(items))) {
+	if r.tryCharge(uint64(len(items))) {
 		exported = make([]ref.Val, len(items))
 		for i, item := range items {
 			exported[i] = r.export(item)

@@ -9,7 +9,7 @@ import (
 )
 
 // variable is one of a policy's variables. The reference evaluates and charges it once, however
-// often it is read. So reading it is free here, and Run.settle adds its cost afterwards.
+// often it is read. So reading it is free here, and Run.withinLimits adds its cost afterwards.
 type variable struct {
 	*Expression
 	reader *node
@@ -46,10 +46,10 @@ func (c *Compiler) reader(definition *node) *node {
 // cost is that of evaluating the variable, if anything has had to.
 func (v *variable) cost(r *Run) uint64 {
 	if v.root.access == constant {
-		return v.weight
+		return v.fixedCost
 	}
-	if m := r.recall(v.root); m != nil {
-		return v.weight + m.cost
+	if m := r.cached(v.root); m != nil {
+		return v.fixedCost + m.cost
 	}
 	return 0
 }

@@ -1,4 +1,4 @@
-package celenv
+package cellint
 
 import (
 	"encoding/json"
@@ -14,57 +14,55 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
-// shape is what a schema says of a value. A nil shape allows anything.
-type shape struct {
+// valueSchema is what a schema says of a value. A nil one allows anything.
+type valueSchema struct {
 	scalar *cel.Type
 	// container is Slice or Map, which have an element, or Struct, which has fields.
 	container reflect.Kind
-	element   *shape
+	element   *valueSchema
 	// fields are built on demand, since types can be recursive.
-	fields func() map[string]*shape
+	fields func() map[string]*valueSchema
 }
 
-func scalarShape(scalar *cel.Type) *shape { return &shape{scalar: scalar} }
-
-// shapeOfKind is nil for a kind whose schema is not known.
-func (s *Schemas) shapeOfKind(kind schema.GroupVersionKind) *shape {
-	if definition := s.inFiles[kind]; definition != nil {
-		return definition.shape(kind.Version)
+// schemaOfKind is nil for a kind whose schema is not known.
+func (l *Linter) schemaOfKind(kind schema.GroupVersionKind) *valueSchema {
+	if crd := l.schemas.CRD(kind); crd != nil {
+		return schemaOfCRD(crd, kind.Version)
 	}
 	typed, err := scheme.Scheme.New(kind)
 	if err != nil {
 		return nil
 	}
-	return shapeOfType(reflect.TypeOf(typed))
+	return schemaOfType(reflect.TypeOf(typed))
 }
 
-func shapeOfType(goType reflect.Type) *shape {
+func schemaOfType(goType reflect.Type) *valueSchema {
 	for goType.Kind() == reflect.Pointer {
 		goType = goType.Elem()
 	}
 	switch kind := goType.Kind(); {
 	case kind == reflect.String, goType == reflect.TypeFor[[]byte](), goType == reflect.TypeFor[metav1.Time]():
-		return scalarShape(cel.StringType)
+		return &valueSchema{scalar: cel.StringType}
 	case reflect.PointerTo(goType).Implements(reflect.TypeFor[json.Unmarshaler]()):
 		return nil
 	case kind == reflect.Bool:
-		return scalarShape(cel.BoolType)
+		return &valueSchema{scalar: cel.BoolType}
 	case kind == reflect.Int32, kind == reflect.Int64:
-		return scalarShape(cel.IntType)
+		return &valueSchema{scalar: cel.IntType}
 	case kind == reflect.Slice, kind == reflect.Map:
-		return &shape{container: kind, element: shapeOfType(goType.Elem())}
+		return &valueSchema{container: kind, element: schemaOfType(goType.Elem())}
 	case kind == reflect.Struct:
-		return &shape{container: kind, fields: func() map[string]*shape { return fieldsOfType(goType) }}
+		return &valueSchema{container: kind, fields: func() map[string]*valueSchema { return fieldsOfType(goType) }}
 	default:
 		return nil
 	}
 }
 
-func fieldsOfType(goType reflect.Type) map[string]*shape {
-	fields := map[string]*shape{}
+func fieldsOfType(goType reflect.Type) map[string]*valueSchema {
+	fields := map[string]*valueSchema{}
 	for member := range goType.Fields() {
 		if name, _, _ := strings.Cut(member.Tag.Get("json"), ","); name != "" {
-			fields[name] = shapeOfType(member.Type)
+			fields[name] = schemaOfType(member.Type)
 		} else if member.Anonymous && member.Type.Kind() == reflect.Struct {
 			maps.Copy(fields, fieldsOfType(member.Type))
 		}
@@ -72,41 +70,37 @@ func fieldsOfType(goType reflect.Type) map[string]*shape {
 	return fields
 }
 
-func (d *definition) shape(version string) *shape {
-	crd, err := d.decoded()
-	if err != nil || crd.Spec.PreserveUnknownFields {
-		return nil
-	}
+func schemaOfCRD(crd *apiextensionsv1.CustomResourceDefinition, version string) *valueSchema {
 	for _, served := range crd.Spec.Versions {
-		if served.Name == version && served.Schema != nil {
-			return shapeOfSchema(served.Schema.OpenAPIV3Schema, true)
+		if served.Name == version && served.Schema != nil && !crd.Spec.PreserveUnknownFields {
+			return schemaOfProperties(served.Schema.OpenAPIV3Schema, true)
 		}
 	}
 	return nil
 }
 
-func shapeOfSchema(properties *apiextensionsv1.JSONSchemaProps, isRoot bool) *shape {
+func schemaOfProperties(properties *apiextensionsv1.JSONSchemaProps, isRoot bool) *valueSchema {
 	if properties == nil || properties.XPreserveUnknownFields != nil && *properties.XPreserveUnknownFields {
 		return nil
 	}
 	switch extra := properties.AdditionalProperties; {
 	case properties.Type == "string":
-		return scalarShape(cel.StringType)
+		return &valueSchema{scalar: cel.StringType}
 	case properties.Type == "boolean":
-		return scalarShape(cel.BoolType)
+		return &valueSchema{scalar: cel.BoolType}
 	case properties.Type == "integer":
-		return scalarShape(cel.IntType)
+		return &valueSchema{scalar: cel.IntType}
 	case properties.Type == "array" && properties.Items != nil:
-		return &shape{container: reflect.Slice, element: shapeOfSchema(properties.Items.Schema, false)}
+		return &valueSchema{container: reflect.Slice, element: schemaOfProperties(properties.Items.Schema, false)}
 	case properties.Type != "object":
 		return nil
 	case extra != nil:
-		return &shape{container: reflect.Map, element: shapeOfSchema(extra.Schema, false)}
+		return &valueSchema{container: reflect.Map, element: schemaOfProperties(extra.Schema, false)}
 	}
-	return &shape{container: reflect.Struct, fields: func() map[string]*shape {
-		fields := map[string]*shape{}
+	return &valueSchema{container: reflect.Struct, fields: func() map[string]*valueSchema {
+		fields := map[string]*valueSchema{}
 		for name, property := range properties.Properties {
-			fields[name] = shapeOfSchema(&property, false)
+			fields[name] = schemaOfProperties(&property, false)
 		}
 		if isRoot || properties.XEmbeddedResource {
 			maps.Copy(fields, fieldsOfType(reflect.TypeFor[metav1.PartialObjectMetadata]()))
@@ -115,38 +109,37 @@ func shapeOfSchema(properties *apiextensionsv1.JSONSchemaProps, isRoot bool) *sh
 	}}
 }
 
-// union allows what any of the shapes allows, since a policy on several kinds tells them apart as it runs.
-func union(shapes []*shape) *shape {
-	if len(shapes) == 0 || slices.ContainsFunc(shapes, func(other *shape) bool {
-		return other == nil || other.container != shapes[0].container || other.scalar != shapes[0].scalar
+// union allows what any of the schemas allows, since a policy on several kinds tells them apart as it runs.
+func union(schemas []*valueSchema) *valueSchema {
+	if len(schemas) == 0 || slices.ContainsFunc(schemas, func(other *valueSchema) bool {
+		return other == nil || other.container != schemas[0].container || other.scalar != schemas[0].scalar
 	}) {
 		return nil
 	}
-	merged := *shapes[0]
+	merged := *schemas[0]
 	switch merged.container {
 	case reflect.Slice, reflect.Map:
-		elements := make([]*shape, len(shapes))
-		for i, each := range shapes {
+		elements := make([]*valueSchema, len(schemas))
+		for i, each := range schemas {
 			elements[i] = each.element
 		}
 		merged.element = union(elements)
 	case reflect.Struct:
-		merged.fields = func() map[string]*shape { return unionOfFields(shapes) }
-	default:
+		merged.fields = func() map[string]*valueSchema { return unionOfFields(schemas) }
 	}
 	return &merged
 }
 
-func unionOfFields(structs []*shape) map[string]*shape {
-	candidates := map[string][]*shape{}
+func unionOfFields(structs []*valueSchema) map[string]*valueSchema {
+	candidates := map[string][]*valueSchema{}
 	for _, each := range structs {
 		for name, member := range each.fields() {
 			candidates[name] = append(candidates[name], member)
 		}
 	}
-	fields := make(map[string]*shape, len(candidates))
-	for name, shapes := range candidates {
-		fields[name] = union(shapes)
+	fields := make(map[string]*valueSchema, len(candidates))
+	for name, schemas := range candidates {
+		fields[name] = union(schemas)
 	}
 	return fields
 }
@@ -163,21 +156,21 @@ var subresourceKinds = map[string]schema.GroupVersionKind{
 	"proxy":       {Version: "v1", Kind: "PodProxyOptions"},
 }
 
-// shapeOfTargets is the union of the kinds that are sent to the targets.
-func (s *Schemas) shapeOfTargets(targets []target) *shape {
-	var shapes []*shape
-	for _, each := range targets {
-		subresources := []string{each.subresource}
-		if each.subresource == "*" {
+// schemaOfTargets is the union of the kinds that are sent to the targets.
+func (l *Linter) schemaOfTargets() *valueSchema {
+	var schemas []*valueSchema
+	for _, each := range l.targets {
+		subresources := []string{each.Subresource}
+		if each.Subresource == "*" {
 			subresources = append(subresources, each.Subresources...)
 		}
 		for _, subresource := range subresources {
 			kind, differs := subresourceKinds[subresource]
 			if !differs {
-				kind = kindOf(each.Resource)
+				kind = schema.GroupVersionKind{Group: each.Group, Version: each.Version, Kind: each.Kind}
 			}
-			shapes = append(shapes, s.shapeOfKind(kind))
+			schemas = append(schemas, l.schemaOfKind(kind))
 		}
 	}
-	return union(shapes)
+	return union(schemas)
 }
