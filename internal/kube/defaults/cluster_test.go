@@ -5,9 +5,11 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -131,6 +133,15 @@ var defaultedKinds = map[string]string{
 	"storage.k8s.io/v1":            "StorageClass",
 }
 
+func allDefaultedKinds() (all []schema.GroupVersionKind) {
+	for _, apiVersion := range slices.Sorted(maps.Keys(defaultedKinds)) {
+		for name := range strings.FieldsSeq(defaultedKinds[apiVersion]) {
+			all = append(all, schema.FromAPIVersionAndKind(apiVersion, name))
+		}
+	}
+	return all
+}
+
 // GAVEL_DIFFERENTIAL_COUNT sets how many objects are compared, over all kinds.
 func TestRandomObjectsAreWhatAdmissionSees(t *testing.T) {
 	count := 300
@@ -141,12 +152,8 @@ func TestRandomObjectsAreWhatAdmissionSees(t *testing.T) {
 		}
 	}
 	registerEcho(t)
-	var all []schema.GroupVersionKind
-	for apiVersion, names := range defaultedKinds {
-		for name := range strings.FieldsSeq(names) {
-			all = append(all, schema.FromAPIVersionAndKind(apiVersion, name))
-		}
-	}
+	all := allDefaultedKinds()
+	recorded := recorder{kept: map[string]int{}}
 	for _, kind := range all {
 		t.Run(kind.Kind, func(t *testing.T) {
 			random := newGenerator(t, kind, 1)
@@ -164,6 +171,7 @@ func TestRandomObjectsAreWhatAdmissionSees(t *testing.T) {
 				if err != nil {
 					t.Fatalf("object %d: %v", i, err)
 				}
+				recorded.add(t, kind.Kind, recordedObject{object.Object, want})
 				if err := defaults.Apply(object.Object); err != nil {
 					t.Fatalf("object %d: %v", i, err)
 				}
@@ -172,6 +180,11 @@ func TestRandomObjectsAreWhatAdmissionSees(t *testing.T) {
 				}
 			}
 		})
+	}
+	if *update {
+		if err := os.WriteFile(recordedFile, recorded.lines, 0o600); err != nil {
+			t.Fatal(err)
+		}
 	}
 }
 
@@ -213,21 +226,9 @@ func TestAdmissionConfigurationAgreesWithDryRun(t *testing.T) {
 
 func TestCustomResourcesAgreeWithDryRun(t *testing.T) {
 	crd := widgets(t)
-	for name, spec := range map[string]string{
-		"defaults at every depth":       `{parts: [{}, {size: 2}]}`,
-		"unknown fields are pruned":     `{colour: red, parts: [{weight: 1}], free: {kept: 1}}`,
-		"null is defaulted or kept":     `{replicas: null, note: null, parts: null}`,
-		"embedded metadata is coerced":  `{inner: {apiVersion: v1, kind: Pod, metadata: {name: a, bogus: 1}}}`,
-		"integer or string":             `{port: http}`,
-		"a string for an integer":       `{replicas: "2"}`,
-		"a fraction for an integer":     `{replicas: 1.5}`,
-		"a map for a list":              `{parts: {}}`,
-		"a boolean for a port":          `{port: true}`,
-		"embedded metadata is mistyped": `{inner: {apiVersion: v1, kind: Pod, metadata: {labels: 1}}}`,
-	} {
+	for name, c := range widgetCases {
 		t.Run(name, func(t *testing.T) {
-			agreesWithDryRun(t, kinds.Resource{Group: "example.com", Version: "v1", Name: "widgets"},
-				"{apiVersion: example.com/v1, kind: Widget, metadata: {name: a, bogus: 1, labels: {}}, spec: "+spec+"}", crd.Apply)
+			agreesWithDryRun(t, kinds.Resource{Group: "example.com", Version: "v1", Name: "widgets"}, widget(c.spec), crd.Apply)
 		})
 	}
 }
