@@ -36,13 +36,7 @@ func (r reader) object(e entry) bool {
 	if items, isList := object["items"]; isList {
 		return r.list(document, items, e)
 	}
-	var encoded bytes.Buffer
-	encoder := json.NewEncoder(&encoded)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(object); err != nil {
-		return r.fail(&Error{Line: document.Line, Message: "the object cannot be written as JSON"})
-	}
-	document.JSON = bytes.TrimSuffix(encoded.Bytes(), []byte("\n"))
+	document.JSON = Encode(object)
 	document.Duplicates = slices.Concat(e.inherited, e.outline.duplicates())
 	return r.yield(document, nil)
 }
@@ -73,6 +67,15 @@ func (r reader) list(list *Document, value any, e entry) bool {
 		items[i], inherited = nil, nil
 	}
 	return true
+}
+
+// Encode writes an object that was read from JSON in the form of Document.JSON.
+func Encode(object map[string]any) []byte {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(object) // It came from JSON.
+	return bytes.TrimSpace(text.Bytes())
 }
 
 func isBlank(value any) bool {

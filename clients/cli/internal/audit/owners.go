@@ -30,8 +30,8 @@ var (
 	podKind        = schema.GroupKind{Kind: "Pod"}
 	nodeKind       = schema.GroupKind{Kind: "Node"}
 	replicaSetKind = schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}
-	// goBetweens are what controllers make in order to make pods.
-	goBetweens = []schema.GroupKind{replicaSetKind, {Group: "batch", Kind: "Job"}, {Kind: "ReplicationController"}}
+	// intermediateOwners are what controllers make in order to make pods.
+	intermediateOwners = []schema.GroupKind{replicaSetKind, {Group: "batch", Kind: "Job"}, {Kind: "ReplicationController"}}
 )
 
 func (i *item) controller() *owner {
@@ -57,14 +57,14 @@ func (i *item) isHistory(listed kinds.Resource) bool {
 	return json.Unmarshal(i.text, &set) == nil && set.Spec.Replicas != nil && *set.Spec.Replicas == 0
 }
 
-// controllerOf names the workload that answers for a pod or a go-between. For anything else it returns nil.
+// controllerOf names the workload that controls a pod or an intermediate owner. For anything else it returns nil.
 func (a *auditor) controllerOf(ctx context.Context, listed kinds.Resource, item *item) *report.Result {
 	top := item.controller()
-	if kind := listed.GroupKind(); top == nil || kind != podKind && !slices.Contains(goBetweens, kind) {
+	if kind := listed.GroupKind(); top == nil || kind != podKind && !slices.Contains(intermediateOwners, kind) {
 		return nil
 	}
 	namespace := item.Metadata.Namespace
-	if slices.Contains(goBetweens, top.groupKind()) {
+	if slices.Contains(intermediateOwners, top.groupKind()) {
 		if parent := a.parentsOf(ctx, top.groupKind())[objectName{namespace, top.Name}]; parent != nil {
 			top = parent
 		}

@@ -5,13 +5,13 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gavel-policy/gavel/internal/kube/factquery"
+	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -79,7 +79,7 @@ func (g grants) allowEffects(interest *gavelv1.Interest) {
 	for _, rule := range interest.GetResources() {
 		for _, group := range rule.GetGroups() {
 			for _, resource := range rule.GetResources() {
-				parent, _, _ := strings.Cut(resource, "/")
+				parent, _ := resourcerule.Split(resource)
 				g.allow(target{group: group, resource: parent}, readVerbs...)
 			}
 		}

@@ -1,8 +1,6 @@
 package simulator
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -115,13 +113,7 @@ func decodeJSON(text []byte, of *objectType) (*unstructured.Unstructured, error)
 	return object, of.defaults(object.Object)
 }
 
-func encode(object *unstructured.Unstructured) []byte {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(object.Object) // It came from JSON.
-	return bytes.TrimSpace(text.Bytes())
-}
+func encode(object *unstructured.Unstructured) []byte { return manifest.Encode(object.Object) }
 
 // located names the document, and the line, that an error is about.
 func located(document *manifest.Document, err error) error {
