@@ -20,8 +20,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/klog/v2"
 
-	"github.com/gavel-policy/gavel/deploy/internal/collector"
-	"github.com/gavel-policy/gavel/deploy/internal/programpages"
+	"github.com/gavel-policy/gavel/deploy/internal/gcsettings"
 )
 
 const defaultDrain = 5 * time.Second
@@ -63,7 +62,7 @@ func (f *processFlags) start(command *cobra.Command, name string) (*process, err
 	if err != nil {
 		return nil, fmt.Errorf("--log-level: %w", err)
 	}
-	collector.Tune()
+	gcsettings.Apply()
 	encoding := zap.NewProductionEncoderConfig()
 	encoding.EncodeTime, encoding.EncodeDuration = zapcore.RFC3339NanoTimeEncoder, zapcore.StringDurationEncoder
 	core := zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.Lock(zapcore.AddSync(command.ErrOrStderr())), level)
@@ -101,7 +100,6 @@ func (p *process) run(ctx context.Context, ready func() error, parts ...func(con
 	}
 	defer stopAdmin()
 
-	programpages.Release()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	running, ctx := errgroup.WithContext(ctx)

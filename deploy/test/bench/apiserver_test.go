@@ -21,7 +21,7 @@ const createsPerTurn = 30
 // apiServer is a contender that stores Pods. Each has a cluster of its own, since installed policies
 // cost something even where they do not match.
 type apiServer struct {
-	tally
+	stats
 	cluster *testcluster.Cluster
 	// denial is in the message that refuses a violating Pod. It is empty where nothing does.
 	denial string
@@ -51,20 +51,20 @@ func measureAPIServer(b *testing.B, w workload, pods []sample) {
 		a.turn(b, pods)
 	}
 	for _, a := range all {
-		a.tally = tally{name: a.name, cpu: -a.cpuTime(b)}
+		a.stats = stats{name: a.name, cpu: -a.cpuTime(b)}
 	}
 	interleave(*rounds, all, func(a *apiServer) { a.turn(b, pods) })
 
-	rows := []string{"Creates through kube-apiserver\t" + tallyHeader + "\tadded CPU µs\tadded p50 µs"}
+	rows := []string{"Creates through kube-apiserver\t" + statsHeader + "\tadded CPU µs\tadded p50 µs"}
 	for _, a := range all {
 		a.cpu += a.cpuTime(b)
-		rows = append(rows, fmt.Sprintf("%s\t%.0f\t%.0f", &a.tally, a.cpuEach()-bare.cpuEach(), a.percentile(50)-bare.percentile(50)))
+		rows = append(rows, fmt.Sprintf("%s\t%.0f\t%.0f", &a.stats, a.cpuEach()-bare.cpuEach(), a.percentile(50)-bare.percentile(50)))
 	}
 	printTable(rows)
 }
 
 func newAPIServer(b *testing.B, name, denial string) *apiServer {
-	a := &apiServer{tally: tally{name: name}, cluster: testcluster.New(b, testcluster.Options{}), denial: denial}
+	a := &apiServer{stats: stats{name: name}, cluster: testcluster.New(b, testcluster.Options{}), denial: denial}
 	must(b, a.cluster.Apply(namespaceManifest))
 	return a
 }

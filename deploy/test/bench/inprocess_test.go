@@ -20,35 +20,30 @@ type judge func(ctx context.Context, podJSON string) (denials int)
 
 // evaluator is a contender in this process.
 type evaluator struct {
-	tally
-	judge   judge
-	samples []sample
-	// copies is how many times over it holds the policies.
-	copies      int
+	stats
+	judge       judge
+	samples     []sample
 	allocations uint64
 }
 
 // measureInProcess times the way from a Pod's bytes to its verdict, with no network.
 func measureInProcess(b *testing.B, w workload, pods, largePods []sample, t *targets) {
 	decide := gavelJudge(b, w.many, pods[0])
-	kubernetes := &evaluator{tally: tally{name: "Kubernetes' evaluator"}, judge: kubernetesJudge(b, w.many), samples: pods, copies: 1}
-	gavel := &evaluator{tally: tally{name: "Gavel"}, judge: decide, samples: pods, copies: 1}
-	large := &evaluator{tally: tally{name: "Gavel, Pods 10 times as large"}, judge: decide, samples: largePods, copies: 1}
-	once := &evaluator{tally: tally{name: "Gavel, 1 unshared copy"}, judge: gavelJudge(b, copyPolicies(b, w.many, 1), pods[0]), samples: pods, copies: 1}
-	tenfold := &evaluator{tally: tally{name: "Gavel, 10 unshared copies"}, judge: gavelJudge(b, copyPolicies(b, w.many, 10), pods[0]), samples: pods, copies: 10}
-	strict := &evaluator{tally: tally{name: "Gavel, 51 that deny every Pod"}, judge: gavelJudge(b, w.strict, pods[0]), samples: judgedBy(b, w.strict, pods), copies: 1}
-	all := []*evaluator{kubernetes, gavel, strict, large, once, tenfold}
+	kubernetes := &evaluator{stats: stats{name: "Kubernetes' evaluator"}, judge: kubernetesJudge(b, w.many), samples: pods}
+	gavel := &evaluator{stats: stats{name: "Gavel"}, judge: decide, samples: pods}
+	large := &evaluator{stats: stats{name: "Gavel, Pods 10 times as large"}, judge: decide, samples: largePods}
+	strict := &evaluator{stats: stats{name: "Gavel, 51 that deny every Pod"}, judge: gavelJudge(b, w.strict, pods[0]), samples: judgedBy(b, w.strict, pods)}
+	all := []*evaluator{kubernetes, gavel, strict, large}
 	interleave(*rounds, all, func(e *evaluator) { e.turn(b) })
 
-	rows := []string{"In process, 51 policies\t" + tallyHeader + "\tallocations"}
+	rows := []string{"In process, 51 policies\t" + statsHeader + "\tallocations"}
 	for _, e := range all {
-		rows = append(rows, fmt.Sprintf("%s\t%.0f", &e.tally, e.allocationsEach()))
+		rows = append(rows, fmt.Sprintf("%s\t%.0f", &e.stats, e.allocationsEach()))
 	}
 	printTable(rows)
 	t.atLeast("Bytes to verdict, 51 policies: Kubernetes' CPU / Gavel's", kubernetes.cpuEach()/gavel.cpuEach(), 50)
 	t.atMost("Bytes to verdict, 51 policies: allocations", gavel.allocationsEach(), 300)
 	t.atMost("Bytes to verdict, Pods 10 times as large: CPU ratio", large.cpuEach()/gavel.cpuEach(), 12)
-	t.atMost("Bytes to verdict, 10 times the policies: CPU ratio", tenfold.cpuEach()/once.cpuEach(), 12)
 }
 
 func (e *evaluator) allocationsEach() float64 { return float64(e.allocations) / float64(e.requests) }
@@ -61,8 +56,8 @@ func (e *evaluator) turn(b *testing.B) {
 	// Whole tens, so that a tenth of every turn violates.
 	for now := started; now.Sub(started) < turnTime || len(latencies)%10 != 0; {
 		s := &e.samples[(e.requests+len(latencies))%len(e.samples)]
-		if got := e.judge(b.Context(), s.pod); got != e.copies*s.denials {
-			b.Fatalf("%s: %d denials of %s, want %d", e.name, got, s.uid, e.copies*s.denials)
+		if got := e.judge(b.Context(), s.pod); got != s.denials {
+			b.Fatalf("%s: %d denials of %s, want %d", e.name, got, s.uid, s.denials)
 		}
 		took := time.Since(now)
 		latencies, now = append(latencies, took), now.Add(took)

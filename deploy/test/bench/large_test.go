@@ -1,8 +1,10 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,6 +18,7 @@ import (
 
 	"github.com/gavel-policy/gavel/clients/gavel"
 	"github.com/gavel-policy/gavel/deploy/test/internal/harness"
+	"github.com/gavel-policy/gavel/deploy/test/internal/pss"
 	"github.com/gavel-policy/gavel/internal/kube/review"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -23,6 +26,8 @@ import (
 const (
 	largeBytes   = 25_000_000
 	largeCallers = 50
+	// chartLimitMiB is the memory limit of each of the chart's containers.
+	chartLimitMiB = 1024
 	// largeTimeout is the longest that an API server waits.
 	largeTimeout = 30 * time.Second
 )
@@ -57,12 +62,16 @@ type caller func() (judged bool, err error)
 
 // BenchmarkFiftyLargeReviews sends 25 MB fifty times at once, and fails if a process ever holds 1 GiB.
 func BenchmarkFiftyLargeReviews(b *testing.B) {
+	// Gavel sets this itself in the chart's containers, which a benchmark cannot make.
+	b.Setenv("GOMEMLIMIT", cmp.Or(os.Getenv("GOMEMLIMIT"), fmt.Sprint(chartLimitMiB<<20/10*8)))
 	for _, shape := range []struct{ name, part string }{
 		{"strings", `"` + strings.Repeat("x", 1_000_000) + `"`}, {"numbers", "0"}, {"objects", `{"a":{}}`},
 	} {
 		text := largeReview(shape.part)
 		b.Run(shape.name+"/webhook", func(b *testing.B) {
 			chain := startGavel(b, "", nil, "-p", harness.Policies(b, largePolicy))
+			defer watchMemory(b, "adapter", chain.processes[0])()
+			defer watchMemory(b, "server", chain.processes[1])()
 			callAtOnce(b, func() (bool, error) {
 				response, err := harness.Review(chain.address, fmt.Sprint("/validate?timeout=", largeTimeout), text)
 				if err != nil {
@@ -70,16 +79,14 @@ func BenchmarkFiftyLargeReviews(b *testing.B) {
 				}
 				return webhookJudged(response)
 			})
-			reportPeak(b, "adapter", chain.processes[0])
-			reportPeak(b, "server", chain.processes[1])
 		})
 		b.Run(shape.name+"/grpc", func(b *testing.B) {
 			server := harness.Serve(b, "-p", harness.Policies(b, largePolicy))
 			parsed, err := review.Parse(text)
 			must(b, err)
 			address := server.Address("grpc")
+			defer watchMemory(b, "server", server)()
 			callAtOnce(b, func() (bool, error) { return callDirectly(b.Context(), address, parsed.Admission) })
-			reportPeak(b, "server", server)
 		})
 	}
 }
@@ -134,10 +141,12 @@ func callAtOnce(b *testing.B, call caller) {
 	b.ReportMetric(float64(total.Load())/float64(b.N), "judged/op")
 }
 
-func reportPeak(b *testing.B, name string, process *harness.Process) {
-	peak := process.PeakRSS()
-	b.ReportMetric(float64(peak>>20), name+"-peak-MiB")
-	if peak >= 1<<30 {
-		b.Errorf("the %s held %d MiB", name, peak>>20)
+func watchMemory(b *testing.B, name string, process *harness.Process) (report func()) {
+	peakMiB := pss.Watch(b, process.PID())
+	return func() {
+		b.ReportMetric(peakMiB(), name+"-peak-MiB")
+		if peakMiB() >= chartLimitMiB {
+			b.Errorf("the %s held %.0f MiB", name, peakMiB())
+		}
 	}
 }

@@ -34,18 +34,10 @@ func (w *webhook) cpu() (sum time.Duration) {
 	return sum
 }
 
-// peakMiB adds up the most memory that each process has held.
-func (w *webhook) peakMiB() (sum float64) {
-	for _, process := range w.processes {
-		sum += float64(process.PeakRSS()) / (1 << 20)
-	}
-	return sum
-}
-
 // load calls one webhook in HTTP/1.1 over connections that stay open. It writes requests that are
 // made beforehand, because it shares the cores with what it measures.
 type load struct {
-	tally
+	stats
 	webhook     *webhook
 	samples     []sample
 	requests    [][]byte
@@ -69,7 +61,7 @@ func newLoad(b *testing.B, w *webhook, samples []sample, concurrency int) *load 
 		must(b, err)
 	}
 	l.turn(b)
-	l.tally = tally{name: w.name}
+	l.stats = stats{name: w.name}
 	return l
 }
 
@@ -118,12 +110,12 @@ func (l *load) call(connection *bufio.ReadWriter) (time.Duration, error) {
 	return took, nil
 }
 
-// race interleaves the loads, and prints their figures.
-func race(b *testing.B, title string, loads ...*load) {
+// compare interleaves the loads, and prints their figures.
+func compare(b *testing.B, title string, loads ...*load) {
 	interleave(*rounds, loads, func(l *load) { l.turn(b) })
-	rows := []string{title + "\t" + tallyHeader + "\tpeak RSS MiB"}
+	rows := []string{title + "\t" + statsHeader}
 	for _, l := range loads {
-		rows = append(rows, fmt.Sprintf("%s\t%.0f", &l.tally, l.webhook.peakMiB()))
+		rows = append(rows, l.String())
 	}
 	printTable(rows)
 }

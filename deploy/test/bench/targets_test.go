@@ -7,6 +7,8 @@ import (
 	"runtime"
 	"testing"
 	"time"
+
+	"github.com/gavel-policy/gavel/deploy/test/internal/pss"
 )
 
 const (
@@ -25,6 +27,7 @@ func BenchmarkTargets(b *testing.B) {
 	var t targets
 	b.Run("InProcess", func(b *testing.B) { measureInProcess(b, w, pods, largePods, &t) })
 	b.Run("Peers", func(b *testing.B) { measurePeers(b, w, pods, &t) })
+	b.Run("Memory", func(b *testing.B) { measureMemory(b, w, pods, &t) })
 	b.Run("Growth", func(b *testing.B) { measureGrowth(b, w, pods, largePods, &t) })
 	b.Run("APIServer", func(b *testing.B) { measureAPIServer(b, w, pods) })
 	t.print()
@@ -35,14 +38,24 @@ func measurePeers(b *testing.B, w workload, pods []sample, t *targets) {
 	few := newLoad(b, startGavel(b, "Gavel, 10 policies", rightVerdict, "-p", w.few), pods, concurrency)
 	many := newLoad(b, startGavel(b, "Gavel, 51 policies", rightDenials(1), "-p", w.many), pods, concurrency)
 	strict := newLoad(b, startGavel(b, "Gavel, 51 that deny every Pod", rightDenials(1), "-p", w.strict), judgedBy(b, w.strict, pods), concurrency)
-	race(b, "HTTPS, concurrency 32", opa, few, many, strict)
+	compare(b, "HTTPS, concurrency 32", opa, few, many, strict)
 	alone := func(l *load) *load { return newLoad(b, l.webhook, l.samples, 1) }
 	opaAlone, fewAlone := alone(opa), alone(few)
-	race(b, "HTTPS, concurrency 1", opaAlone, fewAlone, alone(many))
+	compare(b, "HTTPS, concurrency 1", opaAlone, fewAlone, alone(many))
 
 	t.atLeast("10 rules, concurrency 32: OPA's CPU / Gavel's", opa.cpuEach()/few.cpuEach(), 4)
 	t.atMost("10 rules, concurrency 1: Gavel's p99 / OPA's", fewAlone.percentile(99)/opaAlone.percentile(99), 0.5)
-	t.under("51 policies: peak RSS of both processes, MiB", many.webhook.peakMiB(), 160)
+}
+
+// measureMemory runs one pair alone: further processes would share the program's pages, and lower its PSS.
+func measureMemory(b *testing.B, w workload, pods []sample, t *targets) {
+	gavel := startGavel(b, "Gavel, 51 policies", rightDenials(1), "-p", w.many)
+	peakMiB := pss.Watch(b, gavel.processes[0].PID(), gavel.processes[1].PID())
+	load := newLoad(b, gavel, pods, concurrency)
+	for range *rounds {
+		load.turn(b)
+	}
+	t.under("51 policies: peak PSS of both processes, MiB", peakMiB(), 100)
 }
 
 func measureGrowth(b *testing.B, w workload, pods, largePods []sample, t *targets) {
@@ -55,7 +68,7 @@ func measureGrowth(b *testing.B, w workload, pods, largePods []sample, t *target
 	large := start("Pods 10 times as large", largePods, 1, "-p", w.many)
 	once := start("1 unshared copy", pods, 1, "-p", copyPolicies(b, w.many, 1))
 	tenfold := start("10 unshared copies", pods, 10, "-p", copyPolicies(b, w.many, 10))
-	race(b, "Gavel over HTTPS, concurrency 32", base, others, logging, large, once, tenfold)
+	compare(b, "Gavel over HTTPS, concurrency 32", base, others, logging, large, once, tenfold)
 
 	// A dropped record costs nothing, so it would flatter the figure.
 	if dropped := logging.webhook.processes[1].Metric("gavel_decision_log_dropped_total"); dropped > 0 {

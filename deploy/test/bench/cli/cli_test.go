@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -20,6 +18,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/gavel-policy/gavel/deploy/test/internal/harness"
+	"github.com/gavel-policy/gavel/deploy/test/internal/pss"
 	"github.com/gavel-policy/gavel/internal/kube/testcluster"
 )
 
@@ -105,19 +104,18 @@ func measure(b *testing.B, denied int, args ...string) (cpu time.Duration, peakM
 	var complaints strings.Builder
 	command := exec.CommandContext(b.Context(), harness.Binary(b), append(args, "-o", "json")...)
 	command.Stdout, command.Stderr = &verdicts, &complaints
-	err := command.Run()
+	if err := command.Start(); err != nil {
+		b.Fatal(err)
+	}
+	peak := pss.Watch(b, command.Process.Pid)
+	err := command.Wait()
 	if exit, exited := errors.AsType[*exec.ExitError](err); !exited || exit.ExitCode() != 1 || verdicts.count != denied {
 		b.Fatalf("%v, with %d denials of %d:\n%s", err, verdicts.count, denied, complaints.String())
 	}
-	cpu = command.ProcessState.UserTime() + command.ProcessState.SystemTime()
-	peak := float64(command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
-	if runtime.GOOS == "darwin" {
-		return cpu, peak / (1 << 20)
-	}
-	return cpu, peak / (1 << 10)
+	return command.ProcessState.UserTime() + command.ProcessState.SystemTime(), peak()
 }
 
-// denialCounter keeps no output, since Linux counts a parent's memory in the peak of its next child.
+// denialCounter counts the denials in a report as it is written.
 type denialCounter struct {
 	tail  string
 	count int

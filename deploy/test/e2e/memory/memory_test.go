@@ -11,13 +11,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gavel-policy/gavel/deploy/test/internal/harness"
+	"github.com/gavel-policy/gavel/deploy/test/internal/pss"
 	"github.com/gavel-policy/gavel/internal/kube/testcluster"
 )
 
 const (
 	namespaces = 10_000
-	mebibyte   = 1 << 20
-	budget     = 150 * mebibyte
+	budgetMiB  = 150
 )
 
 // The policy reads namespaceObject, so whole Namespaces are cached.
@@ -42,12 +42,12 @@ const review = `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","re
 "object":{"apiVersion":"v1","kind":"ConfigMap","metadata":{"namespace":%[1]q,"name":"a"}}}}`
 
 // BenchmarkAdapterWith10000Namespaces fills the cache, judges one request in each namespace, and
-// reports the most memory that the process ever held. Run it with -benchtime 1x.
+// reports the adapter's peak PSS. Run it with -benchtime 1x.
 func BenchmarkAdapterWith10000Namespaces(b *testing.B) {
 	cluster := testcluster.New(b, testcluster.Options{})
 	server := harness.Serve(b, "-p", harness.Policies(b, policy))
 	baseline := harness.Adapter(b, server, "--kubeconfig", cluster.Kubeconfig).WaitReady()
-	empty := baseline.PeakRSS()
+	empty := pss.Watch(b, baseline.PID())()
 	baseline.Stop()
 
 	forEachNamespace(b, func(name string) error {
@@ -59,10 +59,11 @@ func BenchmarkAdapterWith10000Namespaces(b *testing.B) {
 		return err
 	})
 
-	var peak int64
+	var peak float64
 	for b.Loop() {
-		adapter := harness.Adapter(b, server, "--kubeconfig", cluster.Kubeconfig).WaitReady()
-		address := adapter.Address("webhook")
+		adapter := harness.Adapter(b, server, "--kubeconfig", cluster.Kubeconfig)
+		peakMiB := pss.Watch(b, adapter.PID())
+		address := adapter.WaitReady().Address("webhook")
 		forEachNamespace(b, func(name string) error {
 			response, err := harness.Review(address, "/validate", fmt.Appendf(nil, review, name))
 			if err == nil && (response.Allowed || !strings.Contains(response.Result.Message, "ask "+name+".")) {
@@ -74,13 +75,13 @@ func BenchmarkAdapterWith10000Namespaces(b *testing.B) {
 		if cached < namespaces || live > 0 {
 			b.Fatalf("%v namespaces were cached, and %v read live", cached, live)
 		}
-		peak = max(peak, adapter.PeakRSS())
+		peak = max(peak, peakMiB())
 		adapter.Stop()
 	}
-	b.ReportMetric(float64(empty)/mebibyte, "empty-MiB")
-	b.ReportMetric(float64(peak)/mebibyte, "peak-MiB")
-	if peak > budget {
-		b.Errorf("the adapter held %d MiB, over the budget of %d", peak/mebibyte, budget/mebibyte)
+	b.ReportMetric(empty, "empty-MiB")
+	b.ReportMetric(peak, "peak-MiB")
+	if peak >= budgetMiB {
+		b.Errorf("the adapter held %.0f MiB, over the budget of %d", peak, budgetMiB)
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/clients/gavel"
 	"github.com/gavel-policy/gavel/deploy/test/internal/harness"
+	"github.com/gavel-policy/gavel/deploy/test/internal/pss"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/clusterquota"
@@ -140,12 +141,12 @@ func BenchmarkRecount(b *testing.B) {
 		return createPod(m.namespace(i), pod)
 	})
 	adapter := startDeployment(b, quotaRule, 1).replicas[0].Adapter
-	idle := adapter.PeakRSS()
+	idle, peakMiB := pss.Watch(b, adapter.PID())(), pss.Watch(b, adapter.PID())
 	for turn := 0; b.Loop(); turn++ {
 		name := fmt.Sprintf("%s-%d", m.name, turn)
 		addQuota(b, name, fmt.Sprintf("{labels: {matchLabels: {team: %s}}}", m.name), "pods: 1M, count/pods: 1M, cpu: 1M, requests.memory: 1Pi")
 		awaitLedger(b, name, "pods", pods, 0)
 	}
-	b.ReportMetric(float64(idle)/(1<<20), "idle-MiB")
-	b.ReportMetric(float64(adapter.PeakRSS())/(1<<20), "peak-MiB")
+	b.ReportMetric(idle, "idle-MiB")
+	b.ReportMetric(peakMiB(), "peak-MiB")
 }

@@ -7,9 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -17,6 +15,7 @@ import (
 
 	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/deploy/test/internal/harness"
+	"github.com/gavel-policy/gavel/deploy/test/internal/pss"
 	"github.com/gavel-policy/gavel/internal/kube/review"
 	"github.com/gavel-policy/gavel/internal/kube/testcluster"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
@@ -93,16 +92,17 @@ func BenchmarkReplay(b *testing.B) {
 		large, peak := measureReplay(b, proposed, lines, 100_000)
 		b.ReportMetric(large.Seconds(), "cpu-s/100k")
 		b.ReportMetric(float64(large)/float64(small), "100k/10k")
-		b.ReportMetric(float64(peak)/(1<<20), "peak-MiB")
+		b.ReportMetric(peak, "peak-MiB")
 	}
 }
 
-func measureReplay(b *testing.B, proposed, lines []string, records int) (cpu time.Duration, peakBytes int64) {
+func measureReplay(b *testing.B, proposed, lines []string, records int) (cpu time.Duration, peakMiB float64) {
 	command := exec.CommandContext(b.Context(), harness.Binary(b), append([]string{"replay", "-", "--fail-on", "none"}, proposed...)...)
 	var output strings.Builder
 	command.Stdout, command.Stderr = &output, os.Stderr
 	stdin, err := command.StdinPipe()
 	must(b, errors.Join(err, command.Start()))
+	peak := pss.Watch(b, command.Process.Pid)
 	buffered := bufio.NewWriter(stdin)
 	for i := range records {
 		// The member that the record had is renamed, to make room.
@@ -114,9 +114,5 @@ func measureReplay(b *testing.B, proposed, lines []string, records int) (cpu tim
 	if want := fmt.Sprintf("%d records: %d newly denied", records, records*9/10); !strings.Contains(output.String(), want) {
 		b.Fatalf("want %q, got ...%s", want, output.String()[max(0, output.Len()-500):])
 	}
-	usage, _ := command.ProcessState.SysUsage().(*syscall.Rusage)
-	if peakBytes = usage.Maxrss; runtime.GOOS != "darwin" {
-		peakBytes <<= 10
-	}
-	return command.ProcessState.UserTime() + command.ProcessState.SystemTime(), peakBytes
+	return command.ProcessState.UserTime() + command.ProcessState.SystemTime(), peak()
 }

@@ -59,28 +59,7 @@ func (p *Process) Metric(name string, labels ...string) (sum float64) {
 	return sum
 }
 
-// RSS is the memory that the process holds now, in bytes.
-func (p *Process) RSS() int64 {
-	p.t.Helper()
-	return int64(p.Metric("process_resident_memory_bytes"))
-}
-
-// PeakRSS is the most memory that the process has held, in bytes. Only Linux tells it; elsewhere the test is skipped.
-func (p *Process) PeakRSS() int64 {
-	p.t.Helper()
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
-	if err != nil {
-		p.t.Skipf("skipped: peak memory is read from /proc: %v", err)
-	}
-	var kibibytes int64
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	if _, err := fmt.Sscan(rest, &kibibytes); err != nil {
-		p.t.Fatal(err)
-	}
-	return kibibytes << 10
-}
-
-// CPUTime is what the process has used so far, to a hundredth of a second. Like PeakRSS, it needs Linux.
+// CPUTime is what the process has used so far, to a hundredth of a second. It needs Linux.
 func (p *Process) CPUTime() time.Duration {
 	p.t.Helper()
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.PID()))

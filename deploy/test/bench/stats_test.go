@@ -8,31 +8,31 @@ import (
 	"time"
 )
 
-// tally adds up the turns of one contender.
-type tally struct {
+// stats add up the turns of one contender.
+type stats struct {
 	name         string
 	requests     int
 	cpu, elapsed time.Duration
 	latencies    []time.Duration
 }
 
-func (t *tally) add(latencies []time.Duration, cpu, elapsed time.Duration) {
-	t.requests, t.cpu, t.elapsed, t.latencies = t.requests+len(latencies), t.cpu+cpu, t.elapsed+elapsed, append(t.latencies, latencies...)
+func (s *stats) add(latencies []time.Duration, cpu, elapsed time.Duration) {
+	s.requests, s.cpu, s.elapsed, s.latencies = s.requests+len(latencies), s.cpu+cpu, s.elapsed+elapsed, append(s.latencies, latencies...)
 }
 
 // cpuEach is the microseconds of CPU for a request.
-func (t *tally) cpuEach() float64 { return float64(t.cpu.Microseconds()) / float64(t.requests) }
+func (s *stats) cpuEach() float64 { return float64(s.cpu.Microseconds()) / float64(s.requests) }
 
 // percentile is in microseconds.
-func (t *tally) percentile(p int) float64 {
-	slices.Sort(t.latencies)
-	return float64(t.latencies[len(t.latencies)*p/100].Nanoseconds()) / 1000
+func (s *stats) percentile(p int) float64 {
+	slices.Sort(s.latencies)
+	return float64(s.latencies[len(s.latencies)*p/100].Nanoseconds()) / 1000
 }
 
-const tallyHeader = "CPU µs\trequests/s\tp50 µs\tp99 µs"
+const statsHeader = "CPU µs\trequests/s\tp50 µs\tp99 µs"
 
-func (t *tally) String() string {
-	return fmt.Sprintf("%s\t%.0f\t%.0f\t%.0f\t%.0f", t.name, t.cpuEach(), float64(t.requests)/t.elapsed.Seconds(), t.percentile(50), t.percentile(99))
+func (s *stats) String() string {
+	return fmt.Sprintf("%s\t%.0f\t%.0f\t%.0f\t%.0f", s.name, s.cpuEach(), float64(s.requests)/s.elapsed.Seconds(), s.percentile(50), s.percentile(99))
 }
 
 // interleave gives the contenders turns, so that a change in the machine's speed strikes all alike.

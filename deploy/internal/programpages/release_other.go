@@ -1,6 +1,0 @@
-//go:build !linux
-
-package programpages
-
-// Release does nothing on this system.
-func Release() {}
