@@ -5,7 +5,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/gavel-policy/gavel/adapter/internal/cluster"
+	"github.com/gavel-policy/gavel/adapter/internal/factcache"
 	"github.com/gavel-policy/gavel/clients/facts"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -16,7 +16,7 @@ import (
 //
 // It only gets, lists and watches, so access reviews are answered as not supplied.
 func NewSource(ctx context.Context, config *rest.Config, reads []*gavelv1.Read) (facts.Cache, error) {
-	source, err := cluster.New(config, cluster.Options{ReadOnly: true})
+	source, err := factcache.New(config, factcache.Options{ReadOnly: true})
 	if err != nil {
 		return nil, err
 	}

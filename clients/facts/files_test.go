@@ -13,7 +13,7 @@ import (
 )
 
 // These tests cover what only files do. What files share with a cluster is in the contract suite
-// of adapter/internal/cluster.
+// of adapter/internal/factcache.
 
 const (
 	widgetCRD = `{"apiVersion":"apiextensions.k8s.io/v1","kind":"CustomResourceDefinition","metadata":{"name":"widgets.example.com"},

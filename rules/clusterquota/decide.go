@@ -136,7 +136,7 @@ func isCharged(request *rules.Request) bool {
 	case target == quotaapi.Pods:
 		return subresource == "resize"
 	default:
-		return subresource == "" && quotaapi.IsPricedByContent(target)
+		return subresource == "" && quotaapi.UsageDependsOnContent(target)
 	}
 }
 

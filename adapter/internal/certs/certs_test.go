@@ -67,36 +67,36 @@ func TestReplicasWithDifferentHostsSettleOnOneCertificate(t *testing.T) {
 	}
 }
 
-func keeperOf(t *testing.T, current *files, awaitTrust bool) *Keeper {
+func managerOf(t *testing.T, current *files, awaitTrust bool) *Manager {
 	t.Helper()
 	source := Source{newest: func(context.Context) (files, error) { return *current, nil }}
-	keeper := NewKeeper(Options{Source: source, AwaitTrust: awaitTrust, Logger: zap.NewNop()})
-	if err := keeper.Load(t.Context()); err != nil {
+	manager := NewManager(Options{Source: source, AwaitTrust: awaitTrust, Logger: zap.NewNop()})
+	if err := manager.Load(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	return keeper
+	return manager
 }
 
-func serves(keeper *Keeper, identity *Identity) bool {
-	pair, err := keeper.GetCertificate(nil)
+func serves(manager *Manager, identity *Identity) bool {
+	pair, err := manager.GetCertificate(nil)
 	return err == nil && pair.Leaf.Equal(identity.pair.Leaf)
 }
 
 func TestANewCertificateWaitsUntilItsCAHasBeenTrustedForAWhile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		current, old := issue(t, testIssuer, nil)
-		keeper := keeperOf(t, &current, true)
+		manager := managerOf(t, &current, true)
 		current, next := issue(t, testIssuer, nil)
-		if err := keeper.Load(t.Context()); err != nil {
+		if err := manager.Load(t.Context()); err != nil {
 			t.Fatal(err)
 		}
-		for _, trusted := range [][]*x509.Certificate{old.roots, old.roots, keeper.Roots()} {
-			if keeper.Trusted(trusted); !serves(keeper, old) {
+		for _, trusted := range [][]*x509.Certificate{old.roots, old.roots, manager.Roots()} {
+			if manager.Trusted(trusted); !serves(manager, old) {
 				t.Fatal("the new certificate is served too early")
 			}
-			time.Sleep(settleTime)
+			time.Sleep(propagationDelay)
 		}
-		if keeper.Trusted(keeper.Roots()); !serves(keeper, next) || old.chainTo(keeper.Roots()) != nil {
+		if manager.Trusted(manager.Roots()); !serves(manager, next) || old.chainTo(manager.Roots()) != nil {
 			t.Error("the old certificate or its CA is still in use")
 		}
 	})
@@ -108,18 +108,18 @@ func TestAnExpiredCertificateIsIgnoredAndANeglectedOneIsReported(t *testing.T) {
 		time.Sleep(91 * day)
 		good, identity := issue(t, testIssuer, nil)
 		current := good
-		keeper := keeperOf(t, &current, false)
+		manager := managerOf(t, &current, false)
 		current = expired
-		if err := keeper.Load(t.Context()); err == nil || !serves(keeper, identity) {
+		if err := manager.Load(t.Context()); err == nil || !serves(manager, identity) {
 			t.Errorf("the expired certificate was taken: %v", err)
 		}
 		current = good
-		_ = keeper.Load(t.Context())
-		if _, problem := keeper.Health(); problem != nil {
+		_ = manager.Load(t.Context())
+		if _, problem := manager.Health(); problem != nil {
 			t.Error(problem)
 		}
 		time.Sleep(82 * day)
-		if _, problem := keeper.Health(); problem == nil || !strings.Contains(problem.Error(), "lifetime") {
+		if _, problem := manager.Health(); problem == nil || !strings.Contains(problem.Error(), "lifetime") {
 			t.Errorf("problem = %v", problem)
 		}
 	})

@@ -3,30 +3,30 @@ package ledger
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus/testutil"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	quantity "k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/gavel-policy/gavel/adapter/internal/ledger/quota"
+	"github.com/gavel-policy/gavel/adapter/internal/ledger/storage"
+	"github.com/gavel-policy/gavel/adapter/internal/trigger"
 	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
 // hookedStore lets a test stand in for each update, which it may carry out.
 type hookedStore struct {
-	store[*quotaapi.Quota]
+	storage.Store[*quotaapi.Quota]
 	hook atomic.Pointer[func(update func() error) error]
 }
 
 func (s *hookedStore) Update(ctx context.Context, quota *quotaapi.Quota) (stored *quotaapi.Quota, err error) {
 	update := func() (err error) {
-		stored, err = s.store.Update(ctx, quota)
+		stored, err = s.Store.Update(ctx, quota)
 		return err
 	}
 	if hook := s.hook.Load(); hook != nil {
@@ -53,9 +53,9 @@ type busyQuota struct {
 func withAllowance(t *testing.T, test func(*busyQuota)) {
 	synctest.Test(t, func(t *testing.T) {
 		q := &busyQuota{T: t, world: newWorld()}
-		q.replica = q.newReplica(allowanceTerms{demand: 1, smallest: 1, room: 1})
-		q.store = &hookedStore{store: q.replica.reserver.store}
-		q.replica.reserver.store = q.store
+		q.replica = q.newReplica(quota.AllowanceTerms{Demand: 1, Smallest: 1, Room: 1})
+		q.store = &hookedStore{Store: q.replica.store.Store}
+		q.replica.store.Store = q.store
 		q.replica.recount(t.Context())
 		q.create(q.replica, 1)
 		q.wantReserved(1 + allowanceGrowth)
@@ -67,7 +67,7 @@ func withAllowance(t *testing.T, test func(*busyQuota)) {
 	})
 }
 
-func (q *busyQuota) newReplica(terms allowanceTerms) *replica {
+func (q *busyQuota) newReplica(terms quota.AllowanceTerms) *replica {
 	return newReplica(q.world, newDice(1, 1), new(atomic.Bool), DefaultExpiry, terms)
 }
 
@@ -112,9 +112,8 @@ func (q *busyQuota) onUpdate(hook func(update func() error) error) { q.store.hoo
 
 func TestAnAllowanceAdmitsWithoutWritingAndIsThenGivenBack(t *testing.T) {
 	withAllowance(t, func(q *busyQuota) {
-		writes := q.replica.metrics.writes.WithLabelValues("reservation", "stored")
-		if admitted := q.create(q.replica, 3); admitted != 3 || testutil.ToFloat64(writes) != 1 {
-			q.Errorf("%d were admitted, with %v writes in all", admitted, testutil.ToFloat64(writes))
+		if admitted := q.create(q.replica, 3); admitted != 3 || q.replica.reservationWrites() != 1 {
+			q.Errorf("%d were admitted, with %v writes in all", admitted, q.replica.reservationWrites())
 		}
 		time.Sleep(allowanceLife)
 		q.wantReserved(4)
@@ -129,7 +128,7 @@ func TestAllowancesKeepNothingOutThatFits(t *testing.T) {
 		q.replica.recount(q.Context()) // It counts two pods whose reservations are yet to be recorded.
 		recounted := time.AfterFunc(allowanceLife, func() { q.replica.recount(q.Context()) })
 		defer recounted.Stop()
-		if admitted += q.create(q.newReplica(allowanceTerms{}), 20); int64(admitted) != limits["a"] {
+		if admitted += q.create(q.newReplica(quota.AllowanceTerms{}), 20); int64(admitted) != limits["a"] {
 			q.Errorf("%d were admitted", admitted)
 		}
 	})
@@ -138,7 +137,7 @@ func TestAllowancesKeepNothingOutThatFits(t *testing.T) {
 func TestOnlyALostAllowanceInTheWayIsWorthARetry(t *testing.T) {
 	withAllowance(t, func(q *busyQuota) {
 		q.replica.link.dead.Store(true)
-		other := q.newReplica(allowanceTerms{})
+		other := q.newReplica(quota.AllowanceTerms{})
 		wantRefusal(q.T, other.admit(q.Context(), pod{}, newPod("left", "fits", 13)), true, "exceeded quota: a")
 		wantRefusal(q.T, other.admit(q.Context(), pod{}, newPod("left", "large", 14)), false, "exceeded quota: a")
 		other.recount(q.Context())
@@ -169,7 +168,7 @@ func TestWhatIsSpentDuringARenewalStaysCovered(t *testing.T) {
 		for name, answer := range map[string]error{"answered": nil, "lost": errLost} {
 			t.Run(fmt.Sprint(name, " after ", filled), func(t *testing.T) {
 				withAllowance(t, func(q *busyQuota) {
-					q.create(q.newReplica(allowanceTerms{}), filled)
+					q.create(q.newReplica(quota.AllowanceTerms{}), filled)
 					time.Sleep(allowanceTurn - demandWindow/2)
 					q.create(q.replica, 1)
 					var during atomic.Int64
@@ -208,19 +207,26 @@ func TestSpendingThatCannotBeRecordedStaysCovered(t *testing.T) {
 func TestAnAllowanceServesOnlyTheQuotaThatItWasTakenFrom(t *testing.T) {
 	withAllowance(t, func(q *busyQuota) {
 		next := newPod("left", "web", 1)
-		for name, change := range map[string]func(*write, *charge){
-			"another generation": func(_ *write, c *charge) { c.ledger.Generation++ },
-			"another UID":        func(_ *write, c *charge) { c.ledger.Uid = "other" },
-			"a new namespace":    func(w *write, _ *charge) { w.namespace = "right" },
-			"a lower limit":      func(_ *write, c *charge) { c.Limit = c.Amount },
-			"a dry run":          func(w *write, _ *charge) { w.dryRun = true },
+		for name, change := range map[string]func(*gavelv1.Admission, *gavelv1.Charge){
+			"another generation": func(_ *gavelv1.Admission, c *gavelv1.Charge) { c.Ledger.Generation++ },
+			"another UID":        func(_ *gavelv1.Admission, c *gavelv1.Charge) { c.Ledger.Uid = "other" },
+			"a new namespace": func(a *gavelv1.Admission, _ *gavelv1.Charge) {
+				a.Object = newPod("right", "web", 1).admission().GetObject()
+			},
+			"a lower limit": func(_ *gavelv1.Admission, c *gavelv1.Charge) { c.Limit = c.GetAmount() },
+			"a dry run":     func(a *gavelv1.Admission, _ *gavelv1.Charge) { a.DryRun = true },
 		} {
-			charges, _ := mergeCharges("pods/left/web", next.effects(pod{}).GetCharges())
-			w := write{resource: pods, namespace: next.Namespace, name: next.Name}
-			change(&w, &charges[0])
-			if q.replica.reserver.put(q.Context(), w, charges[0], false); testutil.ToFloat64(q.replica.metrics.allowed) > 0 {
+			admission, decision := next.admission(), next.effects(pod{})
+			change(admission, decision.GetCharges()[0])
+			// With no time to wait, only the allowance can answer.
+			hurried, cancel := context.WithCancel(q.Context())
+			cancel()
+			if _ = q.replica.commit(hurried, admission, decision); q.replica.allowanceCharges() > 0 {
 				q.Fatalf("it covered %s", name)
 			}
+		}
+		if mustAdmit(q.T, q.replica, next); q.replica.allowanceCharges() != 1 {
+			q.Error("it did not cover the unchanged write")
 		}
 	})
 }
@@ -248,7 +254,7 @@ func TestALostAnswerLeavesLateRecordsProvisional(t *testing.T) {
 		time.Sleep(allowanceLife)
 		recounted := time.AfterFunc(time.Second, func() { q.replica.recount(q.Context()) })
 		defer recounted.Stop()
-		mustAdmit(q.T, q.newReplica(allowanceTerms{}), newPod("left", "the-rest", 8))
+		mustAdmit(q.T, q.newReplica(quota.AllowanceTerms{}), newPod("left", "the-rest", 8))
 	})
 }
 
@@ -256,7 +262,7 @@ func TestALostAnswerLeavesLateRecordsProvisional(t *testing.T) {
 func (q *busyQuota) keepBusy() (stop func()) {
 	ctx, stop := context.WithCancel(q.Context())
 	go func() {
-		for sleep(ctx, demandWindow/2) {
+		for trigger.Sleep(ctx, demandWindow/2) {
 			_ = q.replica.admit(ctx, pod{}, newPod("left", "1", 1))
 		}
 	}()
@@ -266,11 +272,11 @@ func (q *busyQuota) keepBusy() (stop func()) {
 func TestABusyReplicaGivesWayToALargeWrite(t *testing.T) {
 	withAllowance(t, func(q *busyQuota) {
 		stop := q.keepBusy()
-		mustAdmit(q.T, q.newReplica(allowanceTerms{}), newPod("left", "large", 13))
+		mustAdmit(q.T, q.newReplica(quota.AllowanceTerms{}), newPod("left", "large", 13))
 		stop()
 		q.replica.recount(q.Context())
 		q.do(func() {
-			if _, wanted := latest(q.quotas["a"]).Status.Reservations[wantedKey]; wanted {
+			if _, wanted := latest(q.quotas["a"]).Status.Reservations[quotaapi.AllowanceKey("wanted")]; wanted {
 				q.Error("no allowance can be taken again")
 			}
 		})
@@ -289,33 +295,20 @@ func TestADrainingReplicaGivesItsAllowanceBack(t *testing.T) {
 func TestDryRunsAndRefusalsWriteNothingBesideAnAllowance(t *testing.T) {
 	withAllowance(t, func(q *busyQuota) {
 		next := newPod("left", "web", 1)
-		if _, err := q.replica.reserver.reserve(q.Context(), write{resource: pods, namespace: "left", dryRun: true}, next.effects(pod{}).GetCharges()); err != nil {
+		dryRun := next.admission()
+		dryRun.DryRun = true
+		if err := q.replica.commit(q.Context(), dryRun, next.effects(pod{})); err != nil {
 			q.Error(err)
 		}
 		wantRefusal(q.T, q.replica.admit(q.Context(), pod{}, newPod("left", "large", 14)), false, "exceeded quota: a")
-		if writes := testutil.ToFloat64(q.replica.metrics.writes.WithLabelValues("reservation", "stored")); writes != 1 {
+		if writes := q.replica.reservationWrites(); writes != 1 {
 			q.Errorf("%v writes in all", writes)
 		}
 	})
 }
 
-func TestTheUsualAllowanceIsAQuarterOfTheRoomAtMost(t *testing.T) {
-	cpu := func(amount int64) corev1.ResourceList {
-		return corev1.ResourceList{"cpu": *quantity.NewQuantity(amount, quantity.DecimalSI)}
-	}
-	for _, c := range []struct{ writes, free, want int64 }{{7, 1e6, 0}, {8, 1e6, 64}, {8, 255, 48}, {8, 80, 20}, {8, 63, 0}} {
-		a, now := newAllowance(&newReserver(nil, nil, usualTerms).terms), time.Now()
-		a.recent = slices.Repeat([]request{{now, cpu(1)}}, int(c.writes))
-		var quota quotaapi.Quota
-		quota.Spec.Quota.Hard, quota.Status.Total.Used = cpu(c.free+5), cpu(5)
-		if got := a.size(&quota, now); got.Cpu().Value() != c.want {
-			t.Errorf("%+v: got %s", c, got.Cpu())
-		}
-	}
-}
-
 func TestAShortExpiryPermitsNoAllowance(t *testing.T) {
-	if termsFor(safeExpiry) != (allowanceTerms{}) || termsFor(DefaultExpiry) != usualTerms {
+	if none := (quota.AllowanceTerms{}); quota.TermsFor(allowanceLife-time.Second) != none || usualTerms == none {
 		t.Error("an allowance must outlast its last write, and the default must permit one")
 	}
 }

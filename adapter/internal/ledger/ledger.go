@@ -1,5 +1,5 @@
 // Package ledger makes decisions' charges and claims hold under concurrency, by recording them in
-// the API server with conditional writes. It knows no rule's policy: the server prices every object.
+// the API server with conditional writes. It knows no rule's policy: the server measures every object.
 package ledger
 
 import (
@@ -12,11 +12,23 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.uber.org/zap"
+	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/gavel-policy/gavel/adapter/internal/informers"
+	"github.com/gavel-policy/gavel/adapter/internal/ledger/claims"
+	"github.com/gavel-policy/gavel/adapter/internal/ledger/effects"
+	"github.com/gavel-policy/gavel/adapter/internal/ledger/quota"
+	"github.com/gavel-policy/gavel/adapter/internal/ledger/storage"
+	"github.com/gavel-policy/gavel/adapter/internal/trigger"
 	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/clients/gavel"
+	"github.com/gavel-policy/gavel/internal/kube/factquery"
+	"github.com/gavel-policy/gavel/internal/kube/kinds"
+	"github.com/gavel-policy/gavel/internal/kube/kubeclient"
+	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -29,12 +41,16 @@ const (
 	// The API server abandons a write after 34 s. With a shorter expiry, a write can outlive its reservation.
 	safeExpiry  = 35 * time.Second
 	minDuration = time.Second
+	// discoveryInterval is how soon a new kind that may hold claims is watched.
+	discoveryInterval = 10 * time.Second
 )
 
 // Options configure a Ledger. Logger, Metrics and the durations may be left out.
 type Options struct {
 	Config *rest.Config
-	// Decider prices stored objects, and Facts answers what it asks meanwhile.
+	// Informers are shared with the fact caches.
+	Informers *informers.Factory
+	// Decider measures stored objects, and Facts answers what it asks meanwhile.
 	Decider gavel.Decider
 	Facts   facts.Source
 	// Namespace holds the Lease that elects the replica that recounts.
@@ -48,16 +64,18 @@ type Options struct {
 // Ledger commits the effects of decisions. It is safe for concurrent use.
 type Ledger struct {
 	options  Options
-	api      *api
-	meter    meter
-	metrics  *metrics
-	reserver *reserver
-	claimer  *claimer
+	env      effects.Env
+	leases   coordinationv1.LeasesGetter
+	quotas   storage.Store[*quotaapi.Quota]
+	reserver *quota.Reserver
+	claimer  *claims.Claimer
 
-	plan        atomic.Pointer[plan]
-	planChanged chan struct{}
-	// sweeper is set while this replica leads.
-	sweeper atomic.Pointer[sweeper]
+	plan        atomic.Pointer[effects.Plan]
+	planChanged trigger.Trigger
+
+	commits      *prometheus.CounterVec
+	leader       prometheus.Gauge
+	quotaMetrics *quota.Metrics
 }
 
 // New returns a Ledger that has not yet called the API server.
@@ -76,82 +94,84 @@ func New(options Options) (*Ledger, error) {
 		options.Logger.Warn("the reservation expiry is unsafe: a slow write can outlive it, and pass a quota or repeat a unique value",
 			zap.Stringer("expiry", options.Expiry), zap.Stringer("safeFrom", safeExpiry))
 	}
-	api, err := newAPI(options.Config)
+	config := rest.CopyConfig(options.Config)
+	// Batching and pacing bound the ledger's calls. A limiter here would only hold up admissions.
+	config.QPS, config.RateLimiter = -1, nil
+	client, err := kubeclient.New(config)
 	if err != nil {
 		return nil, err
 	}
+	l := newLedger(options, storage.NewReader(client), quota.NewStore(client), claims.NewStore(client), quota.TermsFor(options.Expiry-safeExpiry))
+	l.leases, err = coordinationv1.NewForConfig(config)
+	return l, err
+}
+
+func newLedger(options Options, objects storage.Reader, quotas storage.Store[*quotaapi.Quota], valueClaims storage.Store[*claims.ValueClaim], terms quota.AllowanceTerms) *Ledger {
+	registry := cmp.Or[prometheus.Registerer](options.Metrics, prometheus.NewRegistry())
+	metrics := promauto.With(registry)
 	l := &Ledger{
-		options:     options,
-		api:         api,
-		meter:       meter{gavel.NewClient(options.Decider, options.Facts)},
-		metrics:     newMetrics(options.Metrics),
-		planChanged: make(chan struct{}, 1),
+		options: options, quotas: quotas, planChanged: trigger.New(), quotaMetrics: quota.NewMetrics(registry),
+		commits: metrics.NewCounterVec(prometheus.CounterOpts{
+			Name: "gavel_ledger_commits_total", Help: "Decisions with charges or claims, by what became of them.",
+		}, []string{"result"}),
+		leader: metrics.NewGauge(prometheus.GaugeOpts{Name: "gavel_ledger_leader", Help: "1 on the replica that recounts quotas and releases claims."}),
 	}
-	l.plan.Store(newPlan(nil))
-	l.reserver = newReserver(quotasIn(api), l.metrics, termsFor(options.Expiry))
-	l.claimer = &claimer{
-		store: claimsIn(api), objects: api, meter: l.meter,
-		sightings: newSightings(2 * options.Expiry), metrics: l.metrics,
+	l.plan.Store(effects.NewPlan(nil))
+	l.env = effects.Env{
+		Objects: objects, Informers: options.Informers, Meter: effects.Meter{Client: gavel.NewClient(options.Decider, options.Facts)},
+		Plan: l.plan.Load, Expiry: options.Expiry, Logger: options.Logger,
+		Writes: storage.WriteCounter{CounterVec: metrics.NewCounterVec(prometheus.CounterOpts{
+			Name: "gavel_ledger_writes_total", Help: "The ledger's conditional writes to the API server.",
+		}, []string{"purpose", "result"})},
 	}
-	return l, nil
+	l.reserver, l.claimer = quota.NewReserver(l.env, quotas, l.quotaMetrics, terms), claims.NewClaimer(l.env, valueClaims)
+	return l
 }
 
-// termsFor permits no allowance that could expire before the last write that it admits has ended.
-func termsFor(expiry time.Duration) allowanceTerms {
-	if expiry < safeExpiry+allowanceLife {
-		return allowanceTerms{}
-	}
-	return usualTerms
-}
-
-// Drain has every allowance given back at its next turn, so that a replica that stops leaves none behind.
-func (l *Ledger) Drain() { l.reserver.terms.Store(new(allowanceTerms)) }
+// Drain has the replica give back what it has reserved ahead.
+func (l *Ledger) Drain() { l.reserver.Drain() }
 
 // SetDescription tells the ledger of the policy set that is serving.
 func (l *Ledger) SetDescription(description *gavelv1.DescribeResponse) {
-	if description.GetRevision() == l.plan.Load().revision {
-		return
+	if description.GetRevision() != l.plan.Load().Revision {
+		l.plan.Store(effects.NewPlan(description))
+		l.planChanged.Fire()
 	}
-	l.plan.Store(newPlan(description))
-	signal(l.planChanged)
 }
 
 // Run recounts quotas and releases claims until ctx ends. While no rule has side effects it makes no call.
-func (l *Ledger) Run(ctx context.Context) error {
+func (l *Ledger) Run(ctx context.Context) {
 	for ctx.Err() == nil {
-		duties := l.plan.Load().duties
-		workCtx, stop := context.WithCancel(ctx)
-		var work sync.WaitGroup
-		if duties.effects {
-			work.Go(func() { l.watchHolders(workCtx) })
-			work.Go(func() { l.campaign(workCtx, duties) })
-		}
-		for ctx.Err() == nil && l.plan.Load().duties == duties {
-			select {
-			case <-ctx.Done():
-			case <-l.planChanged:
-			}
-		}
-		stop()
-		work.Wait()
-	}
-	return nil
-}
-
-// signal wakes whoever waits on a channel of capacity 1, now or next.
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
+		l.runTasks(ctx, l.plan.Load().Tasks)
 	}
 }
 
-// sleep reports whether the whole delay passed before ctx ended.
-func sleep(ctx context.Context, delay time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(delay):
-		return true
+// runTasks returns when the policy set calls for others.
+func (l *Ledger) runTasks(ctx context.Context, tasks effects.Tasks) {
+	var election sync.WaitGroup
+	defer election.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	if tasks.Effects {
+		election.Go(func() { l.runElection(ctx, tasks) })
 	}
+	holders := informers.MetadataWatches{Factory: l.env.Informers, Handle: l.claimer.HolderChanged}
+	for plan := l.plan.Load(); plan.Tasks == tasks && ctx.Err() == nil; plan = l.plan.Load() {
+		if tasks.Effects {
+			holders.Set(ctx, l.holderResources(ctx, plan))
+		}
+		l.planChanged.Wait(ctx, discoveryInterval)
+	}
+}
+
+// holderResources returns those whose objects may hold claims.
+func (l *Ledger) holderResources(ctx context.Context, plan *effects.Plan) (resources []kinds.Resource) {
+	for _, kind := range plan.Searched {
+		// A failure is tried again, like a missing CRD.
+		found, err := l.env.Informers.ResourceFor(ctx, kind)
+		if err == nil && kind != factquery.NamespaceKind && plan.Affects(found.GroupResource()) {
+			resources = append(resources, found)
+		}
+	}
+	return resources
 }

@@ -12,13 +12,15 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus/testutil"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
+	"github.com/gavel-policy/gavel/adapter/internal/factcache"
+	"github.com/gavel-policy/gavel/adapter/internal/ledger/effects"
+	"github.com/gavel-policy/gavel/adapter/internal/ledger/storage"
 	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -40,7 +42,7 @@ func withReplica(t *testing.T, test func(*testing.T, *world, *replica)) {
 
 func wantRefusal(t *testing.T, err error, retry bool, text string) {
 	t.Helper()
-	if refusal, refused := errors.AsType[*Refusal](err); !refused || refusal.Retry != retry || !strings.Contains(refusal.Message, text) {
+	if refusal, refused := errors.AsType[*effects.Refusal](err); !refused || refusal.Retry != retry || !strings.Contains(refusal.Message, text) {
 		t.Errorf("got %#v, want a refusal with Retry %v and %q", err, retry, text)
 	}
 }
@@ -54,7 +56,7 @@ func mustAdmit(t *testing.T, r *replica, next pod) {
 
 // slowStore delays each update, and fails it if failure is set.
 type slowStore struct {
-	store[*quotaapi.Quota]
+	storage.Store[*quotaapi.Quota]
 	failure error
 }
 
@@ -62,19 +64,19 @@ func (s slowStore) Update(ctx context.Context, quota *quotaapi.Quota) (*quotaapi
 	if time.Sleep(10 * time.Millisecond); s.failure != nil {
 		return nil, s.failure
 	}
-	return s.store.Update(ctx, quota)
+	return s.Store.Update(ctx, quota)
 }
 
 func TestSimultaneousReservationsShareAWrite(t *testing.T) {
 	withReplica(t, func(t *testing.T, w *world, r *replica) {
-		r.reserver.store = slowStore{store: r.reserver.store}
+		r.store.Store = slowStore{Store: r.store.Store}
 		var writes sync.WaitGroup
 		for i := range 30 {
 			writes.Go(func() { _ = r.admit(t.Context(), pod{}, newPod("left", fmt.Sprint(i), 1)) })
 		}
 		writes.Wait()
 		_, _, reserved := w.balance("a")
-		if stored := testutil.ToFloat64(r.metrics.writes.WithLabelValues("reservation", "stored")); reserved != limits["a"] || stored > 2 {
+		if stored := r.reservationWrites(); reserved != limits["a"] || stored > 2 {
 			t.Errorf("%d reserved in %v writes", reserved, stored)
 		}
 	})
@@ -82,7 +84,7 @@ func TestSimultaneousReservationsShareAWrite(t *testing.T) {
 
 func TestEndlessConflictsEndInARetryableRefusal(t *testing.T) {
 	withReplica(t, func(t *testing.T, _ *world, r *replica) {
-		r.reserver.store = slowStore{r.reserver.store, apierrors.NewConflict(schema.GroupResource{}, "a", errLost)}
+		r.store.Store = slowStore{r.store.Store, apierrors.NewConflict(schema.GroupResource{}, "a", errLost)}
 		wantRefusal(t, r.admit(t.Context(), pod{}, newPod("left", "web", 1)), true, "could not reserve quota a: no write to it succeeded in time")
 	})
 }
@@ -137,7 +139,7 @@ func TestAQuotaThatHasMovedOn(t *testing.T) {
 		quota.Status.Namespaces = nil
 		wantRefusal(t, r.admit(t.Context(), pod{}, newPod("left", "web", 1)), true, "status unknown for quota: a, resources: cpu")
 		quota.Generation++
-		if err := r.admit(t.Context(), pod{}, newPod("left", "web", 1)); !errors.Is(err, ErrStale) {
+		if err := r.admit(t.Context(), pod{}, newPod("left", "web", 1)); !errors.Is(err, effects.ErrStale) {
 			t.Errorf("for a new generation: %v", err)
 		}
 	})
@@ -152,7 +154,7 @@ func TestEffectsThatAreNotEnforcedNeverRefuse(t *testing.T) {
 		rival.Host = "x"
 		decision := rival.effects(pod{})
 		decision.Charges[0].Limit, decision.Claims[0].Advisory = nil, true
-		admission := &gavelv1.Admission{Target: &gavelv1.Target{Version: "v1", Resource: "pods"}, Object: gavelv1.JSONObject(rival.object().json)}
+		admission := &gavelv1.Admission{Target: &gavelv1.Target{Version: "v1", Resource: "pods"}, Object: gavelv1.JSONObject(rival.object().JSON)}
 		err := r.Commit(t.Context(), admission, decision)
 		if _, _, reserved := w.balance("a"); err != nil || reserved != limits["a"]+1 {
 			t.Errorf("got %v, with %d reserved", err, reserved)
@@ -171,14 +173,6 @@ func TestTheReservationsAreCapped(t *testing.T) {
 		}
 		wantRefusal(t, r.admit(t.Context(), pod{}, newPod("left", "web", 1)), true, "1000 reservations")
 	})
-}
-
-func TestClaimNamesAreStable(t *testing.T) {
-	// printf '5:hosts25:Ingress.networking.k8s.io11:example.com' | sha256sum | head -c 40
-	const want = "7980348217f14858b511de6250d0d45be4364bc7"
-	if got := claimName(&gavelv1.Claim{Rule: "hosts", Domain: "Ingress.networking.k8s.io", Value: "example.com"}); got != want {
-		t.Errorf("got %s, want %s", got, want)
-	}
 }
 
 func TestNewRefusesDurationsThatAreTooShort(t *testing.T) {
@@ -200,13 +194,19 @@ func (c *countingTransport) RoundTrip(*http.Request) (*http.Response, error) {
 func TestTheLedgerIsIdleWithoutSideEffects(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var transport countingTransport
-		l, err := New(Options{Config: &rest.Config{Transport: &transport}, Namespace: "gavel"})
+		config := &rest.Config{Transport: &transport}
+		caches, err := factcache.New(config, factcache.Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer caches.Stop()
+		l, err := New(Options{Config: config, Informers: caches.Informers(), Namespace: "gavel"})
 		if err != nil {
 			t.Fatal(err)
 		}
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()
-		go func() { _ = l.Run(ctx) }()
+		go l.Run(ctx)
 		requestsUnder := func(policies *gavelv1.DescribeResponse) int64 {
 			l.SetDescription(policies)
 			synctest.Wait()

@@ -11,21 +11,26 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus/testutil"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/gavel-policy/gavel/adapter/internal/informers"
+	"github.com/gavel-policy/gavel/adapter/internal/ledger/claims"
+	"github.com/gavel-policy/gavel/adapter/internal/ledger/quota"
+	"github.com/gavel-policy/gavel/adapter/internal/trigger"
 )
 
 // An API server abandons a write this long after it began.
 const requestLimit = 34 * time.Second
 
-// simulation runs writers, recounts, sweeps and crashes on a fake clock. Its seed fixes each actor's
+// simulation runs writers, recounts, claim controllers and crashes on a fake clock. Its seed fixes each actor's
 // choices; the ledger's own jitter and the order of goroutines that wake together still vary.
 type simulation struct {
 	*world
 	seed     uint64
 	expiry   time.Duration
-	terms    allowanceTerms
+	terms    quota.AllowanceTerms
 	faulty   atomic.Bool
 	replicas [3]atomic.Pointer[replica]
 	actors   sync.WaitGroup
@@ -38,7 +43,7 @@ func simulate(t *testing.T, seed uint64, expiry time.Duration) (s *simulation) {
 		s = &simulation{world: newWorld(), seed: seed, expiry: expiry}
 		if seed%2 == 1 {
 			// The usual terms would give such small, slow quotas no allowance.
-			s.terms = allowanceTerms{demand: 1, smallest: 1, room: 1}
+			s.terms = quota.AllowanceTerms{Demand: 1, Smallest: 1, Room: 1}
 		}
 		s.faulty.Store(true)
 		running, stop := context.WithCancel(t.Context())
@@ -69,35 +74,35 @@ func simulate(t *testing.T, seed uint64, expiry time.Duration) (s *simulation) {
 		time.Sleep(100*time.Second + expiry + 20*time.Second)
 		stop()
 		s.actors.Wait()
-		time.Sleep(2 * linger)
+		time.Sleep(2 * idleTimeout)
 	})
 	return s
 }
 
-// restart crashes a replica, and starts one that remembers nothing. All three recount and sweep, as if each led.
+// restart crashes a replica, and starts one that remembers nothing. All three run the controllers, as if each led.
 func (s *simulation) restart(ctx context.Context, i int, dice *dice) {
 	r := newReplica(s.world, dice, &s.faulty, s.expiry, s.terms)
 	if crashed := s.replicas[i].Swap(r); crashed != nil {
 		crashed.link.dead.Store(true)
-		s.fromAllowances.Add(int64(testutil.ToFloat64(crashed.metrics.allowed)))
+		s.fromAllowances.Add(int64(crashed.allowanceCharges()))
 	}
 	repeat := func(work func()) {
 		s.actors.Go(func() {
-			for !r.link.dead.Load() && sleep(ctx, dice.upTo(8*time.Second)) {
+			for !r.link.dead.Load() && trigger.Sleep(ctx, dice.upTo(8*time.Second)) {
 				work()
 			}
 		})
 	}
 	repeat(func() {
 		r.recount(ctx)
-		for dice.percent(60) && sleep(ctx, dice.upTo(2*time.Second)) {
-			r.settle(ctx)
+		for dice.percent(60) && trigger.Sleep(ctx, dice.upTo(2*time.Second)) {
+			r.countCreations(ctx)
 		}
 	})
-	clock := &sweeper{ledger: r.Ledger, firstSeen: map[string]nonceSighting{}}
+	controller := claims.NewController(r.claimer, nil)
 	repeat(func() {
 		for _, claim := range r.claims.cached() {
-			_, _ = r.claimer.settle(ctx, claim, clock.untilExpiry(claim.Name, claim) <= 0) // A failure is the next sweep's to mend.
+			_, _ = controller.Reconcile(ctx, claim) // A failure is the next round's to mend.
 		}
 	})
 }
@@ -131,8 +136,10 @@ func (s *simulation) delete(name types.NamespacedName, dice *dice) {
 	s.do(func() {
 		for i := range s.replicas {
 			if dice.percent(80) {
-				s.replicas[i].Load().claimer.sightings.deleted(s.pods[name].UID)
-				s.replicas[i].Load().recounter.sightings.deleted(s.pods[name].UID)
+				deleted := &informers.Object{}
+				deleted.UID = s.pods[name].UID
+				s.replicas[i].Load().claimer.HolderChanged(pods.GroupResource(), informers.Event[informers.Object]{Type: watch.Deleted, Object: deleted})
+				s.replicas[i].Load().tombstones.Add(s.pods[name].UID)
 			}
 		}
 		delete(s.pods, name)

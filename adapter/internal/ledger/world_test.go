@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	quantity "k8s.io/apimachinery/pkg/api/resource"
@@ -20,14 +22,30 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/gavel-policy/gavel/adapter/internal/ledger/claims"
+	"github.com/gavel-policy/gavel/adapter/internal/ledger/quota"
+	"github.com/gavel-policy/gavel/adapter/internal/ledger/storage"
 	"github.com/gavel-policy/gavel/clients/gavel"
+	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
+// The timings and limits that the quota package documents.
+const (
+	allowanceTurn   = 2 * time.Second
+	allowanceLife   = 3 * time.Second
+	allowanceGrowth = 8
+	demandWindow    = time.Second
+	matchWithin     = 4 * time.Second
+	idleTimeout     = 2 * time.Second
+	maxReservations = 1000
+)
+
 var (
-	pods      = resource{schema.GroupVersionResource{Version: "v1", Resource: "pods"}, "Pod", true}
-	quotaKind = &gavelv1.Kind{ApiVersion: "gavel.dev/v1", Kind: "ClusterResourceQuota"}
+	usualTerms = quota.TermsFor(DefaultExpiry - safeExpiry)
+	pods       = kinds.Resource{Version: "v1", Kind: "Pod", Name: "pods", Namespaced: true}
+	quotaKind  = &gavelv1.Kind{ApiVersion: "gavel.dev/v1", Kind: "ClusterResourceQuota"}
 	// Two quotas overlap in the namespace "both".
 	quotasOf = map[string][]string{"left": {"a"}, "both": {"a", "b"}, "right": {"b"}}
 	limits   = map[string]int64{"a": 14, "b": 12}
@@ -50,9 +68,13 @@ type pod struct {
 	Host              string
 }
 
-func (p pod) object() object {
+func (p pod) object() storage.Object {
 	text, _ := json.Marshal(p)
-	return object{p.ObjectMeta, string(text)}
+	return storage.Object{ObjectMeta: p.ObjectMeta, JSON: string(text)}
+}
+
+func (p pod) key() quotaapi.Key {
+	return quotaapi.Write{Resource: pods.GroupResource(), Namespace: p.Namespace, Name: p.Name}.Key()
 }
 
 // effects is what a rule would return for a write that turns old into p.
@@ -74,10 +96,10 @@ func (p pod) effects(old pod) *gavelv1.Decision {
 
 func isShared(host string) bool { return host == "shared" }
 
-// pricer is a server that only measures pods.
-type pricer struct{ gavel.Decider }
+// podMeter is a server that only measures pods.
+type podMeter struct{ gavel.Decider }
 
-func (pricer) Decide(_ context.Context, request *gavelv1.DecideRequest) (*gavelv1.DecideResponse, error) {
+func (podMeter) Decide(_ context.Context, request *gavelv1.DecideRequest) (*gavelv1.DecideResponse, error) {
 	var measured pod
 	err := json.Unmarshal([]byte(request.GetAdmission().GetObject().GetJson()), &measured)
 	return &gavelv1.DecideResponse{Revision: "r1", Outcome: &gavelv1.DecideResponse_Decision{Decision: measured.effects(pod{})}}, err
@@ -90,14 +112,14 @@ type world struct {
 	pods    map[types.NamespacedName]pod
 	// These keep every version, the latest last, for stale reads.
 	quotas     map[string][]*quotaapi.Quota
-	claims     map[string][]*valueClaim
+	claims     map[string][]*claims.ValueClaim
 	violations []string
 	// created has every pod that was ever stored.
 	created []pod
 }
 
 func newWorld() *world {
-	w := &world{pods: map[types.NamespacedName]pod{}, quotas: map[string][]*quotaapi.Quota{}, claims: map[string][]*valueClaim{}}
+	w := &world{pods: map[types.NamespacedName]pod{}, quotas: map[string][]*quotaapi.Quota{}, claims: map[string][]*claims.ValueClaim{}}
 	for name, limit := range limits {
 		w.quotas[name] = []*quotaapi.Quota{{
 			ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), Generation: 1, ResourceVersion: w.nextVersion()},
@@ -215,11 +237,11 @@ func (l link) call(ctx context.Context, act func() error) (err error) {
 	return err
 }
 
-func (l link) locate(context.Context, schema.GroupResource) (resource, bool, error) {
+func (l link) ByResource(context.Context, schema.GroupResource) (kinds.Resource, bool, error) {
 	return pods, true, nil
 }
 
-func (l link) get(ctx context.Context, _ resource, namespace, name string) (stored object, err error) {
+func (l link) Get(ctx context.Context, _ kinds.Resource, namespace, name string) (stored storage.Object, err error) {
 	err = l.call(ctx, func() error {
 		p, exists := l.world.pods[types.NamespacedName{Namespace: namespace, Name: name}]
 		if !exists {
@@ -231,12 +253,12 @@ func (l link) get(ctx context.Context, _ resource, namespace, name string) (stor
 	return stored, err
 }
 
-func (l link) list(ctx context.Context, from resource, namespace string, _ bool, visit func([]object) error) error {
-	var page []object
+func (l link) List(ctx context.Context, from kinds.Resource, namespace string, _ bool, visit func([]storage.Object) error) error {
+	var page []storage.Object
 	err := l.call(ctx, func() error {
 		for name, quotas := range quotasOf {
-			if from == namespaces {
-				selected := object{ObjectMeta: metav1.ObjectMeta{Name: name, ResourceVersion: "1", Labels: map[string]string{}}}
+			if from.Name == "namespaces" {
+				selected := storage.Object{ObjectMeta: metav1.ObjectMeta{Name: name, ResourceVersion: "1", Labels: map[string]string{}}}
 				for _, quota := range quotas {
 					selected.Labels[quota] = "yes"
 				}
@@ -244,7 +266,7 @@ func (l link) list(ctx context.Context, from resource, namespace string, _ bool,
 			}
 		}
 		for p := range maps.Values(l.world.pods) {
-			if from != namespaces && p.Namespace == namespace {
+			if from.Name == "pods" && p.Namespace == namespace {
 				page = append(page, p.object())
 			}
 		}
@@ -257,7 +279,7 @@ func (l link) list(ctx context.Context, from resource, namespace string, _ bool,
 }
 
 // table is a store in the world.
-type table[T any, P pointerToObject[T]] struct {
+type table[T any, P storage.PointerTo[T]] struct {
 	link
 	versions map[string][]P
 }
@@ -324,52 +346,84 @@ func (t table[T, P]) cached() (values []P) {
 // replica is the ledger's real parts on a link.
 type replica struct {
 	*Ledger
-	link      link
-	recounter *recounter
-	quotas    table[quotaapi.Quota, *quotaapi.Quota]
-	claims    table[valueClaim, *valueClaim]
+	link       link
+	registry   *prometheus.Registry
+	recounter  *quota.Recounter
+	tombstones *storage.Tombstones
+	// store is the reserver's. A test may put another in its place.
+	store  *struct{ storage.Store[*quotaapi.Quota] }
+	quotas table[quotaapi.Quota, *quotaapi.Quota]
+	claims table[claims.ValueClaim, *claims.ValueClaim]
 }
 
-func newReplica(w *world, dice *dice, faulty *atomic.Bool, expiry time.Duration, terms allowanceTerms) *replica {
+func newReplica(w *world, dice *dice, faulty *atomic.Bool, expiry time.Duration, terms quota.AllowanceTerms) *replica {
 	admitting := link{world: w, dice: dice, stall: 3 * time.Second, faulty: faulty, dead: new(atomic.Bool)}
 	background := admitting
 	background.stall = 90 * time.Second
-	l := &Ledger{options: Options{Expiry: expiry}, meter: meter{gavel.NewClient(pricer{}, nil)}, metrics: newMetrics(nil)}
-	l.reserver = newReserver(table[quotaapi.Quota, *quotaapi.Quota]{admitting, w.quotas}, l.metrics, terms)
-	claims := table[valueClaim, *valueClaim]{admitting, w.claims}
-	l.claimer = &claimer{store: claims, objects: admitting, meter: l.meter, sightings: newSightings(expiry), metrics: l.metrics}
-	quotas := table[quotaapi.Quota, *quotaapi.Quota]{background, w.quotas}
-	return &replica{l, admitting, newRecounter(quotas, background, l.meter, l.metrics, expiry), quotas, claims}
+	r := &replica{
+		link: admitting, registry: prometheus.NewRegistry(), tombstones: storage.NewTombstones(expiry),
+		store:  &struct{ storage.Store[*quotaapi.Quota] }{table[quotaapi.Quota, *quotaapi.Quota]{admitting, w.quotas}},
+		quotas: table[quotaapi.Quota, *quotaapi.Quota]{background, w.quotas},
+		claims: table[claims.ValueClaim, *claims.ValueClaim]{admitting, w.claims},
+	}
+	r.Ledger = newLedger(Options{Expiry: expiry, Decider: podMeter{}, Metrics: r.registry}, admitting, r.store, r.claims, terms)
+	r.SetDescription(description)
+	env := r.env
+	env.Objects = background
+	r.recounter = quota.NewRecounter(env, r.quotas, r.tombstones)
+	return r
+}
+
+func (r *replica) reservationWrites() float64 {
+	return testutil.ToFloat64(r.env.Writes.WithLabelValues("reservation", "stored"))
+}
+
+func (r *replica) allowanceCharges() float64 {
+	families, _ := r.registry.Gather()
+	for _, family := range families {
+		if family.GetName() == "gavel_ledger_allowance_charges_total" {
+			return family.GetMetric()[0].GetCounter().GetValue()
+		}
+	}
+	panic("the metric is not registered")
 }
 
 func (r *replica) recount(ctx context.Context) {
-	r.recounter.recount(ctx, newPlan(description), r.quotas.cached())
+	r.recounter.Recount(ctx, r.plan.Load(), r.quotas.cached())
 }
 
-// settle goes by a watch that misses some creates, and may be so far behind as to show deleted pods.
-func (r *replica) settle(ctx context.Context) {
-	arrived := arrivals{}
+// countCreations goes by a watch that misses some creates, and may be so far behind as to show deleted pods.
+func (r *replica) countCreations(ctx context.Context) {
+	created := quota.Creations{}
 	r.link.world.do(func() {
 		for _, p := range r.link.world.created {
 			if !r.link.faulty.Load() || r.link.dice.percent(70) {
-				arrived[keyOf(pods, p.object())] = arrival{p.UID, time.Now()}
+				created[p.key()] = quota.Creation{UID: p.UID, Seen: time.Now()}
 			}
 		}
 	})
-	for _, quota := range r.quotas.cached() {
-		r.recounter.settle(ctx, newPlan(description), quota, maps.Clone(arrived))
+	for _, cached := range r.quotas.cached() {
+		r.recounter.CountCreations(ctx, r.plan.Load(), cached, maps.Clone(created))
 	}
 }
 
 // admit commits the effects of a write that turns old, which is empty for a create, into next.
 func (r *replica) admit(ctx context.Context, old, next pod) error {
-	admission := &gavelv1.Admission{
-		Target: &gavelv1.Target{Version: "v1", Resource: "pods", Kind: pods.wireKind()}, Object: gavelv1.JSONObject(next.object().json),
-	}
+	admission := next.admission()
 	if old.UID != "" {
-		admission.OldObject = gavelv1.JSONObject(old.object().json)
+		admission.OldObject = gavelv1.JSONObject(old.object().JSON)
 	}
+	return r.commit(ctx, admission, next.effects(old))
+}
+
+func (p pod) admission() *gavelv1.Admission {
+	return &gavelv1.Admission{
+		Target: &gavelv1.Target{Version: "v1", Resource: "pods", Kind: &gavelv1.Kind{ApiVersion: "v1", Kind: "Pod"}}, Object: gavelv1.JSONObject(p.object().JSON),
+	}
+}
+
+func (r *replica) commit(ctx context.Context, admission *gavelv1.Admission, decision *gavelv1.Decision) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	return r.Commit(ctx, admission, next.effects(old))
+	return r.Commit(ctx, admission, decision)
 }

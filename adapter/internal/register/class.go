@@ -14,8 +14,8 @@ type class struct {
 	failClosed, exactVersion bool
 	namespaces, objects      selector
 	rules                    []webhookRule
-	// twin marks a class that only narrows the versions of the next.
-	twin bool
+	// versionPinned marks a class that only narrows the versions of the next.
+	versionPinned bool
 }
 
 // precision is which selectors reach the API server. The server applies them all in any case.

@@ -59,10 +59,10 @@ func NewPlan(interests []*gavelv1.Interest, endpoint Endpoint, discover func() (
 		// A call runs every rule that matches, whichever webhook made it.
 		template := endpoint.template(kind, slices.ContainsFunc(inPhase, (*gavelv1.Interest).GetSideEffects))
 		counts := map[bool]int{}
-		// Twins take few requests, so the plain names, which users read in denials, go to the others.
-		for _, twins := range []bool{false, true} {
+		// Version-pinned classes take few requests, so the plain names, which users read in denials, go to the others.
+		for _, pinned := range []bool{false, true} {
 			for _, r := range routes {
-				if r.class.twin == twins {
+				if r.class.versionPinned == pinned {
 					counts[r.class.failClosed]++
 					plan.webhooks[kind] = append(plan.webhooks[kind], r.webhook(template, counts[r.class.failClosed]))
 				}

@@ -41,8 +41,8 @@ type Options struct {
 // After that it gives way to any other plan for as long as a live replica reports wanting that one.
 type Registrar struct {
 	options Options
-	// claimed is the fingerprint last written, or found in place.
-	claimed map[installation.Kind]string
+	// applied is the fingerprint last written, or found in place.
+	applied map[installation.Kind]string
 	// installed marks a configuration that an installer made. Its deletion is an uninstall.
 	installed map[installation.Kind]bool
 
@@ -54,24 +54,24 @@ type Registrar struct {
 func New(options Options) *Registrar {
 	factory := promauto.With(options.Metrics)
 	return &Registrar{
-		options: options, claimed: map[installation.Kind]string{}, installed: map[installation.Kind]bool{},
+		options: options, applied: map[installation.Kind]string{}, installed: map[installation.Kind]bool{},
 		writes:    factory.NewCounter(prometheus.CounterOpts{Name: "gavel_adapter_registration_writes_total", Help: "Writes of a webhook configuration."}),
 		suspended: factory.NewGauge(prometheus.GaugeOpts{Name: "gavel_breakglass_active", Help: "1 while gavel breakglass has suspended enforcement."}),
 	}
 }
 
-// Want is what a replica needs of the configurations.
-type Want struct {
+// Desired is what a replica needs of the configurations.
+type Desired struct {
 	// Plan is nil while there is none; CA bundles and suspensions are then still looked after.
 	Plan  *Plan
 	Roots []*x509.Certificate
 }
 
-// Report is the want as other replicas must have seen it before Sync is called.
-func (w Want) Report() *installation.Registration {
-	report := &installation.Registration{Roots: rootsByDigest{}.add(w.Roots).digests()}
-	if w.Plan != nil {
-		report.Fingerprint = w.Plan.Fingerprint
+// Report is the desired state as other replicas must have seen it before Sync is called.
+func (d Desired) Report() *installation.Registration {
+	report := &installation.Registration{Roots: rootsByDigest{}.add(d.Roots).digests()}
+	if d.Plan != nil {
+		report.Fingerprint = d.Plan.Fingerprint
 	}
 	return report
 }
@@ -83,7 +83,7 @@ var errGone = errors.New("install again to restore it")
 
 // Sync brings both configurations up to date. It returns the roots that the API server now trusts,
 // also with ErrHalfRegistered.
-func (r *Registrar) Sync(ctx context.Context, want Want) (trusted []*x509.Certificate, err error) {
+func (r *Registrar) Sync(ctx context.Context, want Desired) (trusted []*x509.Certificate, err error) {
 	lostRace := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 	err = retry.OnError(retry.DefaultRetry, lostRace, func() error {
 		trusted, err = r.sync(ctx, want)
@@ -92,7 +92,7 @@ func (r *Registrar) Sync(ctx context.Context, want Want) (trusted []*x509.Certif
 	return trusted, err
 }
 
-func (r *Registrar) sync(ctx context.Context, want Want) ([]*x509.Certificate, error) {
+func (r *Registrar) sync(ctx context.Context, want Desired) ([]*x509.Certificate, error) {
 	// gavel breakglass writes in the other order, so a mutating configuration is never newer than the record.
 	mutating, err := r.read(ctx, installation.Mutating)
 	if err != nil {
@@ -115,7 +115,7 @@ func (r *Registrar) sync(ctx context.Context, want Want) ([]*x509.Certificate, e
 	var gone []error
 	for _, configuration := range []*installation.Configuration{mutating, validating} {
 		// The one that is left still sends calls here, so it must be looked after.
-		if err := r.keep(ctx, configuration, want, suspension, peers); errors.Is(err, errGone) {
+		if err := r.reconcile(ctx, configuration, want, suspension, peers); errors.Is(err, errGone) {
 			gone = append(gone, err)
 		} else if err != nil {
 			return nil, err
@@ -159,8 +159,8 @@ func (r *Registrar) read(ctx context.Context, kind installation.Kind) (*installa
 	return configuration, nil
 }
 
-// keep updates a configuration. It creates a blank one if there is a plan, and if that is this replica's to do.
-func (r *Registrar) keep(ctx context.Context, found *installation.Configuration, want Want, suspension *installation.Suspension, peers listPeers) error {
+// reconcile updates a configuration. It creates a blank one if there is a plan, and if that is this replica's to do.
+func (r *Registrar) reconcile(ctx context.Context, found *installation.Configuration, want Desired, suspension *installation.Suspension, peers listPeers) error {
 	switch {
 	case isBlank(found) && r.installed[installation.Kind(found.Kind)]:
 		return fmt.Errorf("%s %s was deleted; it came from an installer, so %w", found.Kind, found.Name, errGone)
@@ -176,9 +176,9 @@ func (r *Registrar) keep(ctx context.Context, found *installation.Configuration,
 
 type listPeers = func() ([]installation.Replica, error)
 
-func (r *Registrar) update(ctx context.Context, found *installation.Configuration, want Want, suspension *installation.Suspension, peers listPeers) error {
+func (r *Registrar) update(ctx context.Context, found *installation.Configuration, want Desired, suspension *installation.Suspension, peers listPeers) error {
 	kind, next := installation.Kind(found.Kind), found.DeepCopy()
-	applies := want.Plan != nil && !r.givesWay(found, want.Plan, peers)
+	applies := want.Plan != nil && !r.yieldsToPeer(found, want.Plan, peers)
 	if applies {
 		want.Plan.applyTo(next)
 		if err := r.adopt(ctx, next); err != nil {
@@ -203,14 +203,14 @@ func (r *Registrar) update(ctx context.Context, found *installation.Configuratio
 			zap.String("fingerprint", next.Annotations[installation.FingerprintAnnotation]))
 	}
 	if applies {
-		r.claimed[kind] = want.Plan.Fingerprint
+		r.applied[kind] = want.Plan.Fingerprint
 	}
 	return nil
 }
 
-func (r *Registrar) givesWay(found *installation.Configuration, plan *Plan, peers listPeers) bool {
+func (r *Registrar) yieldsToPeer(found *installation.Configuration, plan *Plan, peers listPeers) bool {
 	registered := found.Annotations[installation.FingerprintAnnotation]
-	if registered == "" || registered == plan.Fingerprint || r.claimed[installation.Kind(found.Kind)] != plan.Fingerprint {
+	if registered == "" || registered == plan.Fingerprint || r.applied[installation.Kind(found.Kind)] != plan.Fingerprint {
 		return false
 	}
 	return mayBeWanted(peers, func(peer installation.Replica) bool {
@@ -219,7 +219,7 @@ func (r *Registrar) givesWay(found *installation.Configuration, plan *Plan, peer
 }
 
 // neededRoots keeps the roots found for as long as some replica depends on them.
-func neededRoots(found *installation.Configuration, want Want, peers listPeers) []*x509.Certificate {
+func neededRoots(found *installation.Configuration, want Desired, peers listPeers) []*x509.Certificate {
 	ours, roots := rootsByDigest{}.add(want.Roots), rootsIn(found)
 	maps.DeleteFunc(roots, func(key string, _ *x509.Certificate) bool {
 		return ours[key] == nil && !mayBeWanted(peers, func(peer installation.Replica) bool { return slices.Contains(peer.Registration.Roots, key) })

@@ -26,7 +26,7 @@ func versionsOf(served []kinds.Resource) map[webhookRule][]string {
 
 // agreeOnVersions has a request sent in a version that all of its rules name: the server cannot
 // convert, and the API server converts only for a webhook that does not name the user's version.
-// So a class that names more versions is preceded by a twin that names only the agreed ones.
+// So a class that names more versions is preceded by a version-pinned copy that names only the agreed ones.
 func agreeOnVersions(classes []class, served servedResources) ([]class, error) {
 	var converted []webhookRule
 	for _, c := range classes {
@@ -42,23 +42,23 @@ func agreeOnVersions(classes []class, served servedResources) ([]class, error) {
 		return nil, fmt.Errorf("discovering API versions: %w", err)
 	}
 	agreed := agreements(converted, versionsOf(resources))
-	var withTwins []class
+	var withPinned []class
 	for _, c := range classes {
-		twin := c
-		twin.rules, twin.twin = nil, true
+		pinned := c
+		pinned.rules, pinned.versionPinned = nil, true
 		for _, agreement := range agreed {
 			for _, r := range c.rules {
 				if !c.exactVersion && r.overlaps(agreement) && r.namesVersion(agreement.firstVersion()) {
 					narrowed := agreement
 					narrowed.scope = r.scope
-					twin.rules = append(twin.rules, narrowed)
+					pinned.rules = append(pinned.rules, narrowed)
 				}
 			}
 		}
-		twin.rules = unite(twin.rules)
-		withTwins = append(withTwins, twin, c)
+		pinned.rules = unite(pinned.rules)
+		withPinned = append(withPinned, pinned, c)
 	}
-	return withTwins, nil
+	return withPinned, nil
 }
 
 // mayConvert tells whether a request that might be converted is of interest twice.

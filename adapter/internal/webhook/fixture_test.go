@@ -37,12 +37,12 @@ func always(decision *gavelv1.Decision) script {
 
 var allowAll = always(&gavelv1.Decision{Allowed: true, Id: "d1"})
 
-type testFollower struct{ revision string }
+type testRevisions struct{ revision string }
 
-func (f *testFollower) Revision() string { return f.revision }
-func (f *testFollower) Refresh()         {}
+func (f *testRevisions) Revision() string { return f.revision }
+func (f *testRevisions) Refresh()         {}
 
-func (f *testFollower) CatchUp(context.Context, string) error {
+func (f *testRevisions) CatchUp(context.Context, string) error {
 	f.revision = testRevision
 	return nil
 }
@@ -50,8 +50,8 @@ func (f *testFollower) CatchUp(context.Context, string) error {
 func newHandler(server gavel.Decider, options Options) *Handler {
 	options.Client, options.Logger = cmp.Or(options.Client, gavel.NewClient(server, nil)), zap.NewNop()
 	options.MaxRequests, options.MaxBytes = cmp.Or(options.MaxRequests, 8), cmp.Or(options.MaxBytes, 64<<20)
-	if options.Follower == nil {
-		options.Follower = &testFollower{testRevision}
+	if options.Revisions == nil {
+		options.Revisions = &testRevisions{testRevision}
 	}
 	return New(options)
 }

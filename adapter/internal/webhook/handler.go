@@ -38,11 +38,11 @@ type Ledger interface {
 	Commit(context.Context, *gavelv1.Admission, *gavelv1.Decision) error
 }
 
-// A Follower keeps the source of facts in step with the server's policy set.
-type Follower interface {
+// A RevisionWatcher keeps the source of facts in step with the server's policy set.
+type RevisionWatcher interface {
 	// Revision is the one for whose reads the source is prepared.
 	Revision() string
-	// Refresh has the follower ask the server soon. It does not block.
+	// Refresh has the revisions ask the server soon. It does not block.
 	Refresh()
 	// CatchUp asks the server now, unless Revision has already moved on from stale.
 	CatchUp(ctx context.Context, stale string) error
@@ -50,9 +50,9 @@ type Follower interface {
 
 // Options configure a Handler. Only Ledger may be left out.
 type Options struct {
-	Client   *gavel.Client
-	Ledger   Ledger
-	Follower Follower
+	Client    *gavel.Client
+	Ledger    Ledger
+	Revisions RevisionWatcher
 	// MaxRequests bounds the reviews that are being judged.
 	MaxRequests int64
 	// MaxBytes bounds the total size of the large reviews that are being read or judged.

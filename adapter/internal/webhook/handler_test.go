@@ -16,7 +16,7 @@ import (
 	"google.golang.org/grpc/status"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/gavel-policy/gavel/adapter/internal/ledger"
+	"github.com/gavel-policy/gavel/adapter/internal/ledger/effects"
 	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/clients/gavel"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
@@ -148,9 +148,9 @@ func TestTheLedgerHasTheLastWord(t *testing.T) {
 		code    int32
 		message string
 	}{
-		"stale, then full": {outcomes{ledger.ErrStale, &ledger.Refusal{Rule: "quota", Field: "spec", Message: "full"}}, 403, "quota: spec: full"},
-		"contended":        {outcomes{&ledger.Refusal{Rule: "quota", Message: "busy", Retry: true}}, 429, "quota: busy"},
-		"always stale":     {outcomes{ledger.ErrStale}, 429, "a quota changed"},
+		"stale, then full": {outcomes{effects.ErrStale, &effects.Refusal{Rule: "quota", Field: "spec", Message: "full"}}, 403, "quota: spec: full"},
+		"contended":        {outcomes{&effects.Refusal{Rule: "quota", Message: "busy", Retry: true}}, 429, "quota: busy"},
+		"always stale":     {outcomes{effects.ErrStale}, 429, "a quota changed"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			url := serve(t, charging, Options{Ledger: &test.ledger}).URL
@@ -163,10 +163,10 @@ func TestTheLedgerHasTheLastWord(t *testing.T) {
 	}
 }
 
-// asksForAFact allows a request only once the follower has caught up.
+// asksForAFact allows a request only once the revisions has caught up.
 type asksForAFact struct {
 	script
-	follower *testFollower
+	revisions *testRevisions
 }
 
 func (a asksForAFact) Decide(ctx context.Context, request *gavelv1.DecideRequest) (*gavelv1.DecideResponse, error) {
@@ -174,13 +174,13 @@ func (a asksForAFact) Decide(ctx context.Context, request *gavelv1.DecideRequest
 		query := &gavelv1.Query{Subject: &gavelv1.Query_Schema{Schema: &gavelv1.Kind{ApiVersion: "v1", Kind: "Pod"}}}
 		return &gavelv1.DecideResponse{Outcome: &gavelv1.DecideResponse_Needs{Needs: &gavelv1.Needs{Queries: []*gavelv1.Query{query}}}}, nil
 	}
-	return always(&gavelv1.Decision{Allowed: a.follower.revision == testRevision}).Decide(ctx, request)
+	return always(&gavelv1.Decision{Allowed: a.revisions.revision == testRevision}).Decide(ctx, request)
 }
 
 func TestADecisionOnFactsCachedForAnotherRevisionIsMadeAgain(t *testing.T) {
-	follower := &testFollower{"older"}
-	client := gavel.NewClient(asksForAFact{follower: follower}, facts.NewFiles())
-	if got, _ := postPod(t, serve(t, nil, Options{Client: client, Follower: follower}).URL+ValidatePath); !got.Allowed {
+	revisions := &testRevisions{"older"}
+	client := gavel.NewClient(asksForAFact{revisions: revisions}, facts.NewFiles())
+	if got, _ := postPod(t, serve(t, nil, Options{Client: client, Revisions: revisions}).URL+ValidatePath); !got.Allowed {
 		t.Error("the first decision was used")
 	}
 }

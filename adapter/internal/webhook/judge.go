@@ -12,7 +12,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/gavel-policy/gavel/adapter/internal/ledger"
+	"github.com/gavel-policy/gavel/adapter/internal/ledger/effects"
 	"github.com/gavel-policy/gavel/clients/gavel"
 	"github.com/gavel-policy/gavel/internal/kube/review"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
@@ -47,7 +47,7 @@ func (h *Handler) judge(ctx context.Context, queue *queue, route *phase, admissi
 		if queue.waited && (status.Code(err) == codes.DeadlineExceeded || status.Code(err) == codes.Unavailable && ctx.Err() != nil) {
 			return nil, busy("too many reviews are in flight")
 		}
-		if !errors.Is(err, ledger.ErrStale) {
+		if !errors.Is(err, effects.ErrStale) {
 			return response, err
 		}
 		if deadline, _ := ctx.Deadline(); time.Until(deadline) < 4*stalePause || ctx.Err() != nil {
@@ -80,16 +80,16 @@ func (h *Handler) decide(ctx context.Context, route *phase, admission *gavelv1.A
 // the fields that rules declare, so a field that is newly read would look absent.
 func (h *Handler) decideInStep(ctx context.Context, request *gavelv1.DecideRequest) (gavel.Result, error) {
 	for {
-		prepared := h.options.Follower.Revision()
+		prepared := h.options.Revisions.Revision()
 		result, err := h.options.Client.Decide(ctx, request)
-		if err != nil || result.Revision == prepared && (len(result.Facts) == 0 || h.options.Follower.Revision() == prepared) {
+		if err != nil || result.Revision == prepared && (len(result.Facts) == 0 || h.options.Revisions.Revision() == prepared) {
 			return result, err
 		}
 		if len(result.Facts) == 0 {
-			h.options.Follower.Refresh()
+			h.options.Revisions.Refresh()
 			return result, nil
 		}
-		if err := h.options.Follower.CatchUp(ctx, prepared); err != nil {
+		if err := h.options.Revisions.CatchUp(ctx, prepared); err != nil {
 			return gavel.Result{}, err
 		}
 	}
@@ -101,7 +101,7 @@ func (h *Handler) commit(ctx context.Context, admission *gavelv1.Admission, deci
 		return nil
 	}
 	err := h.options.Ledger.Commit(ctx, admission, decision)
-	refused, isRefusal := errors.AsType[*ledger.Refusal](err)
+	refused, isRefusal := errors.AsType[*effects.Refusal](err)
 	if !isRefusal {
 		return err
 	}

@@ -25,8 +25,8 @@ const (
 	StorageClassInfix = ".storageclass.storage.k8s.io/"
 )
 
-// IsPricedByContent reports whether an object's metadata is not enough to tell its usage.
-func IsPricedByContent(resource schema.GroupResource) bool {
+// UsageDependsOnContent reports whether an object's metadata is not enough to tell its usage.
+func UsageDependsOnContent(resource schema.GroupResource) bool {
 	return resource == Pods || resource == Services || resource == VolumeClaims || resource == DeviceClaims
 }
 

@@ -1,0 +1,69 @@
+// Package effects has what the ledger's two effects, charges to quotas and claims of values, have in common.
+package effects
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/gavel-policy/gavel/adapter/internal/informers"
+	"github.com/gavel-policy/gavel/adapter/internal/ledger/storage"
+	"github.com/gavel-policy/gavel/internal/kube/kinds"
+)
+
+const (
+	// AdvisoryWait bounds the delay that an effect which cannot deny may add to a write.
+	AdvisoryWait = time.Second
+	// CodeUnavailable is the code of a refusal that is the ledger's own failure.
+	CodeUnavailable = "LedgerUnavailable"
+)
+
+// Env is what quotas and claims work with.
+type Env struct {
+	Objects   storage.Reader
+	Informers *informers.Factory
+	Meter     Meter
+	// Plan returns that of the revision that is serving.
+	Plan func() *Plan
+	// Expiry is how long a write that was admitted, and never seen stored, keeps what it took.
+	Expiry time.Duration
+	Writes storage.WriteCounter
+	Logger *zap.Logger
+}
+
+// ReportFailure is told of background work that failed.
+type ReportFailure func(doing string, name zap.Field, err error)
+
+// Write identifies what an admission would store.
+type Write struct {
+	Resource        kinds.Resource
+	Namespace, Name string
+	UID             types.UID
+	// Replaces is the old object's resourceVersion. It is empty for a create.
+	Replaces string
+	DryRun   bool
+}
+
+// NewNonce returns a text that tells one admitted write from every other.
+func NewNonce() string { return rand.Text()[:13] }
+
+// ErrStale means that a quota has changed since the decision read it. Decide again.
+var ErrStale = errors.New("the quota has changed since the decision")
+
+// Refusal is a denial of a write that the rules had allowed.
+type Refusal struct {
+	Rule, Code, Field, Message string
+	// Retry says that the same write may pass in a moment.
+	Retry bool
+}
+
+func (r *Refusal) Error() string { return r.Message }
+
+// Unavailable refuses a write whose effect could not be recorded.
+func Unavailable(rule, doing string, cause error) *Refusal {
+	return &Refusal{Rule: rule, Code: CodeUnavailable, Message: fmt.Sprintf("could not %s: %v", doing, cause), Retry: true}
+}
