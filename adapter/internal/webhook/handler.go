@@ -42,7 +42,7 @@ type Ledger interface {
 type RevisionWatcher interface {
 	// Revision is the one for whose reads the source is prepared.
 	Revision() string
-	// Refresh has the revisions ask the server soon. It does not block.
+	// Refresh has the server asked soon. It does not block.
 	Refresh()
 	// CatchUp asks the server now, unless Revision has already moved on from stale.
 	CatchUp(ctx context.Context, stale string) error

@@ -19,7 +19,7 @@ type Item struct {
 	Key
 	labels labelList
 	object *gavelv1.Object
-	// tooDeep marks a stand-in, with only the identity, for an object that no rule could read.
+	// tooDeep marks a placeholder, with only the identity, for an object that no rule could read.
 	tooDeep bool
 }
 

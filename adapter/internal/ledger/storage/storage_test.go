@@ -6,12 +6,12 @@ import (
 	"time"
 )
 
-func TestATombstoneOutlastsItsTimeButNotForEver(t *testing.T) {
+func TestATombstoneLastsItsTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		tombstones := NewTombstones(time.Minute)
 		tombstones.Add("first")
 		for _, want := range []bool{true, false} {
-			time.Sleep(time.Minute + time.Second)
+			time.Sleep(40 * time.Second)
 			if tombstones.Add(""); tombstones.Has("first") != want || tombstones.Has("") {
 				t.Errorf("want %v for the object, and never a tombstone with no UID", want)
 			}

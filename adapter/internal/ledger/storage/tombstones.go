@@ -1,41 +1,27 @@
 package storage
 
 import (
-	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/cache"
 )
 
 // Tombstones remembers which objects were lately seen deleted. No write to one of them can still be
 // stored, which a live read cannot tell from a create that has yet to arrive.
 type Tombstones struct {
-	keep time.Duration
-
-	mu sync.Mutex
-	// An entry lasts from one to two times keep.
-	recent, older map[types.UID]bool
-	rotated       time.Time
+	keep    time.Duration
+	deleted *cache.Expiring
 }
 
-// NewTombstones remembers each deletion for at least keep.
-func NewTombstones(keep time.Duration) *Tombstones {
-	return &Tombstones{keep: keep, recent: map[types.UID]bool{}, rotated: time.Now()}
-}
+// NewTombstones remembers each deletion for the time given.
+func NewTombstones(keep time.Duration) *Tombstones { return &Tombstones{keep, cache.NewExpiring()} }
 
 // Add records a deletion.
-func (t *Tombstones) Add(uid types.UID) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if time.Since(t.rotated) > t.keep {
-		t.recent, t.older, t.rotated = map[types.UID]bool{}, t.recent, time.Now()
-	}
-	t.recent[uid] = true
-}
+func (t *Tombstones) Add(uid types.UID) { t.deleted.Set(uid, nil, t.keep) }
 
 // Has reports whether the object was seen deleted.
 func (t *Tombstones) Has(uid types.UID) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return uid != "" && (t.recent[uid] || t.older[uid])
+	_, found := t.deleted.Get(uid)
+	return found && uid != ""
 }
