@@ -1,4 +1,4 @@
-package ledger
+package claims
 
 import (
 	"encoding/json"
@@ -11,11 +11,11 @@ import (
 )
 
 func TestReleasedClaimsOpenWhole(t *testing.T) {
-	text, err := os.ReadFile("../../../deploy/test/compat/testdata/820d8d1/claims.json")
+	text, err := os.ReadFile("../../../../deploy/test/compat/testdata/820d8d1/claims.json")
 	if err != nil {
 		t.Fatal(err)
 	}
-	var stored struct{ Items []valueClaim }
+	var stored struct{ Items []ValueClaim }
 	if err := json.Unmarshal(text, &stored); err != nil {
 		t.Fatal(err)
 	}
