@@ -1,7 +1,7 @@
 # deploy/promised records the Go API, the commands and the chart's values so far.
 # The records take in additions only, since a break stops the update too.
 GUARD := go run ./deploy/internal/compat/guard
-GUARD_COMMANDS := go test -vet=off ./deploy/command -run '^TestCommandsAreCompatible$$'
+GUARD_COMMANDS := go test -vet=off ./deploy/command
 
 .PHONY: check-promised update-promised
 

@@ -9,7 +9,7 @@ import (
 
 var updatePromised = flag.Bool("update-promised", false, "add new commands and flags to their record")
 
-// deploy/compat.mk runs this guard by name. It is a test because only this package can build the root command.
+// deploy/compat.mk runs this guard. It is a test because only this package can build the root command.
 func TestCommandsAreCompatible(t *testing.T) {
 	if err := compat.Commands(newRoot(nil)).Check("../promised/commands.txt", *updatePromised); err != nil {
 		t.Fatal(err)
