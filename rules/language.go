@@ -99,6 +99,8 @@ type Exception struct {
 type Conditions struct {
 	// Reads declares the queries that Match may ask.
 	Reads []Read
+	// ReadsUser says that whether they hold may depend on who writes.
+	ReadsUser bool
 	// Match names the first false condition, or gives "" if all hold.
 	Match func(context.Context, *Request) (falseCondition string, err error)
 }

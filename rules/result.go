@@ -35,6 +35,10 @@ type Finding struct {
 	Warning bool
 	// Failed marks one check that could not run while others could. It falls under the failure policy.
 	Failed bool
+	// DependsOn lists every path of the object that the check reads, for a finding that has no Field or
+	// is Failed. An update that leaves them alone is no new violation. Leave it empty if the check
+	// reads the user or the time.
+	DependsOn []string
 	// Evidence is wanted only when Request.Explain is set.
 	Evidence []Evidence
 }

@@ -38,6 +38,12 @@ type Rule struct {
 	Prefetch []Query
 	// Resources names the custom resources that the module knows, for callers who give only a kind.
 	Resources []Resource
+	// Workloads names the custom kinds whose pod templates the rule judges. Exceptions then follow
+	// them to their pods, as they do built-in workloads.
+	Workloads []Workload
+	// ReadsUser says that the result may depend on who writes. Gavel cannot then tell whether the rule
+	// would have refused a stored object.
+	ReadsUser bool
 
 	// Mutate edits object, a private copy of the request's object. An error discards the edits.
 	// It must survive invalid objects, and change nothing when run on its own output.
@@ -55,7 +61,7 @@ type Rule struct {
 	// AllowExisting makes "allow" the default of spec.existingViolations.
 	AllowExisting bool
 	// Unchanged reports whether an update leaves alone what a finding is about.
-	// When nil, the values at the finding's field are compared.
+	// When nil, the values at the finding's field are compared, or those that it depends on.
 	Unchanged func(*Request, Finding) bool
 	// Lint finds likely mistakes that do not stop the rule from loading. It may be slow.
 	Lint func() field.ErrorList
@@ -67,4 +73,13 @@ type Resource struct {
 	// Name is the plural, such as "volumesnapshots".
 	Name       string
 	Namespaced bool
+}
+
+// Workload is a custom kind that holds a pod template, as an Argo Rollout does.
+type Workload struct {
+	Kind schema.GroupVersionKind
+	// Resource is the plural, such as "rollouts".
+	Resource string
+	// Template is the keys that lead to the pod's metadata and spec, such as spec, template.
+	Template []string
 }

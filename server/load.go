@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
+	"github.com/gavel-policy/gavel/internal/kube/workload"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/admissionpolicy"
 	"github.com/gavel-policy/gavel/server/internal/policyfiles"
@@ -27,7 +28,10 @@ func (o *Options) loading() policyset.Options {
 	if !slices.ContainsFunc(modules, func(module rules.Module) bool { return module.Name() == builtIn.Name() }) {
 		modules = append(slices.Clip(modules), builtIn)
 	}
-	return policyset.Options{Modules: modules, CompileConditions: admissionpolicy.CompileConditions, CEL: o.CEL, Build: o.Version}
+	return policyset.Options{
+		Modules: modules, CompileConditions: admissionpolicy.CompileConditions, CEL: o.CEL,
+		Controllers: workload.ControllerUsers(o.Controllers), Build: o.Version,
+	}
 }
 
 func loadError(problems []Problem) error {

@@ -34,6 +34,9 @@ type Options struct {
 	// Modules need not list Kubernetes' admission policies, which are always there.
 	Modules []rules.Module
 	CEL     rules.CELOptions
+	// Controllers are the users whose writes may be excused through their owners. "kube-controller-manager"
+	// stands for all of its users, and is the default.
+	Controllers []string
 	// Version identifies the build. It is part of the revision.
 	Version string
 	Logger  *zap.Logger
@@ -134,6 +137,7 @@ func (s *Server) Describe(_ context.Context, request *gavelv1.DescribeRequest) (
 	if request.GetKnownRevision() != serving.set.Revision {
 		full := serving.description
 		response.Interests, response.Reads, response.Prefetches = full.GetInterests(), full.GetReads(), full.GetPrefetches()
+		response.Controllers, response.Warnings = full.GetControllers(), full.GetWarnings()
 	}
 	return response, nil
 }

@@ -33,6 +33,8 @@ type PolicySet struct {
 	KubernetesVersion string
 	// CompiledCEL turns on the fast evaluator.
 	CompiledCEL bool
+	// Controllers are as in server.Options.
+	Controllers []string
 }
 
 // Problem is one mistake in a policy set. It is the same type as server.Problem.

@@ -36,6 +36,7 @@ func addServerFlags(command *cobra.Command, modules []rules.Module) *serverFlags
 func withPolicies(options server.Options, set cli.PolicySet) server.Options {
 	options.Policies, options.Version = set.Paths, buildVersion()
 	options.CEL = rules.CELOptions{KubernetesVersion: set.KubernetesVersion, ReferenceOnly: !set.CompiledCEL}
+	options.Controllers = set.Controllers
 	return options
 }
 

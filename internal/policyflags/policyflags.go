@@ -5,6 +5,8 @@ import (
 	"errors"
 
 	"github.com/spf13/pflag"
+
+	"github.com/gavel-policy/gavel/internal/kube/workload"
 )
 
 // ErrNoPolicies is for a command that needs -p and was not given it.
@@ -15,6 +17,7 @@ type Values struct {
 	Paths             []string
 	KubernetesVersion string
 	CompiledCEL       bool
+	Controllers       []string
 }
 
 // Add declares the flags. The Values are set once they have been parsed.
@@ -23,5 +26,7 @@ func Add(flags *pflag.FlagSet) *Values {
 	flags.StringArrayVarP(&values.Paths, "policies", "p", nil, "a policy file or folder; may be repeated")
 	flags.StringVar(&values.KubernetesVersion, "kubernetes-version", "1.34", "the Kubernetes release whose CEL libraries policies may use")
 	flags.BoolVar(&values.CompiledCEL, "compiled-cel", true, "evaluate CEL with the compiled evaluator where it can")
+	flags.StringSliceVar(&values.Controllers, "controllers", []string{workload.KubeControllerManager},
+		`the users whose writes may be excused through their owners; "`+workload.KubeControllerManager+`" stands for all of its users`)
 	return values
 }

@@ -71,7 +71,7 @@ func (x Read_Subject) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Read_Subject.Descriptor instead.
 func (Read_Subject) EnumDescriptor() ([]byte, []int) {
-	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{4, 0}
+	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{5, 0}
 }
 
 // DescribeRequest asks for the loaded policy set's outline.
@@ -128,7 +128,11 @@ type DescribeResponse struct {
 	Reads      []*Read                `protobuf:"bytes,3,rep,name=reads,proto3" json:"reads,omitempty"`
 	Prefetches []*Prefetch            `protobuf:"bytes,4,rep,name=prefetches,proto3" json:"prefetches,omitempty"`
 	// Why the newest files were refused, while an older revision still serves.
-	LoadError     string `protobuf:"bytes,5,opt,name=load_error,json=loadError,proto3" json:"load_error,omitempty"`
+	LoadError string `protobuf:"bytes,5,opt,name=load_error,json=loadError,proto3" json:"load_error,omitempty"`
+	// The users whose writes count as a controller's, and so may be excused through their owners.
+	Controllers []string `protobuf:"bytes,6,rep,name=controllers,proto3" json:"controllers,omitempty"`
+	// What loaded, but can never work as it is written.
+	Warnings      []*PolicyWarning `protobuf:"bytes,7,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -198,6 +202,90 @@ func (x *DescribeResponse) GetLoadError() string {
 	return ""
 }
 
+func (x *DescribeResponse) GetControllers() []string {
+	if x != nil {
+		return x.Controllers
+	}
+	return nil
+}
+
+func (x *DescribeResponse) GetWarnings() []*PolicyWarning {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+// PolicyWarning is a likely mistake in the policy set.
+type PolicyWarning struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for the set as a whole.
+	File          string `protobuf:"bytes,1,opt,name=file,proto3" json:"file,omitempty"`
+	Line          int32  `protobuf:"varint,2,opt,name=line,proto3" json:"line,omitempty"`
+	Field         string `protobuf:"bytes,3,opt,name=field,proto3" json:"field,omitempty"`
+	Message       string `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PolicyWarning) Reset() {
+	*x = PolicyWarning{}
+	mi := &file_gavel_v1_describe_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PolicyWarning) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PolicyWarning) ProtoMessage() {}
+
+func (x *PolicyWarning) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_describe_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PolicyWarning.ProtoReflect.Descriptor instead.
+func (*PolicyWarning) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *PolicyWarning) GetFile() string {
+	if x != nil {
+		return x.File
+	}
+	return ""
+}
+
+func (x *PolicyWarning) GetLine() int32 {
+	if x != nil {
+		return x.Line
+	}
+	return 0
+}
+
+func (x *PolicyWarning) GetField() string {
+	if x != nil {
+		return x.Field
+	}
+	return ""
+}
+
+func (x *PolicyWarning) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
 // Interest covers every request that one rule can match in one phase. It may cover more:
 // exclusions, resource names and match conditions are left to the server.
 type Interest struct {
@@ -225,7 +313,7 @@ type Interest struct {
 
 func (x *Interest) Reset() {
 	*x = Interest{}
-	mi := &file_gavel_v1_describe_proto_msgTypes[2]
+	mi := &file_gavel_v1_describe_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -237,7 +325,7 @@ func (x *Interest) String() string {
 func (*Interest) ProtoMessage() {}
 
 func (x *Interest) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_describe_proto_msgTypes[2]
+	mi := &file_gavel_v1_describe_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -250,7 +338,7 @@ func (x *Interest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Interest.ProtoReflect.Descriptor instead.
 func (*Interest) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{2}
+	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Interest) GetRule() string {
@@ -332,7 +420,7 @@ type ResourceRule struct {
 
 func (x *ResourceRule) Reset() {
 	*x = ResourceRule{}
-	mi := &file_gavel_v1_describe_proto_msgTypes[3]
+	mi := &file_gavel_v1_describe_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -344,7 +432,7 @@ func (x *ResourceRule) String() string {
 func (*ResourceRule) ProtoMessage() {}
 
 func (x *ResourceRule) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_describe_proto_msgTypes[3]
+	mi := &file_gavel_v1_describe_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -357,7 +445,7 @@ func (x *ResourceRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceRule.ProtoReflect.Descriptor instead.
 func (*ResourceRule) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{3}
+	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ResourceRule) GetGroups() []string {
@@ -419,7 +507,7 @@ type Read struct {
 
 func (x *Read) Reset() {
 	*x = Read{}
-	mi := &file_gavel_v1_describe_proto_msgTypes[4]
+	mi := &file_gavel_v1_describe_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -431,7 +519,7 @@ func (x *Read) String() string {
 func (*Read) ProtoMessage() {}
 
 func (x *Read) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_describe_proto_msgTypes[4]
+	mi := &file_gavel_v1_describe_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -444,7 +532,7 @@ func (x *Read) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Read.ProtoReflect.Descriptor instead.
 func (*Read) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{4}
+	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Read) GetSubject() Read_Subject {
@@ -524,7 +612,7 @@ type Prefetch struct {
 
 func (x *Prefetch) Reset() {
 	*x = Prefetch{}
-	mi := &file_gavel_v1_describe_proto_msgTypes[5]
+	mi := &file_gavel_v1_describe_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -536,7 +624,7 @@ func (x *Prefetch) String() string {
 func (*Prefetch) ProtoMessage() {}
 
 func (x *Prefetch) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_describe_proto_msgTypes[5]
+	mi := &file_gavel_v1_describe_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -549,7 +637,7 @@ func (x *Prefetch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prefetch.ProtoReflect.Descriptor instead.
 func (*Prefetch) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{5}
+	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Prefetch) GetQuery() *Query {
@@ -579,7 +667,7 @@ const file_gavel_v1_describe_proto_rawDesc = "" +
 	"\n" +
 	"\x17gavel/v1/describe.proto\x12\bgavel.v1\x1a\x18gavel/v1/admission.proto\x1a\x14gavel/v1/facts.proto\"8\n" +
 	"\x0fDescribeRequest\x12%\n" +
-	"\x0eknown_revision\x18\x01 \x01(\tR\rknownRevision\"\xd9\x01\n" +
+	"\x0eknown_revision\x18\x01 \x01(\tR\rknownRevision\"\xb0\x02\n" +
 	"\x10DescribeResponse\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\tR\brevision\x120\n" +
 	"\tinterests\x18\x02 \x03(\v2\x12.gavel.v1.InterestR\tinterests\x12$\n" +
@@ -588,7 +676,14 @@ const file_gavel_v1_describe_proto_rawDesc = "" +
 	"prefetches\x18\x04 \x03(\v2\x12.gavel.v1.PrefetchR\n" +
 	"prefetches\x12\x1d\n" +
 	"\n" +
-	"load_error\x18\x05 \x01(\tR\tloadError\"\xd6\x02\n" +
+	"load_error\x18\x05 \x01(\tR\tloadError\x12 \n" +
+	"\vcontrollers\x18\x06 \x03(\tR\vcontrollers\x123\n" +
+	"\bwarnings\x18\a \x03(\v2\x17.gavel.v1.PolicyWarningR\bwarnings\"g\n" +
+	"\rPolicyWarning\x12\x12\n" +
+	"\x04file\x18\x01 \x01(\tR\x04file\x12\x12\n" +
+	"\x04line\x18\x02 \x01(\x05R\x04line\x12\x14\n" +
+	"\x05field\x18\x03 \x01(\tR\x05field\x12\x18\n" +
+	"\amessage\x18\x04 \x01(\tR\amessage\"\xd6\x02\n" +
 	"\bInterest\x12\x12\n" +
 	"\x04rule\x18\x01 \x01(\tR\x04rule\x12%\n" +
 	"\x05phase\x18\x02 \x01(\x0e2\x0f.gavel.v1.PhaseR\x05phase\x124\n" +
@@ -640,36 +735,38 @@ func file_gavel_v1_describe_proto_rawDescGZIP() []byte {
 }
 
 var file_gavel_v1_describe_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_gavel_v1_describe_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_gavel_v1_describe_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_gavel_v1_describe_proto_goTypes = []any{
 	(Read_Subject)(0),        // 0: gavel.v1.Read.Subject
 	(*DescribeRequest)(nil),  // 1: gavel.v1.DescribeRequest
 	(*DescribeResponse)(nil), // 2: gavel.v1.DescribeResponse
-	(*Interest)(nil),         // 3: gavel.v1.Interest
-	(*ResourceRule)(nil),     // 4: gavel.v1.ResourceRule
-	(*Read)(nil),             // 5: gavel.v1.Read
-	(*Prefetch)(nil),         // 6: gavel.v1.Prefetch
-	(Phase)(0),               // 7: gavel.v1.Phase
-	(Operation)(0),           // 8: gavel.v1.Operation
-	(*Kind)(nil),             // 9: gavel.v1.Kind
-	(*Query)(nil),            // 10: gavel.v1.Query
+	(*PolicyWarning)(nil),    // 3: gavel.v1.PolicyWarning
+	(*Interest)(nil),         // 4: gavel.v1.Interest
+	(*ResourceRule)(nil),     // 5: gavel.v1.ResourceRule
+	(*Read)(nil),             // 6: gavel.v1.Read
+	(*Prefetch)(nil),         // 7: gavel.v1.Prefetch
+	(Phase)(0),               // 8: gavel.v1.Phase
+	(Operation)(0),           // 9: gavel.v1.Operation
+	(*Kind)(nil),             // 10: gavel.v1.Kind
+	(*Query)(nil),            // 11: gavel.v1.Query
 }
 var file_gavel_v1_describe_proto_depIdxs = []int32{
-	3,  // 0: gavel.v1.DescribeResponse.interests:type_name -> gavel.v1.Interest
-	5,  // 1: gavel.v1.DescribeResponse.reads:type_name -> gavel.v1.Read
-	6,  // 2: gavel.v1.DescribeResponse.prefetches:type_name -> gavel.v1.Prefetch
-	7,  // 3: gavel.v1.Interest.phase:type_name -> gavel.v1.Phase
-	4,  // 4: gavel.v1.Interest.resources:type_name -> gavel.v1.ResourceRule
-	8,  // 5: gavel.v1.ResourceRule.operations:type_name -> gavel.v1.Operation
-	0,  // 6: gavel.v1.Read.subject:type_name -> gavel.v1.Read.Subject
-	9,  // 7: gavel.v1.Read.kind:type_name -> gavel.v1.Kind
-	10, // 8: gavel.v1.Prefetch.query:type_name -> gavel.v1.Query
-	7,  // 9: gavel.v1.Prefetch.phase:type_name -> gavel.v1.Phase
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	4,  // 0: gavel.v1.DescribeResponse.interests:type_name -> gavel.v1.Interest
+	6,  // 1: gavel.v1.DescribeResponse.reads:type_name -> gavel.v1.Read
+	7,  // 2: gavel.v1.DescribeResponse.prefetches:type_name -> gavel.v1.Prefetch
+	3,  // 3: gavel.v1.DescribeResponse.warnings:type_name -> gavel.v1.PolicyWarning
+	8,  // 4: gavel.v1.Interest.phase:type_name -> gavel.v1.Phase
+	5,  // 5: gavel.v1.Interest.resources:type_name -> gavel.v1.ResourceRule
+	9,  // 6: gavel.v1.ResourceRule.operations:type_name -> gavel.v1.Operation
+	0,  // 7: gavel.v1.Read.subject:type_name -> gavel.v1.Read.Subject
+	10, // 8: gavel.v1.Read.kind:type_name -> gavel.v1.Kind
+	11, // 9: gavel.v1.Prefetch.query:type_name -> gavel.v1.Query
+	8,  // 10: gavel.v1.Prefetch.phase:type_name -> gavel.v1.Phase
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_gavel_v1_describe_proto_init() }
@@ -685,7 +782,7 @@ func file_gavel_v1_describe_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gavel_v1_describe_proto_rawDesc), len(file_gavel_v1_describe_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

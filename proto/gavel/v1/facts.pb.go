@@ -87,8 +87,11 @@ func (Unavailable_Reason) EnumDescriptor() ([]byte, []int) {
 
 // Needs lists every fact that the rules asked for and the request lacked.
 type Needs struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Queries       []*Query               `protobuf:"bytes,1,rep,name=queries,proto3" json:"queries,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Queries []*Query               `protobuf:"bytes,1,rep,name=queries,proto3" json:"queries,omitempty"`
+	// When set, how many calls this decision may take in all, in place of the usual four.
+	// A controller's write can take more, as each of its owners is asked for in turn.
+	MaxRounds     int32 `protobuf:"varint,2,opt,name=max_rounds,json=maxRounds,proto3" json:"max_rounds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -128,6 +131,13 @@ func (x *Needs) GetQueries() []*Query {
 		return x.Queries
 	}
 	return nil
+}
+
+func (x *Needs) GetMaxRounds() int32 {
+	if x != nil {
+		return x.MaxRounds
+	}
+	return 0
 }
 
 // Query is one question about the cluster.
@@ -695,9 +705,11 @@ var File_gavel_v1_facts_proto protoreflect.FileDescriptor
 
 const file_gavel_v1_facts_proto_rawDesc = "" +
 	"\n" +
-	"\x14gavel/v1/facts.proto\x12\bgavel.v1\x1a\x18gavel/v1/admission.proto\"2\n" +
+	"\x14gavel/v1/facts.proto\x12\bgavel.v1\x1a\x18gavel/v1/admission.proto\"Q\n" +
 	"\x05Needs\x12)\n" +
-	"\aqueries\x18\x01 \x03(\v2\x0f.gavel.v1.QueryR\aqueries\"\x9b\x01\n" +
+	"\aqueries\x18\x01 \x03(\v2\x0f.gavel.v1.QueryR\aqueries\x12\x1d\n" +
+	"\n" +
+	"max_rounds\x18\x02 \x01(\x05R\tmaxRounds\"\x9b\x01\n" +
 	"\x05Query\x121\n" +
 	"\aobjects\x18\x01 \x01(\v2\x15.gavel.v1.ObjectQueryH\x00R\aobjects\x12*\n" +
 	"\x06access\x18\x02 \x01(\v2\x10.gavel.v1.ObjectH\x00R\x06access\x12(\n" +

@@ -18,7 +18,7 @@ var phases = []gavelv1.Phase{gavelv1.Phase_PHASE_MUTATE, gavelv1.Phase_PHASE_VAL
 
 // Describe lists what the rules match, read and usually ask for.
 func (e *Engine) Describe() *gavelv1.DescribeResponse {
-	description := &gavelv1.DescribeResponse{}
+	description := &gavelv1.DescribeResponse{Controllers: e.controllers}
 	seenReads := map[string]bool{}
 	for _, entry := range e.entries {
 		for _, phase := range phases {

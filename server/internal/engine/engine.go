@@ -29,10 +29,12 @@ type Engine struct {
 	// groups are the API groups that rules name, "*" among them.
 	groups       sets.Set[string]
 	matchClasses int
+	// controllers are the users whose writes may be excused through their owners.
+	controllers []string
 }
 
 // New takes ownership of the entries. Resources are the custom ones that the policy files define.
-func New(entries []*Entry, exceptions []*Exception, resources []rules.Resource) *Engine {
+func New(entries []*Entry, exceptions []*Exception, resources []rules.Resource, controllers []string) *Engine {
 	slices.SortStableFunc(entries, func(a, b *Entry) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Binding, b.Binding))
 	})
@@ -43,7 +45,7 @@ func New(entries []*Entry, exceptions []*Exception, resources []rules.Resource) 
 			exceptionsOf[rule] = append(exceptionsOf[rule], exception)
 		}
 	}
-	engine := &Engine{entries: entries, resources: map[schema.GroupKind]rules.Resource{}, groups: sets.New[string]()}
+	engine := &Engine{entries: entries, controllers: controllers, resources: map[schema.GroupKind]rules.Resource{}, groups: sets.New[string]()}
 	engine.matchClasses = classify(entries)
 	for i, entry := range entries {
 		entry.position = i

@@ -52,6 +52,6 @@ func (l *loader) digests() (revision string, byRule map[string]string) {
 
 func (l *loader) sum(digests []string, bytes int) string {
 	slices.Sort(digests)
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", l.Build, l.CEL.KubernetesVersion, digests))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", l.Build, l.CEL.KubernetesVersion, l.Controllers, digests))
 	return hex.EncodeToString(sum[:bytes])
 }

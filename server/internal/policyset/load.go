@@ -30,6 +30,8 @@ type Options struct {
 	// CompileConditions compiles the matchConditions of Rules and Exceptions.
 	CompileConditions func([]registrationv1.MatchCondition, *field.Path, rules.Environment) (rules.Conditions, field.ErrorList)
 	CEL               rules.CELOptions
+	// Controllers are the users whose writes may be excused through their owners.
+	Controllers []string
 	// Build goes into the revision, since another build may decide otherwise.
 	Build string
 }
@@ -104,7 +106,7 @@ func Load(source Source, options Options) (*Set, []manifest.Problem) {
 			resources = append(resources, engine.ResourceOf(other.object))
 		}
 	}
-	set.Engine = engine.New(entries, exceptions, resources)
+	set.Engine = engine.New(entries, exceptions, resources, options.Controllers)
 	return set, nil
 }
 
