@@ -47,7 +47,7 @@ func TestMistakesAreRefusedWithTheirPlace(t *testing.T) {
 func TestOtherVersionIsNeverSilentlyMissed(t *testing.T) {
 	scaler := create(object("{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: x}}"))
 	inV1 := matching("autoscaling", "v1", "horizontalpodautoscalers")
-	expect(t, call(t, load(t, rule("r", inV1)), scaler), "deny", "r Error deny")
+	expect(t, call(t, load(t, rule("r", inV1)), scaler), "unknown", "r Error deny")
 	expect(t, call(t, load(t, rule("r", strings.Replace(inV1, "{resourceRules", "{matchPolicy: Exact, resourceRules", 1))), scaler), "allow")
 	// No API server has this version, so none would match the rule.
 	expect(t, call(t, load(t, rule("r", matching("autoscaling", "v0", "horizontalpodautoscalers"))), scaler), "allow")

@@ -14,12 +14,15 @@ import (
 )
 
 const (
-	// MaxRounds bounds the calls made for one decision. On the last, a missing fact fails its rule.
+	// MaxRounds bounds the calls made for one decision, unless the server says that it needs more.
+	// On the last, a missing fact fails its rule.
 	MaxRounds = 4
 	// DefaultTimeout bounds a decision whose context has no deadline.
 	DefaultTimeout = 30 * time.Second
 
 	maxParallelLookups = 16
+	// roundsLimit bounds what a server may ask for.
+	roundsLimit = 16
 )
 
 // Client reaches decisions. It is safe for concurrent use.
@@ -53,14 +56,14 @@ func (c *Client) Decide(ctx context.Context, request *gavelv1.DecideRequest) (Re
 		defer cancel()
 	}
 	known := c.prefetch(request)
-	for round := 1; round <= MaxRounds; round++ {
+	for round, rounds := 1, MaxRounds; round <= rounds; round++ {
 		response, err := c.decider.Decide(ctx, &gavelv1.DecideRequest{
 			Admission: request.GetAdmission(),
 			Phase:     request.GetPhase(),
 			Now:       request.GetNow(),
 			Explain:   request.GetExplain(),
 			Facts:     known,
-			LastRound: request.GetLastRound() || round == MaxRounds || c.source == nil,
+			LastRound: request.GetLastRound() || round == rounds || c.source == nil,
 		})
 		if err != nil {
 			return Result{}, err
@@ -71,6 +74,7 @@ func (c *Client) Decide(ctx context.Context, request *gavelv1.DecideRequest) (Re
 		if c.source == nil {
 			break
 		}
+		rounds = min(max(rounds, int(response.GetNeeds().GetMaxRounds())), roundsLimit)
 		known = slices.Concat(known, c.lookUp(ctx, response.GetNeeds().GetQueries()))
 	}
 	return Result{}, errors.New("the server gave no decision on the last round")

@@ -26,7 +26,7 @@ func (e *Engine) Describe() *gavelv1.DescribeResponse {
 				description.Interests = append(description.Interests, entry.interest(phase))
 			}
 		}
-		for _, read := range entry.reads {
+		for _, read := range slices.Concat(entry.reads, entry.ownerReads) {
 			if key := read.String(); !seenReads[key] {
 				seenReads[key] = true
 				description.Reads = append(description.Reads, read)

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"go.opentelemetry.io/otel/trace"
+	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -72,13 +73,16 @@ type Observer func(entry *Entry, findings []*gavelv1.Finding)
 
 // run is the state of one call.
 type run struct {
-	facts     factStore
+	engine    *Engine
+	facts     *factStore
 	request   *rules.Request
 	decision  *gavelv1.Decision
 	tracer    trace.Tracer // nil unless the call is being traced
 	judged    []judged
 	matches   matchCache
 	measuring bool
+	// unstored are the workloads that a made-up request's object would be made from.
+	unstored []owner
 	// groupInputs has, during a pass of mutation, the request as the first entry of each match group found it.
 	groupInputs map[string]*rules.Request
 	// objectUnknown says that a mutating rule lacked a fact, so later verdicts may be about the wrong object.
@@ -111,7 +115,7 @@ func (e *Engine) Decide(ctx context.Context, call *gavelv1.DecideRequest, observ
 		}
 	}
 	if len(r.facts.needs) > 0 {
-		return &gavelv1.DecideResponse{Outcome: &gavelv1.DecideResponse_Needs{Needs: &gavelv1.Needs{Queries: r.facts.needs}}}, nil
+		return &gavelv1.DecideResponse{Outcome: &gavelv1.DecideResponse_Needs{Needs: &gavelv1.Needs{Queries: r.facts.needs, MaxRounds: r.maxRounds()}}}, nil
 	}
 	r.conclude(observe)
 	return &gavelv1.DecideResponse{Outcome: &gavelv1.DecideResponse_Decision{Decision: r.decision}}, nil
@@ -128,13 +132,25 @@ func (e *Engine) start(call *gavelv1.DecideRequest) (*run, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &run{request: request, decision: &gavelv1.Decision{Now: call.GetNow()}, measuring: call.GetPhase() == gavelv1.Phase_PHASE_MEASURE}
-	r.matches.byClass = make([]matchResult, e.matchClasses)
-	request.Now, request.Explain, request.Facts = call.GetNow().AsTime(), call.GetExplain(), &r.facts
+	r := e.newRun(request, &factStore{})
+	r.decision.Now, r.measuring = call.GetNow(), call.GetPhase() == gavelv1.Phase_PHASE_MEASURE
+	request.Now, request.Explain, request.Facts = call.GetNow().AsTime(), call.GetExplain(), r.facts
 	if err := r.facts.open(call); err != nil {
 		return nil, err
 	}
-	return r, e.completeTarget(request, &r.facts)
+	return r, e.completeTarget(request, r.facts)
+}
+
+func (e *Engine) newRun(request *rules.Request, facts *factStore) *run {
+	return &run{engine: e, request: request, facts: facts, decision: &gavelv1.Decision{}, matches: matchCache{byClass: make([]matchResult, e.matchClasses)}}
+}
+
+// maxRounds allows for the rule's own reads, each owner, a revision, and the rule's reads about what is made from them.
+func (r *run) maxRounds() int32 {
+	if r.isByController() && controllerOf(r.request.Object).IsSet() || r.request.Operation == admissionv1.Update {
+		return 4 + maxOwners + 1 + 3
+	}
+	return 0
 }
 
 func (r *run) runPhases(ctx context.Context, phase gavelv1.Phase, candidates []*Entry) error {

@@ -2,11 +2,13 @@ package engine
 
 import (
 	"slices"
-	"time"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/gavel-policy/gavel/internal/kube/workload"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/server/internal/match"
@@ -27,7 +29,11 @@ type Entry struct {
 	ErrorReason   metav1.StatusReason
 	IgnoreFailure bool
 	AllowExisting bool
-	HelpURL       string
+	// AllowPods also excuses what the controllers of old workloads make.
+	AllowPods bool
+	// NamesDeleted gives a deletecollection the name of each object, which Kubernetes' own policies go without.
+	NamesDeleted bool
+	HelpURL      string
 	// MatchGroup and Passive are as in rules.Binding.
 	MatchGroup string
 	Passive    bool
@@ -38,6 +44,13 @@ type Entry struct {
 	reads      []*gavelv1.Read
 	exceptions []*Exception
 	position   int
+	// workloads are the kinds whose pod templates the entry knows.
+	workloads workload.Kinds
+	// ownerKinds has the owners through which each exception can excuse, and under nil those of allowPods.
+	ownerKinds map[*Exception]sets.Set[schema.GroupKind]
+	ownerReads []*gavelv1.Read
+	// readsObjects says that the rule itself looks at other objects.
+	readsObjects bool
 	// matchClass is shared by the entries that match alike as long as no fact is asked for.
 	matchClass int
 	// matchNeedsFacts says that there is more to its match: a namespace selector, or conditions.
@@ -53,19 +66,9 @@ type Filter struct {
 	Conditions rules.Conditions
 }
 
-// Exception excuses findings.
-type Exception struct {
-	Name  string
-	Rules []string
-	// Codes is empty when every finding is excused.
-	Codes  []string
-	Filter Filter
-	// Expires is zero for an exception that never does.
-	Expires time.Time
-	Owner   string
-}
-
 func (e *Entry) enforces() bool { return slices.Contains(e.Actions, gavelv1.Action_ACTION_DENY) }
+
+func (e *Entry) readsUser() bool { return e.Rule.ReadsUser || e.Filter.Conditions.ReadsUser }
 
 func (e *Entry) runsIn(phase gavelv1.Phase) bool {
 	switch phase {
@@ -99,4 +102,10 @@ func (e *Entry) prepare(exceptions []*Exception) {
 	for _, read := range reads {
 		e.reads = append(e.reads, wire.ReadTo(read))
 	}
+	e.readsObjects = slices.ContainsFunc(e.Rule.Reads, func(read rules.Read) bool { return !read.Schema })
+	e.workloads = slices.Clip(workload.BuiltIn)
+	for _, custom := range e.Rule.Workloads {
+		e.workloads = append(e.workloads, workload.Kind{GroupVersionKind: custom.Kind, Resource: custom.Resource, Template: custom.Template})
+	}
+	e.planOwners()
 }

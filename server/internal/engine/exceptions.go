@@ -1,144 +1,147 @@
 package engine
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
-	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
+	"github.com/gavel-policy/gavel/internal/json/jsondoc"
+	"github.com/gavel-policy/gavel/internal/kube/workload"
 	"github.com/gavel-policy/gavel/rules"
 )
 
-// ExpiryNotice is how long before its end an exception starts to warn.
-const ExpiryNotice = 14 * 24 * time.Hour
-
-// matchedExceptions holds the exceptions of one entry that apply to the request.
-type matchedExceptions struct {
-	exceptions []*Exception
-	undecided  []undecidedException
-	steps      []*gavelv1.ExceptionStep
-}
-
-// undecidedException is an exception that might apply, but for a fact that another try could have.
-type undecidedException struct {
-	exception *Exception
-	cause     *factError
-}
-
-func (u undecidedException) finding(entry *Entry) *gavelv1.Finding {
-	return entry.factFinding(fmt.Errorf("exception %q could not be matched: %w", u.exception.Name, u.cause))
-}
-
-func (r *run) exceptionsFor(ctx context.Context, entry *Entry) (excusing matchedExceptions) {
-	for _, exception := range entry.exceptions {
-		why, err := r.exceptionMismatch(ctx, exception)
-		if err != nil {
-			why = "could not be matched: " + validText(err.Error())
-		}
-		if why == "" {
-			excusing.exceptions = append(excusing.exceptions, exception)
-		}
-		if cause, lacksFact := errors.AsType[*factError](err); lacksFact && cause.transient() {
-			excusing.undecided = append(excusing.undecided, undecidedException{exception, cause})
-		}
-		if r.request.Explain {
-			excusing.steps = append(excusing.steps, &gavelv1.ExceptionStep{Name: exception.Name, Applies: why == "", Detail: why})
-		}
-	}
-	return excusing
-}
-
-// exceptionMismatch says why an exception does not apply, or "" if it does. One that cannot be matched excuses nothing.
-func (r *run) exceptionMismatch(ctx context.Context, exception *Exception) (string, error) {
-	if !exception.Expires.IsZero() && !r.request.Now.Before(exception.Expires) {
-		return "expired at " + exception.Expires.UTC().Format(time.RFC3339), nil
-	}
-	// Kubernetes lets such objects past any namespace selector. That widens a rule, which is safe,
-	// but would make an exception for one namespace's RoleBindings cover every ClusterRoleBinding.
-	if exception.Filter.Matcher.NamespaceSelector != nil && r.request.Namespace == "" && !r.request.IsNamespace() {
-		return "it has a namespaceSelector, and the object is in no namespace", nil
-	}
-	why, err := exception.Filter.mismatch(ctx, r.request)
-	if factErr := r.facts.takeErr(); factErr != nil {
-		return "", factErr
-	}
-	return why, err
+// Exception excuses findings.
+type Exception struct {
+	Name  string
+	Rules []string
+	// Codes is empty when every finding is excused.
+	Codes  []string
+	Filter Filter
+	// AnyUser are those of the filter's conditions that do not read the user, if others do.
+	AnyUser rules.Conditions
+	// Images, when set, limits it to what containers with a matching image cause.
+	Images *regexp.Regexp
+	// Expires is zero for an exception that never does.
+	Expires time.Time
+	Owner   string
 }
 
 func (e *Exception) covers(code string) bool {
 	return len(e.Codes) == 0 || slices.Contains(e.Codes, code)
 }
 
-// longestFor returns, of the exceptions that cover the code, the one that lasts longest.
-func (m matchedExceptions) longestFor(code string) *Exception {
-	var longest *Exception
-	for _, exception := range m.exceptions {
-		if !exception.covers(code) {
-			continue
-		}
-		if longest == nil || !longest.Expires.IsZero() && (exception.Expires.IsZero() || exception.Expires.After(longest.Expires)) {
-			longest = exception
-		}
-	}
-	return longest
+func longestFirst(a, b *Exception) int {
+	never := time.Unix(1<<40, 0)
+	return cmp.Or(b.Expires, never).Compare(cmp.Or(a.Expires, never))
 }
 
-// excuse takes the actions off the findings that an exception covers, and warns of those that end soon.
-func (m matchedExceptions) excuse(entry *Entry, findings []*gavelv1.Finding, now time.Time) []*gavelv1.Finding {
-	var ending []*Exception
-	for _, finding := range findings {
-		exception := m.longestFor(finding.GetCode())
-		if exception == nil || finding.GetExcuse() != gavelv1.Excuse_EXCUSE_UNSPECIFIED && !finding.GetUnknown() {
-			continue
-		}
-		// A missing fact cannot change the verdict of a rule that is excused whatever it says.
-		finding.Actions, finding.Unknown = nil, false
-		finding.Excuse, finding.Exception = gavelv1.Excuse_EXCUSE_EXCEPTION, exception.Name
-		if !exception.Expires.IsZero() && exception.Expires.Sub(now) <= ExpiryNotice && !slices.Contains(ending, exception) {
-			ending = append(ending, exception)
-		}
+func (e *Exception) expiryNotice() rules.Finding {
+	message := fmt.Sprintf("exception %q expires at %s", e.Name, e.Expires.UTC().Format(time.RFC3339))
+	if e.Owner != "" {
+		message += "; its owner is " + e.Owner
 	}
-	for _, exception := range ending {
-		message := fmt.Sprintf("exception %q expires at %s", exception.Name, exception.Expires.UTC().Format(time.RFC3339))
-		if exception.Owner != "" {
-			message += "; its owner is " + exception.Owner
-		}
-		notice := rules.Finding{Code: codeExceptionExpiring, Message: message}
-		findings = append(findings, entry.finding(notice, []gavelv1.Action{gavelv1.Action_ACTION_WARN}))
-	}
-	return findings
+	return rules.Finding{Code: codeExceptionExpiring, Message: message}
 }
 
-// markUndecided keeps a finding that an unmatched exception might excuse from passing for a final answer.
-// It adds a finding that names what is missing.
-func (r *run) markUndecided(entry *Entry, undecided []undecidedException, findings []*gavelv1.Finding) []*gavelv1.Finding {
-	var notes []*gavelv1.Finding
-	for _, u := range undecided {
-		note, matters := u.finding(entry), false
-		for _, finding := range findings {
-			if !denies(finding) || !u.exception.covers(finding.GetCode()) {
-				continue
+// storedFilter matches a stored object, whose writer is not known. It is nil if, but for the
+// writer, the exception would cover every object of a kind.
+func (e *Exception) storedFilter() *Filter {
+	matcher := e.Filter.Matcher
+	hasNames := slices.ContainsFunc(matcher.Rules, func(rule registrationv1.NamedRuleWithOperations) bool { return len(rule.ResourceNames) > 0 })
+	switch {
+	case !e.Filter.Conditions.ReadsUser:
+		return &e.Filter
+	case hasNames || matcher.ObjectSelector != nil || matcher.NamespaceSelector != nil || e.AnyUser.Match != nil:
+		return &Filter{Matcher: matcher, Conditions: e.AnyUser}
+	default:
+		return nil
+	}
+}
+
+// exceptionMismatch says why an exception does not match a request, or "" if it does.
+func (w *write) exceptionMismatch(ctx context.Context, exception *Exception, filter *Filter, request *rules.Request) (string, error) {
+	// Kubernetes lets such objects past any namespace selector. That widens a rule, which is safe,
+	// but would make an exception for one namespace's RoleBindings cover every ClusterRoleBinding.
+	if exception.Filter.Matcher.NamespaceSelector != nil && request.Namespace == "" && !request.IsNamespace() {
+		return "it has a namespaceSelector, and the object is in no namespace", nil
+	}
+	request = withName(request)
+	// Kubernetes also takes the old object's labels, which would excuse an object as it drops them.
+	stored := *request
+	if request.Object != nil {
+		stored.OldObject = nil
+	}
+	if why := skipTexts[matchWithoutFacts(filter.Matcher, &stored)]; why != "" {
+		return why, nil
+	}
+	why, err := filter.mismatchByFacts(ctx, request)
+	if factErr := w.run.facts.takeErr(); factErr != nil {
+		return "", factErr
+	}
+	return why, err
+}
+
+// selectsPodsOf reports whether an exception selects, by their labels, the pods of a workload's template.
+func (w *write) selectsPodsOf(ctx context.Context, exception *Exception, filter *Filter, kind workload.Kind, object *rules.Object) (bool, error) {
+	// The labels that controllers add do not count: selecting by those says who made a pod, not which it is.
+	selector := filter.Matcher.ObjectSelector
+	if selector == nil || kind.Kind == "" || kind.Is(workload.Pod) || !selector.Matches(jsondoc.Labels(kind.Pod(root(object)).Get("metadata", "labels"))) {
+		return false, nil
+	}
+	pod, err := w.podOf(kind, object)
+	if pod == nil {
+		return false, err
+	}
+	why, err := w.exceptionMismatch(ctx, exception, filter, pod)
+	return why == "" && err == nil, err
+}
+
+// coversStored reports whether an exception covers the writes of a stored object, whoever made them.
+func (w *write) coversStored(ctx context.Context, exception *Exception, kind workload.Kind, create *rules.Request) (bool, error) {
+	filter := exception.storedFilter()
+	if filter == nil {
+		return false, nil
+	}
+	for _, request := range []*rules.Request{create, asUpdate(create)} {
+		why, err := w.exceptionMismatch(ctx, exception, filter, request)
+		if why == "" && err == nil || isFactError(err) {
+			return err == nil, err
+		}
+	}
+	selectsPods, err := w.selectsPodsOf(ctx, exception, filter, kind, create.Object)
+	if !isFactError(err) {
+		err = nil // An exception that cannot be matched excuses nothing.
+	}
+	return selectsPods, err
+}
+
+// aboutTemplate keeps the violations of a workload that its pods would have too.
+func (w *write) aboutTemplate(ctx context.Context, violations []*violation) []*violation {
+	prefix := w.kind.Field("")
+	outside := func(field string) bool { return !strings.HasPrefix(field+".", prefix) }
+	var codesOfPod sets.Set[string]
+	return slices.DeleteFunc(violations, func(v *violation) bool {
+		switch {
+		case v.Field != "":
+			return outside(v.Field)
+		case len(v.DependsOn) > 0:
+			return slices.ContainsFunc(v.DependsOn, outside)
+		case codesOfPod == nil:
+			codesOfPod = sets.New[string]()
+			if pod, _ := w.podOf(w.kind, w.request.Object); pod != nil {
+				outcome := w.run.evaluate(ctx, w.entry, pod, w.call)
+				for _, finding := range w.entry.ownFindings(&outcome) {
+					codesOfPod.Insert(finding.Code)
+				}
 			}
-			matters = true
-			if note.GetUnknown() {
-				r.undecided = append(r.undecided, finding)
-			} else {
-				finding.Reason = string(metav1.StatusReasonTooManyRequests)
-			}
 		}
-		if matters {
-			notes = append(notes, note)
-		}
-	}
-	return append(findings, notes...)
-}
-
-// waivesLimits reports whether the ledger must not refuse what the exceptions let through.
-func (m matchedExceptions) waivesLimits(findings []*gavelv1.Finding) bool {
-	return slices.ContainsFunc(m.exceptions, func(exception *Exception) bool { return len(exception.Codes) == 0 }) ||
-		slices.ContainsFunc(findings, func(finding *gavelv1.Finding) bool { return finding.GetException() != "" })
+		return !codesOfPod.Has(v.Code)
+	})
 }

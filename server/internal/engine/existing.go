@@ -2,43 +2,29 @@ package engine
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	admissionv1 "k8s.io/api/admission/v1"
 
 	"github.com/gavel-policy/gavel/internal/json/fieldpath"
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
-	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/rules"
 )
 
+// findingKey is equal for the same finding in two objects.
 type findingKey struct{ code, field, message string }
 
-// excuseExisting excuses the violations that an update merely carries along.
-// The findings are those that were made from the outcome.
-func (r *run) excuseExisting(ctx context.Context, entry *Entry, outcome *evaluation, findings []*gavelv1.Finding) {
-	violations := entry.ownFindings(outcome)
-	if r.request.Operation != admissionv1.Update || len(violations) == 0 {
-		return
+func keyOf(finding *rules.Finding) findingKey {
+	return findingKey{finding.Code, finding.Field, finding.Message}
+}
+
+func (w *write) keysOf(outcome evaluation) map[findingKey]bool {
+	keys := map[findingKey]bool{}
+	for _, finding := range w.entry.ownFindings(&outcome) {
+		keys[keyOf(&finding)] = true
 	}
-	before := r.evaluate(ctx, entry, r.request.WithObject(r.request.OldObject), entry.Rule.Validate)
-	existing := map[findingKey]bool{}
-	for _, violation := range entry.ownFindings(&before) {
-		existing[findingKey{violation.Code, violation.Field, violation.Message}] = true
-	}
-	unchanged := entry.Rule.Unchanged
-	if unchanged == nil {
-		unchanged = fieldUnchanged
-	}
-	for i, violation := range violations {
-		if len(findings[i].GetActions()) == 0 || !existing[findingKey{violation.Code, violation.Field, violation.Message}] {
-			continue
-		}
-		// A check that could not run says nothing of which values it depends on.
-		if violation.Failed && sameButForFinalizers(r.request) || !violation.Failed && unchanged(r.request, violation) {
-			findings[i].Actions, findings[i].Excuse = nil, gavelv1.Excuse_EXCUSE_EXISTING_VIOLATION
-		}
-	}
+	return keys
 }
 
 // ownFindings has the rule's error too, since an object that always causes one could otherwise never
@@ -50,12 +36,91 @@ func (e *Entry) ownFindings(outcome *evaluation) []rules.Finding {
 	return append(slices.Clip(outcome.Findings), e.failure(outcome.err))
 }
 
-func fieldUnchanged(request *rules.Request, finding rules.Finding) bool {
-	path, err := fieldpath.Parse(finding.Field)
-	if err != nil || slices.Contains(path, fieldpath.Wildcard) {
-		return sameButForFinalizers(request)
+// excuseExisting excuses the violations that an update merely carries along.
+func (w *write) excuseExisting(ctx context.Context) {
+	existing := w.carriedOver(ctx, w.open())
+	for _, exception := range w.entry.exceptions {
+		covered := func(v *violation) bool { return exception.covers(v.Code) }
+		if !slices.ContainsFunc(existing, covered) {
+			continue
+		}
+		// What got in under an exception, even one that has expired, is no older than the rule.
+		if leaves, err := w.leavesScope(ctx, exception); leaves || err != nil {
+			w.markUndecided(existing, exception, fmt.Errorf("exception %q could not be matched: %w", exception.Name, err))
+			existing = slices.DeleteFunc(existing, covered)
+		}
 	}
-	return path.Get(root(request.Object)).Equal(path.Get(root(request.OldObject)))
+	for _, v := range existing {
+		v.excuseAsExisting()
+	}
+}
+
+func (w *write) leavesScope(ctx context.Context, exception *Exception) (bool, error) {
+	matcher, old := exception.Filter.Matcher, w.request.OldObject
+	onlyLabels := exception.Filter.Conditions.Match == nil
+	sameLabels := w.request.Object.SameAt(old, "metadata", "labels") && w.kind.Pod(root(old)).Get("metadata", "labels").Equal(w.kind.Pod(root(w.request.Object)).Get("metadata", "labels"))
+	if onlyLabels && (sameLabels || matcher.ObjectSelector == nil && !w.request.IsNamespace()) ||
+		exception.Images != nil && len(w.containersOf(old, exception)) == 0 {
+		return false, nil
+	}
+	if was, err := w.coversStored(ctx, exception, w.kind, asCreate(w.request, old)); !was {
+		return false, err
+	}
+	is, err := w.coversStored(ctx, exception, w.kind, asCreate(w.request, w.request.Object))
+	return !is, err
+}
+
+// carriedOver keeps the violations that the old object has too, and whose cause the update leaves alone.
+func (w *write) carriedOver(ctx context.Context, violations []*violation) []*violation {
+	if w.request.Operation != admissionv1.Update || len(violations) == 0 {
+		return nil
+	}
+	if w.before == nil {
+		w.before = w.keysOf(w.run.evaluate(ctx, w.entry, w.request.WithObject(w.request.OldObject), w.call))
+	}
+	var onCreate map[findingKey]bool
+	return slices.DeleteFunc(slices.Clone(violations), func(v *violation) bool {
+		switch {
+		case !w.before[keyOf(&v.Finding)]:
+			return true
+		case w.isUnchanged(v):
+			return false
+		case !w.leavesAloneWhatIsRead(v):
+			return true
+		case onCreate == nil:
+			onCreate = w.keysOf(w.run.evaluate(ctx, w.entry, asCreate(w.request, w.request.OldObject), w.call))
+		}
+		// Otherwise the rule is about updating, not about what the object holds.
+		return !onCreate[keyOf(&v.Finding)]
+	})
+}
+
+func (w *write) isUnchanged(v *violation) bool {
+	// A check that could not run may depend on more than its field.
+	if !v.Failed && w.entry.Rule.Unchanged != nil {
+		return w.entry.Rule.Unchanged(w.request, v.Finding)
+	}
+	path, err := fieldpath.Parse(v.Field)
+	if v.Failed || err != nil || slices.Contains(path, fieldpath.Wildcard) {
+		return sameButForFinalizers(w.request)
+	}
+	return path.Get(root(w.request.Object)).Equal(path.Get(root(w.request.OldObject)))
+}
+
+func (w *write) leavesAloneWhatIsRead(v *violation) bool {
+	object, old := root(w.request.Object), root(w.request.OldObject)
+	// A condition on the user may be what the rule is about, and so may cluster state, as in a freeze.
+	if len(v.DependsOn) == 0 || w.entry.Filter.Conditions.ReadsUser && !w.run.isByController() ||
+		w.entry.readsObjects && (!sameExcept(object, old, "metadata", "spec", "status") || !sameExcept(object.Member("spec"), old.Member("spec"), "replicas")) {
+		return false
+	}
+	return !slices.ContainsFunc(v.DependsOn, func(field string) bool {
+		path, err := fieldpath.Parse(field)
+		if wildcard := slices.Index(path, fieldpath.Wildcard); wildcard >= 0 {
+			path = path[:wildcard]
+		}
+		return err != nil || !path.Get(object).Equal(path.Get(old))
+	})
 }
 
 type finalizersMemo struct{}
@@ -85,5 +150,3 @@ func sameExcept(a, b jsondoc.Value, ignored ...string) bool {
 	}
 	return true
 }
-
-func root(object *rules.Object) jsondoc.Value { return (*jsondoc.Document)(object).Root() }

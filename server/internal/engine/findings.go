@@ -27,7 +27,9 @@ func (e *Entry) findings(outcome *evaluation) []*gavelv1.Finding {
 		findings = append(findings, e.finding(finding, e.Actions))
 	}
 	if outcome.err != nil {
-		findings = append(findings, e.finding(e.failure(outcome.err), e.ErrorActions))
+		failure := e.finding(e.failure(outcome.err), e.ErrorActions)
+		_, failure.Unknown = errors.AsType[conversionError](outcome.err)
+		findings = append(findings, failure)
 	}
 	if outcome.factErr != nil {
 		findings = append(findings, e.factFinding(outcome.factErr))

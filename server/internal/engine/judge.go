@@ -37,39 +37,56 @@ func (r *run) judge(ctx context.Context, entry *Entry, phase gavelv1.Phase) {
 	r.facts.begin(entry.reads)
 	outcome := r.evaluate(ctx, entry, r.request, call)
 	if outcome.isEmpty() && !r.request.Explain {
-		r.record(entry, phase, &outcome, nil, matchedExceptions{})
+		r.record(entry, phase, &outcome, nil, nil)
 		return
 	}
 	if errors.Is(outcome.factErr, errAsked) {
 		return
 	}
-	findings := entry.findings(&outcome)
-	if entry.AllowExisting && len(findings) > 0 {
-		r.excuseExisting(ctx, entry, &outcome, findings)
+	w := r.newWrite(entry, r.request, call, &outcome)
+	if entry.AllowExisting {
+		w.excuseExisting(ctx)
 	}
-	var excusing matchedExceptions
-	atStake := len(findings)+len(outcome.Charges)+len(outcome.Claims) > 0
+	atStake := len(w.violations)+len(outcome.Charges)+len(outcome.Claims) > 0
+	var steps []*gavelv1.ExceptionStep
 	if !r.measuring && (atStake || r.request.Explain && outcome.Skipped == "") {
-		excusing = r.exceptionsFor(ctx, entry)
-		findings = r.markUndecided(entry, excusing.undecided, excusing.excuse(entry, findings, r.request.Now))
+		w.applyExceptions(ctx)
+		w.excusePodsOfOldWorkloads(ctx)
+		steps = w.exceptionSteps()
 	}
-	r.addEffects(entry, &outcome.Result, entry.enforces() && !excusing.waivesLimits(findings))
-	r.record(entry, phase, &outcome, findings, excusing)
+	findings := w.findings()
+	if entry.AllowExisting {
+		findings = w.refuseHarmfulRollout(ctx, findings)
+	}
+	r.addEffects(entry, &outcome.Result, entry.enforces() && !w.waivesLimits())
+	r.record(entry, phase, &outcome, findings, steps)
 }
 
-// evaluate matches the entry and calls its rule. A panic is that rule's failure alone.
+// evaluate matches the entry and calls its rule.
 func (r *run) evaluate(ctx context.Context, entry *Entry, request *rules.Request, call ruleFunc) (outcome evaluation) {
-	defer func() {
-		if panicked := recover(); panicked != nil {
-			outcome = evaluation{err: fmt.Errorf("the rule panicked: %v", panicked)}
-		}
-		if factErr := r.facts.takeErr(); factErr != nil {
-			outcome = evaluation{factErr: factErr}
-		}
-	}()
+	defer r.finish(&outcome)
+	if entry.NamesDeleted {
+		request = withName(request)
+	}
 	if outcome.Skipped, outcome.err = r.whySkipped(ctx, entry, request); outcome.Skipped != "" || outcome.err != nil {
 		return outcome
 	}
+	return r.invoke(ctx, entry, request, call)
+}
+
+// finish makes a panic that rule's failure alone, and a fact that it could not have its whole outcome.
+func (r *run) finish(outcome *evaluation) {
+	if panicked := recover(); panicked != nil {
+		*outcome = evaluation{err: fmt.Errorf("the rule panicked: %v", panicked)}
+	}
+	if factErr := r.facts.takeErr(); factErr != nil {
+		*outcome = evaluation{factErr: factErr}
+	}
+}
+
+// invoke calls the rule, whether or not the entry matches.
+func (r *run) invoke(ctx context.Context, entry *Entry, request *rules.Request, call ruleFunc) (outcome evaluation) {
+	defer r.finish(&outcome)
 	if r.tracer != nil {
 		var span trace.Span
 		ctx, span = r.tracer.Start(ctx, "rule "+entry.Name, trace.WithAttributes(attribute.String("gavel.rule", entry.Name)))
@@ -109,7 +126,7 @@ func (r *run) annotate(key, value string) {
 }
 
 // record keeps the entry's findings and, when asked to explain, its step.
-func (r *run) record(entry *Entry, phase gavelv1.Phase, outcome *evaluation, findings []*gavelv1.Finding, excusing matchedExceptions) *gavelv1.Step {
+func (r *run) record(entry *Entry, phase gavelv1.Phase, outcome *evaluation, findings []*gavelv1.Finding, exceptions []*gavelv1.ExceptionStep) *gavelv1.Step {
 	if outcome.Skipped == "" || len(findings) > 0 {
 		r.judged = append(r.judged, judged{entry, findings})
 	}
@@ -118,7 +135,7 @@ func (r *run) record(entry *Entry, phase gavelv1.Phase, outcome *evaluation, fin
 	}
 	step := &gavelv1.Step{
 		Rule: entry.Name, Binding: entry.Binding, Phase: phase,
-		Outcome: gavelv1.Step_OUTCOME_PASSED, Read: r.facts.read, Exceptions: excusing.steps,
+		Outcome: gavelv1.Step_OUTCOME_PASSED, Read: r.facts.read, Exceptions: exceptions,
 	}
 	switch {
 	case slices.ContainsFunc(findings, (*gavelv1.Finding).GetFailed):

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	admissionv1 "k8s.io/api/admission/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/rules"
@@ -23,6 +24,14 @@ var mismatches = map[string]gavelv1.Step_Mismatch{
 	skipExcluded:          gavelv1.Step_MISMATCH_RESOURCE,
 	skipObjectSelector:    gavelv1.Step_MISMATCH_OBJECT_SELECTOR,
 	skipNamespaceSelector: gavelv1.Step_MISMATCH_NAMESPACE_SELECTOR,
+}
+
+// conversionError is an object in a version that the rule does not read. In a cluster the API server converts it first.
+type conversionError struct{ written schema.GroupVersion }
+
+func (e conversionError) Error() string {
+	return fmt.Sprintf("the object is written in %s, which the rule does not name, and only a cluster can convert it: "+
+		"write it in the rule's version, add this version to the rule, or set matchPolicy to Exact", e.written)
 }
 
 // whySkipped says why the entry does not match the request, or "" if it does.
@@ -58,18 +67,9 @@ func (r *run) mismatch(ctx context.Context, entry *Entry, request *rules.Request
 	}
 	if found == matchedInOtherVersion {
 		// Skipping the rule would let the request through, and running it would misread the object.
-		return "", fmt.Errorf("the object is written in %s, which the rule does not name, and Gavel cannot convert it: "+
-			"add the version to the rule, or set matchPolicy to Exact", request.Target.Resource.GroupVersion())
+		return "", conversionError{request.Target.Resource.GroupVersion()}
 	}
 	return "", nil
-}
-
-// mismatch says why the filter does not accept the request, or "" if it does.
-func (f *Filter) mismatch(ctx context.Context, request *rules.Request) (string, error) {
-	if why := skipTexts[matchWithoutFacts(f.Matcher, request)]; why != "" {
-		return why, nil
-	}
-	return f.mismatchByFacts(ctx, request)
 }
 
 func (f *Filter) mismatchByFacts(ctx context.Context, request *rules.Request) (string, error) {

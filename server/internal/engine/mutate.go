@@ -76,10 +76,10 @@ func (r *run) evaluateMutation(ctx context.Context, entry *Entry, call ruleFunc)
 // recheck records only a failure: otherwise what the entry did in the first pass stands.
 func (r *run) recheck(ctx context.Context, entry *Entry) {
 	outcome := r.evaluateMutation(ctx, entry, entry.Rule.Recheck)
-	if findings := entry.findings(&outcome); len(findings) > 0 && !errors.Is(outcome.factErr, errAsked) {
-		excusing := r.exceptionsFor(ctx, entry)
+	if w := r.newWrite(entry, r.request, entry.Rule.Recheck, &outcome); len(w.violations) > 0 && !errors.Is(outcome.factErr, errAsked) {
+		w.applyExceptions(ctx)
 		r.forget(entry)
-		r.record(entry, gavelv1.Phase_PHASE_MUTATE, &outcome, excusing.excuse(entry, findings, r.request.Now), excusing)
+		r.record(entry, gavelv1.Phase_PHASE_MUTATE, &outcome, w.findings(), w.exceptionSteps())
 	}
 }
 
@@ -97,27 +97,70 @@ func (r *run) mutate(ctx context.Context, entry *Entry) bool {
 	if edited != nil && outcome.err == nil && outcome.factErr == nil {
 		changes = jsonpatch.Diff(root(r.request.Object), root(edited))
 	}
-	findings := entry.findings(&outcome)
-	var excusing matchedExceptions
-	if len(findings)+len(changes) > 0 {
-		excusing = r.exceptionsFor(ctx, entry)
+	var findings []*gavelv1.Finding
+	var steps []*gavelv1.ExceptionStep
+	if len(entry.findings(&outcome))+len(changes) > 0 {
+		w := r.newWrite(entry, r.request, entry.findChanges, &outcome)
+		var undecided []*gavelv1.Finding
+		edited, changes, undecided = w.permittedEdit(ctx, edited, changes)
+		findings, steps = append(w.findings(), undecided...), w.exceptionSteps()
 	}
-	applies := len(changes) > 0 && entry.enforces() && excusing.longestFor(codeWouldMutate) == nil
+	applies := len(changes) > 0
 	if applies {
 		r.request = r.request.WithObject(edited)
-	} else if len(changes) > 0 {
-		findings = append(findings, entry.finding(wouldMutate(changes), entry.Actions))
-	}
-	findings = r.markUndecided(entry, excusing.undecided, excusing.excuse(entry, findings, r.request.Now))
-	if i := slices.IndexFunc(excusing.undecided, func(u undecidedException) bool { return u.exception.covers(codeWouldMutate) }); applies && i >= 0 {
-		findings = append(findings, excusing.undecided[i].finding(entry))
 	}
 	r.objectUnknown = r.objectUnknown || entry.enforces() && slices.ContainsFunc(findings, (*gavelv1.Finding).GetUnknown)
 	r.addEffects(entry, &rules.Result{AuditAnnotations: outcome.AuditAnnotations}, false)
-	if step := r.record(entry, gavelv1.Phase_PHASE_MUTATE, &outcome, findings, excusing); step != nil && applies {
+	if step := r.record(entry, gavelv1.Phase_PHASE_MUTATE, &outcome, findings, steps); step != nil && applies {
 		step.Outcome, step.Detail = gavelv1.Step_OUTCOME_MUTATED, listPaths(changes)
 	}
 	return outcome.Skipped == ""
+}
+
+// permittedEdit returns the part of an edit that applies. The rest, which the mode or an exception keeps
+// from applying, becomes a finding. Undecided names a fact that might have spared the object more.
+func (w *write) permittedEdit(ctx context.Context, edited *rules.Object, changes []jsonpatch.Operation) (
+	_ *rules.Object, applied []jsonpatch.Operation, undecided []*gavelv1.Finding,
+) {
+	if len(changes) == 0 {
+		w.applyExceptions(ctx)
+		return nil, nil, nil
+	}
+	finding := wouldMutate(changes)
+	v := &violation{Finding: finding, out: w.entry.finding(finding, w.entry.Actions)}
+	w.violations = append(w.violations, v)
+	if w.applyExceptions(ctx); v.exception != nil {
+		return nil, nil, nil
+	}
+	// The candidates that are left all have images.
+	var spared []jsonpatch.Operation
+	if len(w.containersOf(w.request.Object, v.candidates...)) > 0 {
+		if rest, err := w.restoreContainers(edited, v.candidates); err == nil {
+			spared, changes, edited = jsonpatch.Diff(root(rest), root(edited)), jsonpatch.Diff(root(w.request.Object), root(rest)), rest
+		}
+	}
+	if w.entry.enforces() || len(changes) == 0 {
+		w.violations = w.violations[:len(w.violations)-1]
+	} else {
+		v.out.Message = wouldMutate(changes).Message
+	}
+	if len(spared) > 0 {
+		by := slices.IndexFunc(v.candidates, func(exception *Exception) bool { return len(w.containersOf(w.request.Object, exception)) > 0 })
+		w.violations = append(w.violations, &violation{out: w.entry.finding(wouldMutate(spared), nil), exception: v.candidates[by]})
+	}
+	if !w.entry.enforces() || len(changes) == 0 {
+		return nil, nil, nil
+	}
+	return edited, changes, v.undecided[:min(1, len(v.undecided))]
+}
+
+// findChanges gives what the entry's mutation would change as a finding, for the objects that the engine makes up.
+func (e *Entry) findChanges(ctx context.Context, request *rules.Request) (rules.Result, error) {
+	result, edited, err := edit(ctx, e.Rule, request)
+	if edited != nil && !edited.SameAt(request.Object) {
+		result.Findings = append(slices.Clip(result.Findings), rules.Finding{Code: codeWouldMutate})
+	}
+	return result, err
 }
 
 // edit lets the rule change an untyped copy, since a typed one would drop the fields of a newer cluster.
@@ -128,11 +171,7 @@ func edit(ctx context.Context, rule *rules.Rule, request *rules.Request) (rules.
 	if err != nil || request.Object == nil {
 		return result, nil, err
 	}
-	text, err := json.Marshal(object.Object)
-	if err != nil {
-		return result, nil, fmt.Errorf("encoding the mutated object: %w", err)
-	}
-	edited, err := rules.ParseObject(string(text))
+	edited, err := toObject(object)
 	if err != nil {
 		return result, nil, fmt.Errorf("the mutated object: %w", err)
 	}
@@ -140,7 +179,11 @@ func edit(ctx context.Context, rule *rules.Rule, request *rules.Request) (rules.
 }
 
 func wouldMutate(changes []jsonpatch.Operation) rules.Finding {
-	return rules.Finding{Code: codeWouldMutate, Message: "would change " + listPaths(changes), Warning: true}
+	finding := rules.Finding{Code: codeWouldMutate, Message: "would change " + listPaths(changes), Warning: true}
+	for _, change := range changes {
+		finding.DependsOn = append(finding.DependsOn, strings.ReplaceAll(strings.TrimPrefix(change.Path, "/"), "/", "."))
+	}
+	return finding
 }
 
 func listPaths(changes []jsonpatch.Operation) string {

@@ -38,6 +38,12 @@ func (e *factError) Error() string {
 	return fmt.Sprintf("could not read %s: %s", e.subject, cause)
 }
 
+// isFactError reports whether a fact could not be had, or is yet to be asked for.
+func isFactError(err error) bool {
+	_, unavailable := errors.AsType[*factError](err)
+	return unavailable || errors.Is(err, errAsked)
+}
+
 // transient reports whether another try, later or with more state, could have the fact.
 func (e *factError) transient() bool {
 	return e.reason == gavelv1.Unavailable_REASON_NOT_SUPPLIED || e.reason == gavelv1.Unavailable_REASON_NOT_SYNCED

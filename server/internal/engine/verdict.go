@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/gavel-policy/gavel/internal/kube/severity"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -35,22 +36,15 @@ func (r *run) conclude(observe Observer) {
 		}
 	}
 
-	var certainlyDenied, unknown bool
 	undecided := sets.New(r.undecided...)
-	decision.Allowed = true
-	for _, finding := range decision.GetFindings() {
-		decision.Allowed = decision.GetAllowed() && !denies(finding)
-		certainlyDenied = certainlyDenied || denies(finding) && !finding.GetUnknown() && !undecided.Has(finding)
-		unknown = unknown || finding.GetUnknown()
-	}
-	switch {
-	case certainlyDenied && !r.objectUnknown:
-		decision.Verdict = gavelv1.Verdict_VERDICT_DENY
-	case unknown:
-		decision.Verdict = gavelv1.Verdict_VERDICT_UNKNOWN
-	default:
-		decision.Verdict = gavelv1.Verdict_VERDICT_ALLOW
-	}
+	decision.Allowed = !slices.ContainsFunc(decision.GetFindings(), denies)
+	lacksFact := slices.ContainsFunc(decision.GetFindings(), (*gavelv1.Finding).GetUnknown)
+	decision.Verdict = severity.Gravest(decision.GetFindings(), func(finding *gavelv1.Finding) severity.Level {
+		if lacksFact && (r.objectUnknown || undecided.Has(finding)) {
+			return severity.Unknown
+		}
+		return severity.Of(finding)
+	}).Verdict()
 	if !decision.GetAllowed() {
 		decision.Charges, decision.Claims = nil, nil
 	}

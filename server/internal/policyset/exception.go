@@ -1,10 +1,14 @@
 package policyset
 
 import (
+	"slices"
+	"strings"
 	"time"
 
+	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/server/internal/engine"
 )
 
@@ -13,6 +17,7 @@ type exceptionSpec struct {
 
 	Rules   []string `json:"rules"`
 	Codes   []string `json:"codes"`
+	Images  []string `json:"images"`
 	Expires string   `json:"expires"`
 	Owner   string   `json:"owner"`
 	Reason  string   `json:"reason"`
@@ -22,7 +27,19 @@ func (l *loader) compileException(source document) {
 	spec := decodeSpec[exceptionSpec](l, source)
 	exception := &engine.Exception{
 		Name: source.Name, Rules: spec.Rules, Codes: spec.Codes, Owner: spec.Owner,
-		Filter: l.compileFilter(source, spec.filterSpec),
+		Filter: l.compileFilter(source, spec.filterSpec), Images: engine.CompileImages(spec.Images),
+	}
+	if exception.Filter.Conditions.ReadsUser {
+		exception.AnyUser = l.conditionsForAnyUser(spec.MatchConditions)
+	}
+	// Taken for none, an empty list would excuse every container.
+	if spec.Images != nil && len(spec.Images) == 0 {
+		l.refuse(source, field.Required(specPath.Child("images"), "name an image, or leave the field out"))
+	}
+	for i, glob := range spec.Images {
+		if glob == "" || strings.ContainsAny(glob, " \t[]{}") {
+			l.refuse(source, field.Invalid(specPath.Child("images").Index(i), glob, "must be an image, in which only * and ? are wildcards"))
+		}
 	}
 	if len(spec.Rules) == 0 {
 		l.refuse(source, field.Required(specPath.Child("rules"), "name the Rules or admission policies to excuse"))
@@ -35,4 +52,16 @@ func (l *loader) compileException(source document) {
 		}
 	}
 	l.exceptions = append(l.exceptions, sourcedException{exception, source})
+}
+
+// conditionsForAnyUser compiles those of some valid conditions that do not read the user.
+func (l *loader) conditionsForAnyUser(all []registrationv1.MatchCondition) (conditions rules.Conditions) {
+	kept := slices.DeleteFunc(slices.Clone(all), func(condition registrationv1.MatchCondition) bool {
+		alone, _ := l.CompileConditions([]registrationv1.MatchCondition{condition}, specPath, l.environment)
+		return alone.ReadsUser
+	})
+	if len(kept) > 0 {
+		conditions, _ = l.CompileConditions(kept, specPath, l.environment)
+	}
+	return conditions
 }

@@ -46,12 +46,14 @@ type ruleSpec struct {
 	HelpURL            string                     `json:"helpURL"`
 }
 
+const allowPods = "allowPods"
+
 var (
 	modes = map[string]gavelv1.Action{
 		"enforce": gavelv1.Action_ACTION_DENY, "warn": gavelv1.Action_ACTION_WARN, "audit": gavelv1.Action_ACTION_AUDIT,
 	}
 	ignoresFailure = map[string]bool{"Fail": false, "Ignore": true}
-	allowsExisting = map[string]bool{"deny": false, "allow": true}
+	allowsExisting = map[string]bool{"deny": false, "allow": true, allowPods: true}
 )
 
 func decodeSpec[Spec any](l *loader, source document) Spec {
@@ -96,6 +98,8 @@ func (l *loader) compileRule(source document) {
 		ErrorActions:  actions,
 		IgnoreFailure: choose(l, source, "failurePolicy", spec.FailurePolicy, ignoresFailure, false),
 		AllowExisting: choose(l, source, "existingViolations", spec.ExistingViolations, allowsExisting, rule != nil && rule.AllowExisting),
+		AllowPods:     spec.ExistingViolations == allowPods,
+		NamesDeleted:  true,
 		HelpURL:       spec.HelpURL,
 	}
 	if link, err := url.Parse(spec.HelpURL); spec.HelpURL != "" && (err != nil || link.Host == "" || link.Scheme != "https" && link.Scheme != "http") {
