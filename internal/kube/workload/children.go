@@ -4,26 +4,39 @@ import (
 	"cmp"
 	"fmt"
 
-	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apiserver/pkg/storage/names"
 
 	"github.com/gavel-policy/gavel/internal/kube/defaults"
 )
 
-// Instance is what a controller chooses for one child. What is left out is made up, the same each time.
+// Instance is what a controller and the cluster choose for one child. What is left out is made up, the same each time.
 type Instance struct {
-	// Name is the child's.
+	// Name is the child's. It also gives the ordinal of a StatefulSet's pod.
 	Name string
 	// Hash stands for the template, as in the labels pod-template-hash and controller-revision-hash.
 	Hash string
+	// Index counts an owner's children from 0. For an Indexed Job it is the completion index.
+	Index int64
+	// Node is where a DaemonSet's pod is to run.
+	Node string
+	// ServiceAccount is the pod's. Without it, the account is taken to set nothing.
+	ServiceAccount *corev1.ServiceAccount
+	// PriorityClass is the one that the pod names, or else the cluster's default.
+	PriorityClass *schedulingv1.PriorityClass
 }
 
-const madeUpHash = "7c5ddbdf54"
+const (
+	madeUpHash = "7c5ddbdf54"
+	madeUpNode = "node"
+)
 
-// Make returns the child that the controller of an owner of this kind would create, as webhooks are
-// sent it: with the API server's defaults. It gives nil if the owner has no template. The owner is not changed.
+// Make returns the child that the controller of an owner of this kind would create, as webhooks are sent it: with
+// the API server's defaults, and what its admission plugins add. It has a name even if the controller only sets
+// generateName. Make gives nil if the owner has no template. The owner is not changed.
 func (k Kind) Make(owner *unstructured.Unstructured, child Kind, instance Instance) (*unstructured.Unstructured, error) {
 	template, _, _ := unstructured.NestedMap(owner.Object, k.Template...) // One that is no map is none.
 	if template == nil {
@@ -33,20 +46,16 @@ func (k Kind) Make(owner *unstructured.Unstructured, child Kind, instance Instan
 	var made *unstructured.Unstructured
 	switch {
 	case child.Is(Pod):
-		made = fromTemplate(template)
-		made.SetGenerateName(owner.GetName() + "-")
+		made = k.makePod(owner, template, instance)
 	case k.Is(CronJob):
-		jobTemplate, _, _ := unstructured.NestedMap(owner.Object, "spec", "jobTemplate")
-		made = fromTemplate(jobTemplate)
+		made = scheduledJob(owner)
 	default:
-		var err error
-		if made, err = replicaSet(owner, template, child, instance); err != nil {
-			return nil, fmt.Errorf("making a %s: %w", child.Kind, err)
-		}
+		made = replicaSet(owner, template, instance.Hash)
 	}
 	made.SetGroupVersionKind(child.GroupVersionKind)
 	made.SetNamespace(owner.GetNamespace())
-	made.SetName(cmp.Or(instance.Name, owner.GetName()+"-"+instance.Hash))
+	prefix := made.GetGenerateName()
+	made.SetName(cmp.Or(instance.Name, made.GetName(), fmt.Sprintf("%s%05x", truncate(prefix, names.MaxGeneratedNameLength), instance.Index)))
 	made.SetOwnerReferences([]metav1.OwnerReference{*metav1.NewControllerRef(owner, k.GroupVersionKind)})
 	if err := defaults.Apply(made.Object); err != nil {
 		return nil, fmt.Errorf("making a %s: %w", child.Kind, err)
@@ -54,26 +63,35 @@ func (k Kind) Make(owner *unstructured.Unstructured, child Kind, instance Instan
 	return made, nil
 }
 
-// fromTemplate copies only the metadata that controllers do.
-func fromTemplate(template map[string]any) *unstructured.Unstructured {
-	source, made := &unstructured.Unstructured{Object: template}, &unstructured.Unstructured{Object: map[string]any{"spec": template["spec"]}}
-	made.SetLabels(source.GetLabels())
-	made.SetAnnotations(source.GetAnnotations())
-	made.SetFinalizers(source.GetFinalizers())
-	return made
+func (k Kind) makePod(owner *unstructured.Unstructured, template fields, instance Instance) *unstructured.Unstructured {
+	pod := fromTemplate(template)
+	pod.SetFinalizers((&unstructured.Unstructured{Object: template}).GetFinalizers())
+	pod.SetGenerateName(owner.GetName() + "-")
+	spec, isMap := pod.Object["spec"].(map[string]any)
+	if !isMap {
+		return pod // Defaulting names the mistake.
+	}
+	switch {
+	case k.Is(StatefulSet):
+		addIdentity(pod, spec, owner, instance)
+	case k.Is(DaemonSet):
+		bindToNode(pod, spec, owner, instance)
+	case k.Is(Job):
+		trackForJob(pod, spec, owner, instance.Index)
+	}
+	admitServiceAccount(spec, instance.ServiceAccount)
+	admitPriority(spec, instance.PriorityClass)
+	admitTolerations(spec)
+	return pod
 }
 
-func replicaSet(owner *unstructured.Unstructured, template map[string]any, child Kind, instance Instance) (*unstructured.Unstructured, error) {
-	pod := &unstructured.Unstructured{Object: template}
-	pod.SetLabels(labels.Merge(pod.GetLabels(), labels.Set{appsv1.DefaultDeploymentUniqueLabelKey: instance.Hash}))
-	spec := map[string]any{}
-	for _, key := range []string{"replicas", "selector", "minReadySeconds"} {
-		if value, found, _ := unstructured.NestedFieldCopy(owner.Object, "spec", key); found {
-			spec[key] = value
-		}
+// fromTemplate copies only the metadata that every controller does.
+func fromTemplate(template fields) *unstructured.Unstructured {
+	source, made := &unstructured.Unstructured{Object: template}, &unstructured.Unstructured{Object: fields{"spec": template["spec"]}}
+	if template["spec"] == nil {
+		made.Object["spec"] = fields{}
 	}
-	made := &unstructured.Unstructured{Object: map[string]any{"spec": spec}}
-	made.SetLabels(pod.GetLabels())
-	made.SetAnnotations(owner.GetAnnotations())
-	return made, unstructured.SetNestedMap(made.Object, template, child.Template...)
+	made.SetLabels(source.GetLabels())
+	made.SetAnnotations(source.GetAnnotations())
+	return made
 }
