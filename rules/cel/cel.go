@@ -111,7 +111,7 @@ func (module) Compile(source rules.Settings) (*rules.Rule, error) {
 	}
 
 	p := b.program
-	p.uses = b.Uses()
+	p.uses, rule.ReadsUser = b.Uses(), p.readsUser()
 	rule.Reads, rule.Prefetch = append(p.uses.Reads(), p.schemas.Reads(rule.Match, p.mutations)...), p.uses.Prefetch()
 	for _, lookup := range p.lookups {
 		rule.Reads = append(rule.Reads, lookup.read)

@@ -47,6 +47,8 @@ type lookup struct {
 	namespace     *celenv.Expression
 	allNamespaces bool
 	key           *celenv.Expression
+	// keyPart is all that find uses of the key's value.
+	keyPart []string
 	// find turns the key's value into the lookup's.
 	find func(l *lookup, request *rules.Request, query rules.Query, key ref.Val) (ref.Val, error)
 	// projection is nil when the lookup shows whole objects.
@@ -76,6 +78,7 @@ func (b *builder) compileLookup(spec lookupSpec, path *field.Path) {
 		l.read.Name = constantText(l.key)
 	case spec.OwnerOf != "":
 		l.key, l.find, result = compile(spec.OwnerOf, path.Child("ownerOf"), celgo.DynType), (*lookup).findOwner, celgo.DynType
+		l.keyPart = []string{"metadata", "ownerReferences"}
 	case spec.ByLabels != "":
 		l.key, l.find = compile(spec.ByLabels, path.Child("byLabels")), (*lookup).findByLabels
 	case spec.ByPath != nil:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	celgo "github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/types"
@@ -40,6 +41,8 @@ type validation struct {
 	expression, messageExpression *celenv.Expression
 	message, code, field          string
 	forEach                       []fieldpath.Path
+	// trace is what the expression reads. It is worked out at the first finding that needs it.
+	trace func() *celenv.Trace
 }
 
 func (b *builder) compileValidation(spec validationSpec, path *field.Path) {
@@ -73,6 +76,8 @@ func (b *builder) compileValidation(spec validationSpec, path *field.Path) {
 	if spec.MessageExpression != "" {
 		v.messageExpression = b.Compile(spec.MessageExpression, path.Child("messageExpression"), declarations, celgo.StringType, celgo.DynType)
 	}
+	p := b.program
+	v.trace = sync.OnceValue(func() *celenv.Trace { return p.trace(v.expression) })
 	b.validations = append(b.validations, v)
 }
 
@@ -133,6 +138,7 @@ func (e *evaluation) check(v *validation, result *rules.Result) error {
 		case *count == maxListedItems+1:
 			// With no field, it is not excused because the listed ones are unchanged.
 			rest.Message = fmt.Sprintf("more than %d items fail, and the rest are not listed: %s", maxListedItems, v.message)
+			rest.DependsOn = e.dependsOn(v, v.forEach...)
 			result.Findings = append(result.Findings, rest)
 		}
 	}
@@ -154,6 +160,9 @@ func (e *evaluation) finding(v *validation, outcome celenv.Outcome) rules.Findin
 		if e.Request.Explain {
 			finding.Evidence = e.scope.Evidence(v.expression, e.readsSecret())
 		}
+	}
+	if finding.Field == "" || finding.Failed {
+		finding.DependsOn = e.itemDependsOn(v)
 	}
 	return finding
 }

@@ -36,7 +36,8 @@ func (e *Expression) References(name string) bool {
 		return false
 	}
 	for _, reference := range e.AST.NativeRep().ReferenceMap() {
-		if reference.Name == name || strings.HasPrefix(reference.Name, name+".") {
+		// A leading dot reaches past a loop's variable of the same name.
+		if found := strings.TrimPrefix(reference.Name, "."); found == name || strings.HasPrefix(found, name+".") {
 			return true
 		}
 	}
@@ -215,7 +216,7 @@ type Uses struct {
 	Namespace, Authorizer bool
 }
 
-// Uses covers all that has been compiled. Match conditions never use the Namespace, which is null in them.
+// Uses covers all that has been compiled. A policy's match conditions never use the Namespace, which is null in them.
 func (c *Compiler) Uses() (uses Uses) {
 	for _, expression := range c.Expressions {
 		uses.Namespace = uses.Namespace || !expression.condition && expression.References(plugincel.NamespaceVarName)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	plugincel "k8s.io/apiserver/pkg/admission/plugin/cel"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 )
 
@@ -47,8 +48,22 @@ func (c *Compiler) Conditions(sources []registrationv1.MatchCondition, path *fie
 }
 
 // Match names the first false condition, or gives "" if all hold. A false condition beats one that
-// fails, but not a spent budget.
+// fails, but not a spent budget. As in an API server, namespaceObject is null.
 func (c Conditions) Match(ctx context.Context, input Input) (falseCondition string, err error) {
+	return c.match(ctx, input, nil)
+}
+
+// WithNamespace returns a Match in which the conditions see namespaceObject. It is looked up only for a
+// condition that mentions it, and not once an earlier one is false.
+func (c Conditions) WithNamespace() func(context.Context, Input) (falseCondition string, err error) {
+	mentions := map[*Expression]bool{}
+	for _, condition := range c {
+		mentions[condition.Expression] = condition.References(plugincel.NamespaceVarName)
+	}
+	return func(ctx context.Context, input Input) (string, error) { return c.match(ctx, input, mentions) }
+}
+
+func (c Conditions) match(ctx context.Context, input Input, seesNamespace map[*Expression]bool) (falseCondition string, err error) {
 	if len(c) == 0 {
 		return "", nil
 	}
@@ -57,6 +72,15 @@ func (c Conditions) Match(ctx context.Context, input Input) (falseCondition stri
 	scope.inCondition = true
 	var failures []error
 	for _, condition := range c {
+		if seesNamespace[condition.Expression] && scope.input.Namespace == nil {
+			if falseCondition != "" {
+				continue
+			}
+			if scope.input.Namespace, err = NamespaceView(input.Request); err != nil {
+				failures = append(failures, err)
+				continue
+			}
+		}
 		outcome, err := scope.Eval(condition.Expression)
 		switch {
 		case err != nil:
