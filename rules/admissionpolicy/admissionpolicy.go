@@ -7,6 +7,7 @@ import (
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	plugincel "k8s.io/apiserver/pkg/admission/plugin/cel"
 
 	"github.com/gavel-policy/gavel/internal/json/strictjson"
 	"github.com/gavel-policy/gavel/rules"
@@ -50,6 +51,7 @@ func Compile(documents []*rules.Object, environment rules.Environment) ([]Bindin
 type Conditions = rules.Conditions
 
 // CompileConditions compiles match conditions that stand outside a policy, and so have no params.
+// Unlike a policy's, they see namespaceObject.
 func CompileConditions(sources []registrationv1.MatchCondition, path *field.Path, environment rules.Environment) (Conditions, field.ErrorList) {
 	language, err := celenv.New(environment.CEL.KubernetesVersion)
 	if err != nil {
@@ -60,14 +62,21 @@ func CompileConditions(sources []registrationv1.MatchCondition, path *field.Path
 	if len(compiler.Errs) > 0 {
 		return Conditions{}, compiler.Errs
 	}
+	trace := celenv.NewTrace(nil)
+	for _, condition := range conditions {
+		trace.Add(condition.Expression)
+	}
+	uses := compiler.Uses()
+	uses.Namespace = trace.Uses(plugincel.NamespaceVarName)
+	evaluate := conditions.WithNamespace()
 	match := func(ctx context.Context, request *rules.Request) (falseCondition string, err error) {
 		accessErr := celenv.WithAccess(request, func(access *celenv.Access) {
-			falseCondition, err = conditions.Match(ctx, celenv.Input{Request: request, Access: access})
+			falseCondition, err = evaluate(ctx, celenv.Input{Request: request, Access: access})
 		})
 		if accessErr != nil {
 			return "", accessErr
 		}
 		return falseCondition, err
 	}
-	return Conditions{Reads: compiler.Uses().Reads(), Match: match}, nil
+	return Conditions{Reads: uses.Reads(), ReadsUser: trace.ReadsUser(), Match: match}, nil
 }
