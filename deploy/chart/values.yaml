@@ -15,6 +15,9 @@ policyRole: ""
 
 # The release whose CEL libraries policies may use.
 kubernetesVersion: "1.34"
+# The users whose writes an Exception or allowPods may excuse through their owners. kube-controller-manager
+# stands for all of its users; add the ServiceAccount of any other controller that makes pods or ReplicaSets.
+controllers: [kube-controller-manager]
 logLevel: info
 # An OTLP/gRPC URL. Empty: no traces.
 traceEndpoint: ""

@@ -91,6 +91,10 @@ args:
 {{ include "gavel.container" (list . "server" "serve" .Values.ports.serverAdmin) }}
   - --policies=/etc/gavel/policies
   - --kubernetes-version={{ .Values.kubernetesVersion }}
+  {{- /* Left out by default, so that the chart still starts an image that lacks the flag. */}}
+  {{- if without (.Values.controllers | default list) "kube-controller-manager" }}
+  - {{ join "," .Values.controllers | printf "--controllers=%s" | quote }}
+  {{- end }}
   {{- range .Values.server.extraArgs }}
   - {{ quote . }}
   {{- end }}
