@@ -35,10 +35,13 @@ type Finding struct {
 	Warning bool
 	// Failed marks one check that could not run while others could. It falls under the failure policy.
 	Failed bool
-	// DependsOn lists every path of the object that the check reads, for a finding that has no Field or
-	// is Failed. An update that leaves them alone is no new violation. Leave it empty if the check
+	// DependsOn lists every path of the object that the check reads, where Field does not tell, as when
+	// it is empty. An update that leaves them alone is no new violation. Leave it empty if the check
 	// reads the user or the time.
 	DependsOn []string
+	// DependsOnWrite says that the check also reads the user or the time, so that an unchanged Field does not
+	// excuse an update. It still excuses a controller's, which only follows from a write that was judged.
+	DependsOnWrite bool
 	// Evidence is wanted only when Request.Explain is set.
 	Evidence []Evidence
 }

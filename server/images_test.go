@@ -53,6 +53,18 @@ func TestImagesExcuseOnlyTheirOwnContainers(t *testing.T) {
 	})
 }
 
+func TestAnotherImageCannotTakeOverAnExcusedContainer(t *testing.T) {
+	rule := celRule(allowPods + onPodSpec(`{forEach: allContainers, field: securityContext, expression: "!has(item.securityContext)"}`))
+	engine := withPodRules(t, rule, exceptMesh)
+	for _, old := range newWorkload(workload.Deployment, "web", meshInit+privilegedPod).family() {
+		withImage := func(image string) servertest.Request {
+			return old.updatedBy("ada", old.withTemplate("spec: {"+strings.Replace(meshInit, "mesh.example.com/init:4", image, 1)+"}"))
+		}
+		expectOutcome(t, engine, withImage("mesh.example.com/init:5"), "allow", "r Forbidden existing_violation", "r Forbidden existing_violation")
+		expectOutcome(t, engine, withImage("other:1"), "deny", "r Forbidden deny", "r Forbidden existing_violation")
+	}
+}
+
 func TestImageGlobs(t *testing.T) {
 	for glob, images := range map[string]map[string]bool{
 		"mesh.example.com/*":  {"mesh.example.com/a/b:1": true, "meshXexample.com/a": false, "evil.io/mesh.example.com/a": false},

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 
 	"github.com/gavel-policy/gavel/internal/kube/workload"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
@@ -85,6 +85,52 @@ func TestOnlyWhatComesFromTheTemplateIsInherited(t *testing.T) {
 		expectOutcome(t, withPodRules(t, baseline(""), exceptAgent(workload.DaemonSet, "")), last(family).createdBy(controllerManager, family...),
 			"allow", "r hostNamespaces exception", "r hostPorts exception")
 	})
+}
+
+func TestWhatTheClusterChoosesForAPodStillComesFromTheTemplate(t *testing.T) {
+	rule := celRule(writesOf("", workload.Pod) + `settings: {validations: [{forEach: spec.volumes, expression: "!has(item.projected)"}, {expression: "object.spec.priority < 10"}]}`)
+	engine := withPodRules(t, rule, exceptAgent(workload.DaemonSet, ""))
+	class := &schedulingv1.PriorityClass{Value: 100}
+	class.Name = "high"
+	for named, want := range map[string][]string{
+		"priorityClassName: high, ": {"allow", "r Forbidden exception", "r Forbidden exception"},
+		"":                          {"deny", "r Forbidden exception", "r Forbidden deny"},
+	} {
+		set := newWorkload(workload.DaemonSet, "agent", named+cleanPod)
+		pod, err := set.kind.Make(set.Unstructured, workload.Pod, workload.Instance{TokenVolume: "kube-api-access-x7k2p", PriorityClass: class})
+		if err != nil {
+			t.Fatal(err)
+		}
+		expectOutcome(t, engine, stored{pod, workload.Pod}.createdBy(controllerManager, set), want...)
+	}
+}
+
+func TestAReplicaSetThatNeededNoExcuseMustHoldItsOwnersTemplate(t *testing.T) {
+	// Only a Pod gets its requests from its limits.
+	rule := celRule(onPodSpec(`{forEach: containers, expression: "!item.?resources.?requests.hasValue()"}`))
+	engine := withPodRules(t, rule, exceptAgent(workload.Deployment, ""))
+	family := newWorkload(workload.Deployment, "agent", "containers: [{name: app, image: a, resources: {limits: {cpu: 1}}}]").family()
+	expectOutcome(t, engine, last(family).createdBy(controllerManager, family...), "allow", "r Forbidden exception")
+	forged := family[1].withTemplate("spec: {containers: [{name: app, image: b, resources: {limits: {cpu: 64}}}]}")
+	expectOutcome(t, engine, forged.createdBy("ada"), "allow")
+	expectOutcome(t, engine, forged.make(workload.Pod).createdBy(controllerManager, family[0], forged), "deny", "r Forbidden deny")
+}
+
+func TestWhatAnExceptionLetInCanBeOrphanedAndDeleted(t *testing.T) {
+	const collector = "system:serviceaccount:kube-system:generic-garbage-collector"
+	engine := withPodRules(t, baseline("existingViolations: deny"), exceptAgent(workload.Job, ""))
+	family := newWorkload(workload.Job, "agent", hostPIDPod).family()
+	job, pod := family[0], family[1]
+	orphan := pod.with("metadata: {ownerReferences: null}")
+	expectOutcome(t, engine, pod.updatedBy(collector, orphan, job), hostPIDExcused...)
+	expectOutcome(t, engine, pod.updatedBy("ada", orphan, job), hostPIDDenied...)
+
+	// The Job is gone by the time that its controller lets go of the pod.
+	const released = "metadata: {finalizers: null}"
+	deleted, other := pod.with("metadata: {deletionTimestamp: '2026-01-01T00:00:00Z'}"), newWorkload(workload.Job, "other", cleanPod)
+	expectOutcome(t, engine, deleted.updatedBy(controllerManager, deleted.with(released), other), hostPIDExisting...)
+	expectOutcome(t, engine, deleted.updatedBy(controllerManager, deleted.with("metadata: {labels: {a: b}}"), other), hostPIDDenied...)
+	expectOutcome(t, engine, pod.updatedBy(controllerManager, pod.with(released), other), hostPIDDenied...)
 }
 
 func TestOlderTemplatesStayCovered(t *testing.T) {
@@ -212,12 +258,8 @@ func TestAnOwnerThatCannotBeReadExcusesNothing(t *testing.T) {
 	}
 }
 
-func TestCustomWorkloadsPassOnTheirExceptions(t *testing.T) {
-	rollout := workload.Kind{
-		GroupVersionKind: schema.GroupVersionKind{Group: "argoproj.io", Version: "v1alpha1", Kind: "Rollout"}, Resource: "rollouts", Template: []string{"spec", "template"},
-	}
-	rule := strings.Replace(baseline(""), "level: baseline", "level: baseline, podTemplates: [{apiVersion: argoproj.io/v1alpha1, kind: Rollout, resource: rollouts}]", 1)
-	engine := withPodRules(t, rule, exceptAgent(rollout, ""))
+func TestAChainOfOwnersCanBeTooDeep(t *testing.T) {
+	engine := withPodRules(t, knowing(baseline(""), rollout), exceptAgent(rollout, ""))
 	for depth, want := range map[int][]string{1: hostPIDExcused, 4: hostPIDExcused, 5: hostPIDDenied} {
 		family := []stored{newWorkload(rollout, "agent", hostPIDPod)}
 		for len(family) < depth {

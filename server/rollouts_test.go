@@ -41,6 +41,7 @@ func TestAnUpdateThatWouldReplacePodsWithRefusedOnesIsRefused(t *testing.T) {
 		"it begins to roll with a change waiting": {old(workload.StatefulSet, onDelete+behind), rolling, true},
 		"a partition holds every pod":             {old(workload.StatefulSet, partition), "", false},
 		"the partition is lowered":                {old(workload.StatefulSet, partition+behind), "spec: {updateStrategy: {rollingUpdate: {partition: 2}}}", true},
+		"its ordinals move":                       {old(workload.StatefulSet, onDelete), "spec: {ordinals: {start: 5}}", true},
 		"it is scaled":                            {old(workload.Deployment, ""), "spec: {replicas: 5}", false},
 		"it is relabelled":                        {old(workload.Deployment, ""), "metadata: {labels: {team: a}}", false},
 	} {
@@ -169,6 +170,17 @@ func TestAWriteThatLeavesAloneWhatARuleReadsIsNoNewViolation(t *testing.T) {
 		if decision.GetAllowed() != c.allowed || len(decision.GetFindings()) != 1 {
 			t.Errorf("%s: %v", name, decision)
 		}
+	}
+}
+
+func TestACheckOfTheUserOrTheTimeExcusesOnlyControllersAndFinalizers(t *testing.T) {
+	set := newWorkload(workload.ReplicaSet, "web", cleanPod)
+	scaled := set.with("spec: {replicas: 0}")
+	for _, unless := range []string{"request.userInfo.username == 'root'", "now < timestamp('2020-01-01T00:00:00Z')"} {
+		engine := withPodRules(t, celRule(onPodSpec(`{expression: "has(podSpec.hostname) || `+unless+`"}`)))
+		expectOutcome(t, engine, set.updatedBy("ada", scaled), "deny", "r Forbidden deny")
+		expectOutcome(t, engine, set.updatedBy(controllerManager, scaled), "allow", "r Forbidden existing_violation")
+		expectOutcome(t, engine, set.updatedBy("ada", set.with("metadata: {finalizers: [a.b/c]}")), "allow", "r Forbidden existing_violation")
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gavel-policy/gavel/internal/json/fieldpath"
 	"github.com/gavel-policy/gavel/internal/kube/factquery"
+	"github.com/gavel-policy/gavel/internal/kube/workload"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/celenv"
 	"github.com/gavel-policy/gavel/rules/internal/cellint"
@@ -34,11 +35,12 @@ const (
 )
 
 type settings struct {
-	AppliesTo   string                    `json:"appliesTo"`
-	Lookups     []lookupSpec              `json:"lookups"`
-	Variables   []registrationv1.Variable `json:"variables"`
-	Validations []validationSpec          `json:"validations"`
-	Mutations   []registrationv1.Mutation `json:"mutations"`
+	AppliesTo    string                    `json:"appliesTo"`
+	PodTemplates []podspec.Template        `json:"podTemplates"`
+	Lookups      []lookupSpec              `json:"lookups"`
+	Variables    []registrationv1.Variable `json:"variables"`
+	Validations  []validationSpec          `json:"validations"`
+	Mutations    []registrationv1.Mutation `json:"mutations"`
 }
 
 // library is what every expression of this module has besides Kubernetes' CEL.
@@ -53,7 +55,9 @@ func (module) Name() string { return "cel" }
 
 // program is one compiled Rule.
 type program struct {
-	onPodSpec   bool
+	onPodSpec bool
+	// kinds is set when it applies to the pod spec.
+	kinds       workload.Kinds
 	lookups     []*lookup
 	variables   []celenv.Named
 	validations []*validation
@@ -101,7 +105,7 @@ func (module) Compile(source rules.Settings) (*rules.Rule, error) {
 		program:  &program{onPodSpec: spec.AppliesTo == appliesToPodSpec},
 		names:    map[string]*celgo.Type{},
 	}
-	rule := &rules.Rule{Match: b.match(source, spec.AppliesTo), AllowExisting: true}
+	rule := &rules.Rule{Match: b.match(source, spec), AllowExisting: true}
 	b.onlyDeletes = len(rule.Match.ResourceRules) > 0 && !slices.ContainsFunc(rule.Match.ResourceRules, func(matched registrationv1.NamedRuleWithOperations) bool {
 		return !slices.Equal(matched.Operations, []registrationv1.OperationType{registrationv1.Delete})
 	})
@@ -113,6 +117,8 @@ func (module) Compile(source rules.Settings) (*rules.Rule, error) {
 	p := b.program
 	p.uses, rule.ReadsUser = b.Uses(), p.readsUser()
 	rule.Reads, rule.Prefetch = append(p.uses.Reads(), p.schemas.Reads(rule.Match, p.mutations)...), p.uses.Prefetch()
+	// A template is mutated as a Pod, so these kinds' own schemas are not read.
+	podspec.AddCustom(rule, p.kinds)
 	for _, lookup := range p.lookups {
 		rule.Reads = append(rule.Reads, lookup.read)
 		if read := lookup.read; len(read.Fields) > 0 {
@@ -132,15 +138,20 @@ func (module) Compile(source rules.Settings) (*rules.Rule, error) {
 	return rule, nil
 }
 
-func (b *builder) match(source rules.Settings, appliesTo string) registrationv1.MatchResources {
+func (b *builder) match(source rules.Settings, spec settings) registrationv1.MatchResources {
 	switch {
 	case b.onPodSpec:
+		var errs field.ErrorList
+		b.kinds, errs = podspec.Kinds(spec.PodTemplates, source)
+		b.addErrors(errs...)
 		b.declare(podSpecName, celgo.DynType, b.fieldRef(fieldpath.Path{"spec"}))
 		b.declare(podMetadataName, celgo.DynType, b.fieldRef(fieldpath.Path{"metadata"}))
 		// A resize changes the resources of a running pod.
 		return rules.Match(append(podspec.Match().ResourceRules, rules.Updates("", []string{"v1"}, "pods/resize"))...)
-	case appliesTo != appliesToObject:
-		b.addErrors(field.NotSupported(source.Path().Child("appliesTo"), appliesTo, []string{appliesToObject, appliesToPodSpec}))
+	case spec.AppliesTo != appliesToObject:
+		b.addErrors(field.NotSupported(source.Path().Child("appliesTo"), spec.AppliesTo, []string{appliesToObject, appliesToPodSpec}))
+	case len(spec.PodTemplates) > 0:
+		b.addErrors(field.Forbidden(source.Path().Child("podTemplates"), "needs appliesTo: podSpec"))
 	case len(source.Match.ResourceRules) == 0:
 		b.addErrors(field.Required(field.NewPath("spec", "match", "resourceRules"), "name the resources to judge, or set appliesTo: podSpec"))
 	}

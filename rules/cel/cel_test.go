@@ -11,9 +11,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
+	"github.com/gavel-policy/gavel/internal/kube/workload"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/cel"
-	"github.com/gavel-policy/gavel/rules/internal/podspec"
 )
 
 func parse(t *testing.T, text string) *rules.Object {
@@ -66,11 +66,11 @@ func expect(t *testing.T, rule *rules.Rule, request *rules.Request, want ...stri
 }
 
 // holding wraps a pod's fields in a workload.
-func holding(workload podspec.Workload, pod string) string {
+func holding(workload workload.Kind, pod string) string {
 	for i := len(workload.Template) - 1; i >= 0; i-- {
 		pod = workload.Template[i] + ": {" + pod + "}"
 	}
-	return fmt.Sprintf("{apiVersion: %s, kind: %s, %s}", strings.TrimPrefix(workload.Resource.Group+"/v1", "/"), workload.Kind, pod)
+	return fmt.Sprintf("{apiVersion: %s, kind: %s, %s}", workload.GroupVersion(), workload.Kind, pod)
 }
 
 func TestOneRuleCoversEveryWorkload(t *testing.T) {
@@ -78,7 +78,7 @@ func TestOneRuleCoversEveryWorkload(t *testing.T) {
 		{expression: "!has(podSpec.hostPID)", field: hostPID, message: host},
 		{expression: "has(podMetadata.labels)", field: metadata.labels, message: labels, code: Required},
 		{forEach: "allContainers[*].ports", field: hostPort, expression: "!has(item.hostPort)", messageExpression: "'port ' + string(key)"}]}`)
-	for _, workload := range podspec.Workloads() {
+	for _, workload := range workload.BuiltIn {
 		prefix := workload.Field("")
 		expect(t, rule, creating(t, holding(workload, "spec: {hostPID: true, containers: [{}, {ports: [{}, {hostPort: 1}]}], ephemeralContainers: [{ports: [{hostPort: 1}]}]}")),
 			"Forbidden "+prefix+"spec.hostPID: host",
@@ -108,7 +108,7 @@ func TestTemplateIsMutatedAsAPod(t *testing.T) {
 	rule := compile(t, registrationv1.MatchResources{}, `{appliesTo: podSpec, mutations: [
 		{patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{spec: Object.spec{containers: [Object.spec.containers{name: 'b', workingDir: object.kind}]}}"}},
 		{patchType: JSONPatch, jsonPatch: {expression: "[JSONPatch{op: 'add', path: '/spec/hostname', value: podSpec.containers[1].workingDir}]"}}]}`)
-	for _, workload := range podspec.Workloads() {
+	for _, workload := range workload.BuiltIn {
 		request := creating(t, holding(workload, "spec: {containers: [{name: a}, {name: b}]}"))
 		object := request.Object.Unstructured()
 		if _, err := rule.Mutate(t.Context(), request, object); err != nil {

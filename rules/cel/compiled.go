@@ -75,9 +75,9 @@ func (e *evaluation) Input(name string) fastcel.Value {
 	case plugincel.NamespaceVarName:
 		return celenv.CompiledValue(e.input.Namespace)
 	case podSpecName:
-		return fastcel.JSON(e.pod().Member("spec"))
+		return fastcel.JSON(e.pod.Member("spec"))
 	}
-	if metadata := e.pod().Member("metadata"); name == podMetadataName && metadata.IsSet() {
+	if metadata := e.pod.Member("metadata"); name == podMetadataName && metadata.IsSet() {
 		return fastcel.JSON(metadata)
 	}
 	return fastcel.Of(e.compute(name))

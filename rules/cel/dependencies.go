@@ -39,13 +39,15 @@ func (p *program) readsUser() bool {
 	return p.trace(expressions...).ReadsUser()
 }
 
+func (v *validation) readsUserOrTime() bool { return v.trace().ReadsUser() || v.trace().Uses(nowName) }
+
 // itemDependsOn gives Finding.DependsOn for the current item, or for a validation that has no items.
 func (e *evaluation) itemDependsOn(v *validation) []string {
 	if len(v.forEach) == 0 {
 		return e.dependsOn(v)
 	}
 	// A key with a bracket in it makes the item's path lead elsewhere.
-	if path, err := fieldpath.Parse(e.item.field("")); err == nil && path.Get(e.pod()) == e.item.value {
+	if path, err := fieldpath.Parse(e.item.field("")); err == nil && path.Get(e.pod) == e.item.value {
 		return e.dependsOn(v, path)
 	}
 	return e.dependsOn(v, v.forEach...)
@@ -54,15 +56,14 @@ func (e *evaluation) itemDependsOn(v *validation) []string {
 // dependsOn lists what a validation reads of the object, with the paths of its items. It is empty unless those
 // decide the result. The message is left out, because a finding with another message is another finding.
 func (e *evaluation) dependsOn(v *validation, items ...fieldpath.Path) []string {
-	trace := v.trace()
-	if trace.ReadsUser() || trace.Uses(nowName) {
+	if v.readsUserOrTime() {
 		return nil
 	}
 	var reads, ofOld []celenv.FieldRead
 	for _, path := range items {
 		reads = append(reads, celenv.FieldRead{Path: slices.Concat(e.workload.Template, path)})
 	}
-	for _, read := range trace.Reads {
+	for _, read := range v.trace().Reads {
 		switch name, below := read.Path[0], read.Path[1:]; name {
 		case plugincel.ObjectVarName:
 			reads = append(reads, celenv.FieldRead{Path: below, Guard: read.Guard})

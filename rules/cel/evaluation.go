@@ -8,6 +8,7 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
+	"github.com/gavel-policy/gavel/internal/kube/workload"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/celenv"
 	"github.com/gavel-policy/gavel/rules/internal/podspec"
@@ -18,9 +19,11 @@ type evaluation struct {
 	*program
 	celenv.RequestInputs
 	// workload is set when the program applies to the pod spec.
-	workload podspec.Workload
-	input    celenv.Input
-	scope    *celenv.Scope
+	workload workload.Kind
+	// pod is the whole object unless it does.
+	pod   jsondoc.Value
+	input celenv.Input
+	scope *celenv.Scope
 	// evaluate is the scope's, or else the compiled evaluator's.
 	evaluate func(*celenv.Expression) (celenv.Outcome, error)
 	// values has the names that are worked out once, on first use.
@@ -36,16 +39,16 @@ func (p *program) start(ctx context.Context, request *rules.Request, access *cel
 			return nil, err
 		}
 	}
-	if p.onPodSpec {
-		e.workload, _ = podspec.Find(request.Target.Resource.GroupResource())
+	if e.pod = (*jsondoc.Document)(request.Object).Root(); p.onPodSpec {
+		e.workload, _ = p.kinds.ByResource(request.Target.Resource.GroupResource())
+		if e.pod, err = podspec.Pod(e.workload, request.Object); err != nil {
+			return nil, err
+		}
 	}
 	e.scope = e.input.Scope(ctx, celenv.Budget)
 	e.evaluate = e.scope.Eval
 	return e, nil
 }
-
-// pod is the whole object unless the program applies to the pod spec.
-func (e *evaluation) pod() jsondoc.Value { return e.workload.Pod(e.Request.Object) }
 
 func (e *evaluation) resolve(name string) (ref.Val, bool) {
 	switch name {
@@ -69,9 +72,9 @@ func (e *evaluation) compute(name string) ref.Val {
 	case nowName:
 		return types.Timestamp{Time: e.Request.Now.UTC()}
 	case podSpecName:
-		return celenv.Part(e.pod().Member("spec"))
+		return celenv.Part(e.pod.Member("spec"))
 	case podMetadataName:
-		if metadata := e.pod().Member("metadata"); metadata.IsSet() {
+		if metadata := e.pod.Member("metadata"); metadata.IsSet() {
 			return celenv.Part(metadata)
 		}
 		return types.NewStringInterfaceMap(types.DefaultTypeAdapter, map[string]any{})

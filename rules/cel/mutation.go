@@ -4,11 +4,19 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"reflect"
+	"strings"
+	"sync"
 
 	admissionv1 "k8s.io/api/admission/v1"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
+	"github.com/gavel-policy/gavel/internal/kube/workload"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/celenv"
 	"github.com/gavel-policy/gavel/rules/internal/podspec"
@@ -42,21 +50,21 @@ func (p *program) mutate(ctx context.Context, request *rules.Request, object *un
 }
 
 func (p *program) whyNotMutable(request *rules.Request) string {
-	workload, _ := podspec.Find(request.Target.Resource.GroupResource())
-	switch {
+	kind, _ := p.kinds.ByResource(request.Target.Resource.GroupResource())
+	switch pod, err := podspec.Pod(kind, request.Object); {
 	case request.Object == nil:
 		return "there is no object to change"
-	case !p.onPodSpec:
+	case !p.onPodSpec || err != nil:
 		return ""
-	case !workload.Pod(request.Object).IsSet():
+	case !pod.IsSet():
 		return noPodReason
-	case request.Operation != admissionv1.Create && (workload.Kind == "Pod" || workload.Kind == "Job"):
+	case request.Operation != admissionv1.Create && (kind.Is(workload.Pod) || kind.Is(workload.Job)):
 		// The API server would refuse the patched update, and with it every write to the object.
-		return "the pod spec of an existing " + workload.Kind + " cannot change"
-	case workload.Kind == "ReplicaSet" && hasController(request.Object):
+		return "the pod spec of an existing " + kind.Kind + " cannot change"
+	case kind.Is(workload.ReplicaSet) && hasController(request.Object):
 		// A Deployment that finds no ReplicaSet with its own template makes another, without end.
 		return "the template of a ReplicaSet must stay the same as its controller's"
-	case workload.Pod(request.Object).Equal(workload.Pod(request.OldObject)):
+	case kind.SameTemplate((*jsondoc.Document)(request.Object).Root(), (*jsondoc.Document)(request.OldObject).Root()):
 		return "the update leaves the template alone, and changing it would restart the pods"
 	default:
 		return ""
@@ -74,12 +82,22 @@ func hasController(object *rules.Object) bool {
 
 // apply patches the object or, for a template, the Pod that the template describes.
 func (e *evaluation) apply(ctx context.Context, mutation celenv.Mutation) (*rules.Object, error) {
-	if len(e.workload.Template) == 0 {
+	if !e.onPodSpec || e.workload.Is(workload.Pod) {
 		return mutation.Apply(ctx, e.input, e.Request, e.schemas)
 	}
-	template, _ := e.pod().Untyped().(map[string]any)
-	pod := &unstructured.Unstructured{Object: template}
+	object := e.Request.Object.Unstructured().Object
+	found, _, _ := unstructured.NestedFieldNoCopy(object, e.workload.Template...)
+	template, isMap := found.(map[string]any)
+	if !isMap {
+		return nil, errors.New("the pod template is no object")
+	}
+	pod := &unstructured.Unstructured{Object: map[string]any{}}
 	pod.SetGroupVersionKind(podKind)
+	copyPod(pod.Object, template)
+	var extra map[string]any
+	if mutation.Type == registrationv1.PatchTypeApplyConfiguration && e.workload.IsCustom() {
+		extra = takeExtraFields(pod.Object)
+	}
 	before, err := celenv.Encode(pod.Object)
 	if err != nil {
 		return nil, err
@@ -90,12 +108,43 @@ func (e *evaluation) apply(ctx context.Context, mutation celenv.Mutation) (*rule
 	if err != nil || after == before {
 		return e.Request.Object, err
 	}
-	template = after.Unstructured().Object
-	delete(template, "apiVersion")
-	delete(template, "kind")
-	workload := e.Request.Object.Unstructured()
-	if err := unstructured.SetNestedMap(workload.Object, template, e.workload.Template...); err != nil {
-		return nil, err
+	copyPod(template, after.Unstructured().Object)
+	if spec, isMap := template["spec"].(map[string]any); isMap {
+		maps.Copy(spec, extra)
 	}
-	return celenv.Encode(workload.Object)
+	return celenv.Encode(object)
+}
+
+// copyPod copies what a Pod and a template have in common.
+func copyPod(to, from map[string]any) {
+	for _, key := range []string{"metadata", "spec"} {
+		if value, found := from[key]; found {
+			to[key] = value
+		} else {
+			delete(to, key)
+		}
+	}
+}
+
+var podSpecFields = sync.OnceValue(func() sets.Set[string] {
+	names := sets.New[string]()
+	for member := range reflect.TypeFor[corev1.PodSpec]().Fields() {
+		name, _, _ := strings.Cut(member.Tag.Get("json"), ",")
+		names.Insert(name)
+	}
+	return names
+})
+
+// takeExtraFields removes what a custom kind adds to a pod's spec, such as Knative's timeoutSeconds.
+// A merge refuses any field that the Pod's schema lacks.
+func takeExtraFields(pod map[string]any) map[string]any {
+	spec, _ := pod["spec"].(map[string]any)
+	extra := map[string]any{}
+	for key, value := range spec {
+		if !podSpecFields().Has(key) {
+			extra[key] = value
+			delete(spec, key)
+		}
+	}
+	return extra
 }

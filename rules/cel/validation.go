@@ -41,6 +41,8 @@ type validation struct {
 	expression, messageExpression *celenv.Expression
 	message, code, field          string
 	forEach                       []fieldpath.Path
+	// fieldImplied says that the pod spec stands in for a field that was left out.
+	fieldImplied bool
 	// trace is what the expression reads. It is worked out at the first finding that needs it.
 	trace func() *celenv.Trace
 }
@@ -71,7 +73,7 @@ func (b *builder) compileValidation(spec validationSpec, path *field.Path) {
 	}
 	v.expression = b.Compile(spec.Expression, path.Child("expression"), declarations, celgo.BoolType, celgo.DynType)
 	if len(spec.ForEach) == 0 && spec.Field == "" && b.readsOnlyPodSpec(v.expression) {
-		v.field = "spec"
+		v.field, v.fieldImplied = "spec", true
 	}
 	if spec.MessageExpression != "" {
 		v.messageExpression = b.Compile(spec.MessageExpression, path.Child("messageExpression"), declarations, celgo.StringType, celgo.DynType)
@@ -101,7 +103,7 @@ func (p *program) validate(ctx context.Context, request *rules.Request) (result 
 }
 
 func (e *evaluation) validate() (result rules.Result, err error) {
-	if e.onPodSpec && !e.pod().IsSet() {
+	if e.onPodSpec && !e.pod.IsSet() {
 		return rules.Result{Skipped: noPodReason}, nil
 	}
 	for _, v := range e.validations {
@@ -116,7 +118,7 @@ func (e *evaluation) validate() (result rules.Result, err error) {
 // errors which the failure policy ignores cannot crowd out a violation.
 func (e *evaluation) check(v *validation, result *rules.Result) error {
 	var violations, failures int
-	for each, err := range itemsOf(e.pod(), v.forEach) {
+	for each, err := range itemsOf(e.pod, v.forEach) {
 		if err != nil {
 			return err
 		}
@@ -161,7 +163,9 @@ func (e *evaluation) finding(v *validation, outcome celenv.Outcome) rules.Findin
 			finding.Evidence = e.scope.Evidence(v.expression, e.readsSecret())
 		}
 	}
-	if finding.Field == "" || finding.Failed {
+	finding.DependsOnWrite = v.fieldImplied && v.readsUserOrTime()
+	// A field such as metadata.labels holds much that the check does not read, and relabelling must work.
+	if finding.Field == "" || finding.Failed || len(v.forEach) == 0 && strings.HasPrefix(v.field, "metadata") {
 		finding.DependsOn = e.itemDependsOn(v)
 	}
 	return finding

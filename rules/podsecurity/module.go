@@ -12,6 +12,7 @@ import (
 	"k8s.io/pod-security-admission/api"
 
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
+	"github.com/gavel-policy/gavel/internal/kube/workload"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/podspec"
 )
@@ -24,16 +25,23 @@ func New() rules.Module { return module{} }
 func (module) Name() string { return "pod-security" }
 
 func (module) Compile(settings rules.Settings) (*rules.Rule, error) {
-	standard, err := parseStandard(settings)
+	opts, err := rules.DecodeSettings(settings, options{})
 	if err != nil {
 		return nil, err
 	}
+	standard, errs := parseStandard(opts, settings)
+	kinds, kindErrs := podspec.Kinds(opts.PodTemplates, settings)
+	if errs = append(errs, kindErrs...); len(errs) > 0 {
+		return nil, errs.ToAggregate()
+	}
+	c := checker{standard, newControls(), kinds}
 	rule := &rules.Rule{
 		Match:         podspec.Match(),
-		Validate:      checker{standard, newControls()}.validate,
+		Validate:      c.validate,
 		AllowExisting: true,
-		Unchanged:     podUnchanged,
+		Unchanged:     c.podUnchanged,
 	}
+	podspec.AddCustom(rule, kinds)
 	if standard.readsLabels() {
 		rule.Reads = []rules.Read{rules.NamespaceRead()}
 		rule.Prefetch = []rules.Query{rules.NamespaceQuery(rules.RequestNamespace)}
@@ -44,12 +52,13 @@ func (module) Compile(settings rules.Settings) (*rules.Rule, error) {
 type checker struct {
 	standard standard
 	controls controls
+	kinds    workload.Kinds
 }
 
 func (c checker) validate(_ context.Context, request *rules.Request) (rules.Result, error) {
-	workload, known := podspec.Find(request.Target.Resource.GroupResource())
+	kind, known := c.kinds.ByResource(request.Target.Resource.GroupResource())
 	if !known {
-		return rules.Result{Skipped: "not a pod or a built-in workload"}, nil
+		return rules.Result{Skipped: "not a pod or a workload"}, nil
 	}
 	policy, labelErrs, err := c.standard.policyFor(request)
 	if err != nil {
@@ -63,13 +72,13 @@ func (c checker) validate(_ context.Context, request *rules.Request) (rules.Resu
 		result.Skipped = "the level is privileged"
 		return result, nil
 	}
-	pod, err := workload.Decode(request.Object)
+	pod, err := podspec.Decode(kind, request.Object)
 	if pod == nil {
 		return result, err
 	}
-	pod = withDefaultVolumes(pod, workload.Pod(request.Object))
+	pod = withDefaultVolumes(pod, templateOf(kind, request.Object))
 
-	field := workload.Field("spec")
+	field := kind.Field("spec")
 	for _, broken := range c.controls.brokenBy(pod, policy.Enforce) {
 		message := fmt.Sprintf("violates PodSecurity %q: %s", policy.Enforce, broken)
 		result.Findings = append(result.Findings, rules.Finding{Code: broken.id, Field: field, Message: message})
@@ -86,6 +95,10 @@ func (c checker) validate(_ context.Context, request *rules.Request) (rules.Resu
 		result.AuditAnnotations[api.AuditViolationsAnnotationKey] = wouldViolate(policy.Audit, broken...)
 	}
 	return result, nil
+}
+
+func templateOf(kind workload.Kind, object *rules.Object) jsondoc.Value {
+	return kind.Pod((*jsondoc.Document)(object).Root())
 }
 
 // withDefaultVolumes makes a volume that is only a name an emptyDir, as the API server would.
@@ -123,9 +136,9 @@ func wouldViolate(level api.LevelVersion, broken ...violation) string {
 
 // podUnchanged compares the whole pod, not what one control reads: a new image in an old
 // privileged container is new code running with that privilege.
-func podUnchanged(request *rules.Request, _ rules.Finding) bool {
-	workload, _ := podspec.Find(request.Target.Resource.GroupResource())
-	pod, old := workload.Pod(request.Object), workload.Pod(request.OldObject)
+func (c checker) podUnchanged(request *rules.Request, _ rules.Finding) bool {
+	kind, _ := c.kinds.ByResource(request.Target.Resource.GroupResource())
+	pod, old := templateOf(kind, request.Object), templateOf(kind, request.OldObject)
 	return pod.Member("spec").Equal(old.Member("spec")) && maps.Equal(
 		securityAnnotations(pod.Get("metadata", "annotations").StringMap()),
 		securityAnnotations(old.Get("metadata", "annotations").StringMap()))

@@ -6,11 +6,13 @@ import (
 
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/choice"
+	"github.com/gavel-policy/gavel/rules/internal/podspec"
 )
 
 type options struct {
-	Level   *api.Level `json:"level"`
-	Version *string    `json:"version"`
+	Level        *api.Level         `json:"level"`
+	Version      *string            `json:"version"`
+	PodTemplates []podspec.Template `json:"podTemplates"`
 }
 
 // standard is the level and version that the settings fix. What is nil is left to the namespace.
@@ -19,11 +21,7 @@ type standard struct {
 	version *api.Version
 }
 
-func parseStandard(settings rules.Settings) (standard, error) {
-	opts, err := rules.DecodeSettings(settings, options{})
-	if err != nil {
-		return standard{}, err
-	}
+func parseStandard(opts options, settings rules.Settings) (standard, field.ErrorList) {
 	fixed := standard{level: opts.Level}
 	errs := choice.CheckIfSet(settings.Path().Child("level"), opts.Level, api.LevelPrivileged, api.LevelBaseline, api.LevelRestricted)
 	if opts.Version != nil {
@@ -33,7 +31,7 @@ func parseStandard(settings rules.Settings) (standard, error) {
 		}
 		fixed.version = &version
 	}
-	return fixed, errs.ToAggregate()
+	return fixed, errs
 }
 
 // readsLabels is false once the level is fixed, or whoever may label a namespace could pick an

@@ -59,7 +59,7 @@ func newMetrics(registerer prometheus.Registerer) metrics {
 		}, []string{"phase"}),
 		rounds: factory.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "gavel_adapter_decision_rounds", Help: "Calls to the server for one decision.",
-			Buckets: prometheus.LinearBuckets(1, 1, gavel.MaxRounds),
+			Buckets: append(prometheus.LinearBuckets(1, 1, gavel.MaxRounds), 6, 8), // A controller's write takes one more for each owner.
 		}, []string{"phase"}),
 		inFlight: inFlightMetrics{
 			requests: factory.NewGauge(prometheus.GaugeOpts{Name: "gavel_adapter_requests_in_flight", Help: "Reviews being judged."}),

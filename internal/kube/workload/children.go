@@ -25,6 +25,8 @@ type Instance struct {
 	Node string
 	// ServiceAccount is the pod's. Without it, the account is taken to set nothing.
 	ServiceAccount *corev1.ServiceAccount
+	// TokenVolume is the name of the volume for its token.
+	TokenVolume string
 	// PriorityClass is the one that the pod names, or else the cluster's default.
 	PriorityClass *schedulingv1.PriorityClass
 }
@@ -49,8 +51,16 @@ func (k Kind) Make(owner *unstructured.Unstructured, child Kind, instance Instan
 		made = k.makePod(owner, template, instance)
 	case k.Is(CronJob):
 		made = scheduledJob(owner)
-	default:
+	case child.Is(ReplicaSet):
 		made = replicaSet(owner, template, instance.Hash)
+	default:
+		// Of a custom controller, nothing is known but that it hands the template on.
+		if made = fromTemplate(template); len(child.Template) > 0 {
+			pod := made.Object
+			made = &unstructured.Unstructured{Object: fields{}}
+			set(made.Object, pod, child.Template...)
+		}
+		made.SetGenerateName(owner.GetName() + "-")
 	}
 	made.SetGroupVersionKind(child.GroupVersionKind)
 	made.SetNamespace(owner.GetNamespace())
@@ -79,7 +89,7 @@ func (k Kind) makePod(owner *unstructured.Unstructured, template fields, instanc
 	case k.Is(Job):
 		trackForJob(pod, spec, owner, instance.Index)
 	}
-	admitServiceAccount(spec, instance.ServiceAccount)
+	admitServiceAccount(spec, instance.ServiceAccount, instance.TokenVolume)
 	admitPriority(spec, instance.PriorityClass)
 	admitTolerations(spec)
 	return pod

@@ -25,6 +25,8 @@ var controllers = map[schema.GroupKind]controller{
 	CronJob.GroupKind():               {"cronjob-controller", Job},
 }
 
+var garbageCollector = controller{serviceAccount: "generic-garbage-collector"}
+
 // Child returns what the kind's controller makes. A custom kind is taken to make pods.
 func (k Kind) Child() (Kind, bool) {
 	if k.IsCustom() {
@@ -43,10 +45,12 @@ func (k Kind) Controller(users []string) string {
 	return users[0]
 }
 
-func (c controller) user() string { return serviceaccount.MakeUsername("kube-system", c.serviceAccount) }
+func (c controller) user() string {
+	return serviceaccount.MakeUsername("kube-system", c.serviceAccount)
+}
 
 // KubeControllerManager stands, among the names of controllers, for the users as which kube-controller-manager
-// makes pods, ReplicaSets and Jobs, without and with --use-service-account-credentials.
+// makes pods, ReplicaSets and Jobs and lets go of them, without and with --use-service-account-credentials.
 const KubeControllerManager = "kube-controller-manager"
 
 // ControllerUsers spells out a list of controllers. An empty one is KubeControllerManager.
@@ -54,7 +58,7 @@ func ControllerUsers(names []string) []string {
 	if len(names) > 0 && !slices.Contains(names, KubeControllerManager) {
 		return names
 	}
-	var own []string
+	own := []string{garbageCollector.user()}
 	for each := range maps.Values(controllers) {
 		own = append(own, each.user())
 	}

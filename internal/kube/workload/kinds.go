@@ -15,7 +15,8 @@ type Kind struct {
 	schema.GroupVersionKind
 	// Resource is the plural.
 	Resource string
-	// Template is the keys that lead to the pod's metadata and spec. It is empty for a Pod.
+	// Template is the keys that lead to the pod's metadata and spec. It is empty for a Pod, and for a
+	// kind whose own spec is a pod's.
 	Template []string
 }
 
@@ -75,6 +76,15 @@ func (k Kind) IsCustom() bool { return !slices.ContainsFunc(BuiltIn, k.Is) }
 // Pod returns the part of an object that has the pod's metadata and spec. It is not set when a
 // ReplicationController has no template.
 func (k Kind) Pod(object jsondoc.Value) jsondoc.Value { return object.Get(k.Template...) }
+
+// SameTemplate reports whether two objects would make the same pods.
+func (k Kind) SameTemplate(a, b jsondoc.Value) bool {
+	if len(k.Template) == 0 {
+		// The metadata is the object's own, and changes with every write.
+		return a.Member("spec").Equal(b.Member("spec"))
+	}
+	return k.Pod(a).Equal(k.Pod(b))
+}
 
 // Field turns a path within a pod, such as spec.hostPID, into one within the workload.
 func (k Kind) Field(inPod string) string {

@@ -25,7 +25,7 @@ func ServiceAccountName(podSpec map[string]any) string {
 	return cmp.Or(text(podSpec, "serviceAccountName"), text(podSpec, "serviceAccount"), "default")
 }
 
-func admitServiceAccount(spec fields, account *corev1.ServiceAccount) {
+func admitServiceAccount(spec fields, account *corev1.ServiceAccount, volume string) {
 	account = cmp.Or(account, &corev1.ServiceAccount{})
 	spec["serviceAccountName"] = ServiceAccountName(spec)
 	if len(items(spec, "imagePullSecrets")) == 0 {
@@ -38,12 +38,12 @@ func admitServiceAccount(spec fields, account *corev1.ServiceAccount) {
 		mount = *cmp.Or(account.AutomountServiceAccountToken, new(true))
 	}
 	if mount {
-		mountToken(spec)
+		mountToken(spec, cmp.Or(volume, tokenVolumePrefix+"00000"))
 	}
 }
 
-func mountToken(spec fields) {
-	name, volumes := tokenVolumePrefix+"00000", items(spec, "volumes")
+func mountToken(spec fields, name string) {
+	volumes := items(spec, "volumes")
 	own := slices.IndexFunc(volumes, func(volume fields) bool { return strings.HasPrefix(text(volume, "name"), tokenVolumePrefix) })
 	if own >= 0 {
 		name = text(volumes[own], "name")

@@ -9,11 +9,24 @@ import (
 // ReplacesPods reports whether an update makes the kind's controller replace pods: it changes a template
 // that rolls out, or lets a rollout that was held back go on. A custom kind is taken to roll out.
 func (k Kind) ReplacesPods(old, updated jsondoc.Value) bool {
+	if k.movesPods(old, updated) {
+		return min(replicas(old), replicas(updated)) > 0
+	}
 	before, after := k.rollsOutFrom(old), k.rollsOutFrom(updated)
 	if after >= min(replicas(old), replicas(updated)) {
 		return false
 	}
-	return !k.Pod(old).Equal(k.Pod(updated)) || after < before && !k.isRolledOut(old)
+	return !k.SameTemplate(old, updated) || after < before && !k.isRolledOut(old)
+}
+
+// movesPods finds the updates that replace pods whatever the template and the strategy: new ordinals
+// for a StatefulSet, and the restart of an Argo Rollout.
+func (k Kind) movesPods(old, updated jsondoc.Value) bool {
+	if k.Is(StatefulSet) {
+		return old.Get("spec", "ordinals", "start").Int() != updated.Get("spec", "ordinals", "start").Int()
+	}
+	restart := updated.Get("spec", "restartAt")
+	return restart.IsSet() && !restart.Equal(old.Get("spec", "restartAt"))
 }
 
 // never is past any number of replicas.

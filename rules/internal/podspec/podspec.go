@@ -1,74 +1,56 @@
-// Package podspec knows where each built-in workload keeps its pod.
+// Package podspec finds the pod in a request, for the modules that judge Pods and workloads alike.
 package podspec
 
 import (
-	"slices"
+	"fmt"
 	"strings"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
+	"github.com/gavel-policy/gavel/internal/kube/workload"
 	"github.com/gavel-policy/gavel/rules"
 )
 
-// Workload is a resource that is a pod or holds a template for one. Each is served as v1 alone.
-type Workload struct {
-	Resource schema.GroupResource
-	Kind     string
-	// Template is the keys that lead to the pod's metadata and spec. It is empty for a Pod.
-	Template []string
-}
-
-var specTemplate = []string{"spec", "template"}
-
-var workloads = []Workload{
-	{schema.GroupResource{Resource: "pods"}, "Pod", nil},
-	{schema.GroupResource{Resource: "podtemplates"}, "PodTemplate", []string{"template"}},
-	{schema.GroupResource{Resource: "replicationcontrollers"}, "ReplicationController", specTemplate},
-	{schema.GroupResource{Group: "apps", Resource: "daemonsets"}, "DaemonSet", specTemplate},
-	{schema.GroupResource{Group: "apps", Resource: "deployments"}, "Deployment", specTemplate},
-	{schema.GroupResource{Group: "apps", Resource: "replicasets"}, "ReplicaSet", specTemplate},
-	{schema.GroupResource{Group: "apps", Resource: "statefulsets"}, "StatefulSet", specTemplate},
-	{schema.GroupResource{Group: "batch", Resource: "jobs"}, "Job", specTemplate},
-	{schema.GroupResource{Group: "batch", Resource: "cronjobs"}, "CronJob", []string{"spec", "jobTemplate", "spec", "template"}},
-}
-
-// Workloads lists them all, the Pod first.
-func Workloads() []Workload { return slices.Clone(workloads) }
-
-// Find returns the workload that a resource is.
-func Find(resource schema.GroupResource) (Workload, bool) {
-	i := slices.IndexFunc(workloads, func(workload Workload) bool { return workload.Resource == resource })
-	if i < 0 {
-		return Workload{}, false
-	}
-	return workloads[i], true
-}
-
-// Match covers every write that can put a container into a pod or a template.
+// Match covers every write that can put a container into a pod or a built-in workload.
 func Match() registrationv1.MatchResources {
-	v1 := []string{"v1"}
-	match := rules.Match(rules.Updates("", v1, "pods/ephemeralcontainers"))
-	for _, workload := range workloads {
-		match.ResourceRules = append(match.ResourceRules, rules.Writes(workload.Resource.Group, v1, workload.Resource.Resource))
+	match := rules.Match(rules.Updates("", []string{"v1"}, "pods/ephemeralcontainers"))
+	for _, kind := range workload.BuiltIn {
+		match.ResourceRules = append(match.ResourceRules, writesOf(kind))
 	}
 	return match
 }
 
-// Pod returns the part of the object that has the pod's metadata and spec. It is not set when a
-// ReplicationController has no template.
-func (w Workload) Pod(object *rules.Object) jsondoc.Value {
-	return (*jsondoc.Document)(object).Root().Get(w.Template...)
+func writesOf(kind workload.Kind) registrationv1.NamedRuleWithOperations {
+	return rules.Writes(kind.Group, []string{kind.Version}, kind.Resource)
 }
 
-// Field turns a path within a pod, such as spec.hostPID, into one within the workload.
-func (w Workload) Field(inPod string) string {
-	return strings.Join(append(slices.Clip(w.Template), inPod), ".")
+// Pod returns the part of the object that has the pod's metadata and spec. It is not set where there is no template,
+// as in a ReplicationController without one, or a Rollout that takes its template from a Deployment.
+func Pod(kind workload.Kind, object *rules.Object) (jsondoc.Value, error) {
+	pod := kind.Pod((*jsondoc.Document)(object).Root())
+	if !pod.IsSet() || !kind.IsCustom() {
+		return pod, nil
+	}
+	// Taken for an empty template, it would pass every check.
+	if pod.Kind() != jsondoc.Object || pod.Member("containers").IsSet() {
+		return jsondoc.Value{}, fmt.Errorf("%s is no pod template: in podTemplates, give the path of what holds the pod's metadata and spec", strings.Join(kind.Template, "."))
+	}
+	if spec := pod.Member("spec"); spec.IsSet() && spec.Kind() != jsondoc.Object {
+		return jsondoc.Value{}, fmt.Errorf("%s is no pod spec", kind.Field("spec"))
+	}
+	// A controller written in Go stores an absent template as one of nulls.
+	for _, member := range pod.Member("spec").Children() {
+		if member.IsSet() {
+			return pod, nil
+		}
+	}
+	return jsondoc.Value{}, nil
 }
 
-// holder decodes any workload but a Pod: every key of a Template leads to another holder, and the
+// holder decodes any built-in workload but a Pod: every key of a Template leads to another holder, and the
 // last one is "template".
 type holder struct {
 	Spec        *holder                 `json:"spec"`
@@ -77,13 +59,16 @@ type holder struct {
 }
 
 // Decode returns the pod's metadata and spec, or nil if the object has no template.
-// The result is shared between rules.
-func (w Workload) Decode(object *rules.Object) (*corev1.PodTemplateSpec, error) {
-	if len(w.Template) == 0 {
+// The result may be shared between rules.
+func Decode(kind workload.Kind, object *rules.Object) (*corev1.PodTemplateSpec, error) {
+	switch {
+	case kind.Is(workload.Pod):
 		return rules.As[corev1.PodTemplateSpec](object)
+	case kind.IsCustom():
+		return decodeCustom(kind, object)
 	}
 	at, err := rules.As[holder](object)
-	for _, key := range w.Template {
+	for _, key := range kind.Template {
 		switch {
 		case at == nil:
 			return nil, err
@@ -94,4 +79,17 @@ func (w Workload) Decode(object *rules.Object) (*corev1.PodTemplateSpec, error) 
 		}
 	}
 	return at.Template, nil
+}
+
+func decodeCustom(kind workload.Kind, object *rules.Object) (*corev1.PodTemplateSpec, error) {
+	written, err := Pod(kind, object)
+	if !written.IsSet() {
+		return nil, err
+	}
+	content, _ := written.Untyped().(map[string]any)
+	pod := &corev1.PodTemplateSpec{}
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(content, pod); err != nil {
+		return nil, fmt.Errorf("decoding the template of the %s: %w", kind.Kind, err)
+	}
+	return pod, nil
 }

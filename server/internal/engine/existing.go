@@ -49,6 +49,12 @@ func (w *write) excuseExisting(ctx context.Context) {
 			w.markUndecided(existing, exception, fmt.Errorf("exception %q could not be matched: %w", exception.Name, err))
 			existing = slices.DeleteFunc(existing, covered)
 		}
+		left, err := w.containersLeaving(ctx, exception)
+		w.markUndecided(existing, exception, fmt.Errorf("exception %q could not be matched: %w", exception.Name, err))
+		existing = slices.DeleteFunc(existing, func(v *violation) bool {
+			at, inContainer := w.containerAt(v.Field)
+			return covered(v) && inContainer && slices.Contains(left, at)
+		})
 	}
 	for _, v := range existing {
 		v.excuseAsExisting()
@@ -68,6 +74,26 @@ func (w *write) leavesScope(ctx context.Context, exception *Exception) (bool, er
 	}
 	is, err := w.coversStored(ctx, exception, w.kind, asCreate(w.request, w.request.Object))
 	return !is, err
+}
+
+// containersLeaving lists the containers that an exception's images covered, and that now have another image.
+func (w *write) containersLeaving(ctx context.Context, exception *Exception) ([]container, error) {
+	if exception.Images == nil {
+		return nil, nil
+	}
+	old, spec := w.request.OldObject, w.kind.Pod(root(w.request.Object)).Member("spec")
+	left := slices.DeleteFunc(w.containersOf(old, exception), func(at container) bool {
+		now := spec.Member(at.list).At(at.index)
+		return !now.IsSet() || exception.Images.MatchString(now.Member("image").Text())
+	})
+	if len(left) == 0 {
+		return nil, nil
+	}
+	was, err := w.coversStored(ctx, exception, w.kind, asCreate(w.request, old))
+	if !was && err == nil {
+		return nil, nil
+	}
+	return left, err
 }
 
 // carriedOver keeps the violations that the old object has too, and whose cause the update leaves alone.
@@ -96,6 +122,9 @@ func (w *write) carriedOver(ctx context.Context, violations []*violation) []*vio
 }
 
 func (w *write) isUnchanged(v *violation) bool {
+	if v.DependsOnWrite && !w.run.isByController() {
+		return sameButForFinalizers(w.request)
+	}
 	// A check that could not run may depend on more than its field.
 	if !v.Failed && w.entry.Rule.Unchanged != nil {
 		return w.entry.Rule.Unchanged(w.request, v.Finding)

@@ -36,6 +36,12 @@ func (w *write) climb(ctx context.Context, violations []*violation,
 		if err == nil {
 			continue
 		}
+		if _, gone := errors.AsType[goneError](err); gone && w.finishesDeletion() {
+			// The pods of a deleted Job must still lose their finalizers, whatever let them in.
+			for _, v := range w.carriedOver(ctx, violations) {
+				v.excuseAsExisting()
+			}
+		}
 		if !w.markUndecided(violations, nil, fmt.Errorf("an owner might excuse it: %w", err)) {
 			for _, v := range violations {
 				v.ownerErr = err
@@ -43,6 +49,10 @@ func (w *write) climb(ctx context.Context, violations []*violation,
 		}
 		return
 	}
+}
+
+func (w *write) finishesDeletion() bool {
+	return w.request.OldObject.Text("metadata", "deletionTimestamp") != "" && onlyChangesFinalizers(w.request)
 }
 
 // inheritExceptions lets the exceptions of a workload excuse what its controller makes from it.

@@ -26,6 +26,13 @@ func (w *write) fromTemplate(ctx context.Context, level int, violations []*viola
 		if judged, err = w.judgesWritesOf(ctx, below); err != nil {
 			return nil, err
 		}
+		if judged {
+			// If the rule finds nothing in it, it needed no excuse to get in.
+			outcome := w.run.invoke(ctx, w.entry, w.creating(below.kind, below.object), w.call)
+			if judged = len(w.entry.ownFindings(&outcome)) > 0; outcome.factErr != nil {
+				return nil, outcome.factErr
+			}
+		}
 		// An older ReplicaSet or Job has an older template, and the rule admitted it for this owner.
 		if judged && strings.HasPrefix(below.object.Name(), link.object.Name()+"-") {
 			return violations, nil
@@ -94,12 +101,14 @@ func placedKey(object *rules.Object, finding *rules.Finding) findingKey {
 func (w *write) remake(level int, object *unstructured.Unstructured) (*rules.Object, error) {
 	for ; level > 0; level-- {
 		child := w.link(level - 1)
-		labels := child.object.Labels()
-		instance := workload.Instance{
-			Name: child.object.Name(), Hash: cmp.Or(labels[appsv1.DefaultDeploymentUniqueLabelKey], labels[appsv1.ControllerRevisionHashLabelKey]),
+		kind, instance := w.link(level).kind, workload.InstanceOf(root(child.object))
+		// A class that the template does not name is none of its doing.
+		named, _, _ := unstructured.NestedString(object.Object, slices.Concat(kind.Template, []string{"spec", "priorityClassName"})...)
+		if instance.PriorityClass != nil && instance.PriorityClass.Name != named {
+			instance.PriorityClass = nil
 		}
 		var err error
-		if object, err = w.link(level).kind.Make(object, child.kind, instance); object == nil {
+		if object, err = kind.Make(object, child.kind, instance); object == nil {
 			return nil, err
 		}
 		object.SetName(child.object.Name())

@@ -29,6 +29,11 @@ type owner struct {
 
 func (o owner) String() string { return fmt.Sprintf("%s %q", o.kind.Kind, o.object.Name()) }
 
+// goneError is an owner reference that leads to no stored object.
+type goneError string
+
+func (e goneError) Error() string { return string(e) }
+
 func (r *run) isByController() bool {
 	return slices.Contains(r.engine.controllers, r.request.User.Username)
 }
@@ -51,9 +56,19 @@ func (w *write) link(level int) owner {
 	return w.owners[level-1]
 }
 
+// referenceTo returns the controller that the link below a level names. An update that orphans
+// an object is the last write that its owner answers for.
+func (w *write) referenceTo(level int) rules.Value {
+	reference := controllerOf(w.link(level - 1).object)
+	if level == 1 && !reference.IsSet() {
+		return controllerOf(w.request.OldObject)
+	}
+	return reference
+}
+
 // ownerKind returns the kind that the link below a level names as its controller, if that is a workload.
 func (w *write) ownerKind(level int) (workload.Kind, bool) {
-	reference := controllerOf(w.link(level - 1).object)
+	reference := w.referenceTo(level)
 	return w.entry.workloads.ByKind(schema.FromAPIVersionAndKind(reference.Get("apiVersion").Text(), reference.Get("kind").Text()).GroupKind())
 }
 
@@ -63,7 +78,7 @@ func (w *write) readOwner(level int, kind workload.Kind) error {
 		return nil
 	}
 	below := w.link(level - 1)
-	reference := controllerOf(below.object)
+	reference := w.referenceTo(level)
 	name, uid := reference.Get("name").Text(), reference.Get("uid").Text()
 	isReferred := func(link owner) bool { return link.kind.Is(kind) && link.object.Name() == name }
 	switch child, _ := kind.Child(); {
@@ -83,9 +98,9 @@ func (w *write) readOwner(level int, kind workload.Kind) error {
 	case err != nil:
 		return err
 	case object == nil:
-		return fmt.Errorf("its owner %s %q does not exist", kind.Kind, name)
+		return goneError(fmt.Sprintf("its owner %s %q does not exist", kind.Kind, name))
 	case uid == "" || object.Text("metadata", "uid") != uid:
-		return fmt.Errorf("its owner %s %q has another uid than the owner reference", kind.Kind, name)
+		return goneError(fmt.Sprintf("its owner %s %q has another uid than the owner reference", kind.Kind, name))
 	}
 	w.owners = append(w.owners, owner{kind, object})
 	return nil

@@ -23,7 +23,7 @@ func (w *write) refuseHarmfulRollout(ctx context.Context, findings []*gavelv1.Fi
 	}
 	object, old := root(w.request.Object), root(w.request.OldObject)
 	replaces := w.kind.ReplacesPods(old, object)
-	if !replaces && (!w.entry.AllowPods || w.kind.Pod(old).Equal(w.kind.Pod(object))) {
+	if !replaces && (!w.entry.AllowPods || w.kind.SameTemplate(old, object)) {
 		return findings
 	}
 	before := sets.New[findingKey]()
