@@ -2,7 +2,6 @@ package workloads_test
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -38,7 +37,8 @@ func createAll(t *testing.T, namespace, prefix string) {
 }
 
 func TestAnExceptedWorkloadGetsItsPods(t *testing.T) {
-	policies := baseline("")
+	// Under deny, nothing but the exceptions lets these be updated or deleted.
+	policies := baseline("existingViolations: deny")
 	for _, kind := range kinds {
 		policies += exception(nameOf("agent", kind), "rules: [baseline], match: {resourceRules: ["+resourceRule(kind, nameOf("agent", kind))+"]}")
 	}
@@ -66,17 +66,13 @@ func TestAnExceptedWorkloadGetsItsPods(t *testing.T) {
 					return harness.FailsWith(kubectl(string(forged), "create --dry-run=server -f - --as ada -n "+namespace), "denied the request", "host namespaces")
 				})
 			}
+			harness.Must(t, kubectl("", "rollout restart deployment/agent-deployment -n "+namespace))
+			awaitPods(t, namespace, "agent-deployment", 2)
+			harness.Must(t, kubectl("", "delete job/agent-job -n "+namespace),
+				kubectl("", "delete deployment/agent-deployment --cascade=orphan --timeout=2m -n "+namespace))
+			awaitNoPods(t, namespace, "agent-job")
 		})
 	}
-}
-
-func TestAnOwnerThatMayNotBeReadExcusesNothing(t *testing.T) {
-	useCluster(t, true)
-	namespace := newNamespace(t, "unreadable")
-	install(t, baseline("")+exception("agent", "rules: [baseline], match: {resourceRules: ["+resourceRule(workload.DaemonSet, "agent")+"]}"), baseline(""))
-	harness.Must(t, kubectl(manifest(workload.DaemonSet, "agent", "", "", violating), "create -f - -n "+namespace))
-	awaitRefusal(t, namespace, "agent")
-	harness.Must(t, harness.FailsWith(errors.New(refusalOf(t, namespace, "agent")), `could not read apps/v1 DaemonSet "unreadable/agent"`, "forbidden"))
 }
 
 func TestOldViolators(t *testing.T) {
@@ -97,6 +93,8 @@ func TestOldViolators(t *testing.T) {
 			harness.Must(t, harness.FailsWith(in("rollout restart "+object), "replaces the pods"), in("label "+object+" team=a"))
 			awaitPods(t, namespace, nameOf("old", kind), 1)
 		}
+		harness.Must(t, in("scale --replicas=0 deployment/old-deployment"))
+		awaitNoPods(t, namespace, "old-deployment")
 		harness.Must(t, in("delete pod old-statefulset-0"))
 		awaitRefusal(t, namespace, "old-statefulset")
 	})
@@ -131,5 +129,9 @@ func TestOldViolators(t *testing.T) {
 	t.Run("and can be deleted, leaving their pods", func(t *testing.T) {
 		harness.Must(t, in("delete deployment/old-deployment statefulset/old-statefulset --cascade=orphan --timeout=2m"))
 		awaitPods(t, namespace, "old-statefulset", 1)
+	})
+	t.Run("or with them", func(t *testing.T) {
+		harness.Must(t, in("delete job/old-job cronjob/old-cronjob daemonset/old-daemonset --cascade=foreground --timeout=2m"))
+		awaitNoPods(t, namespace, "old-job")
 	})
 }

@@ -1,11 +1,13 @@
 package workloads_test
 
 import (
+	"cmp"
 	"encoding/json"
-	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -13,7 +15,13 @@ import (
 	"github.com/gavel-policy/gavel/internal/kube/workload"
 )
 
-var policySets = flag.Int("policy-sets", 6, "how many random policy sets to compare gavel check --pods and a cluster on")
+// policySets is how many random policy sets to compare gavel check --pods and a cluster on.
+func policySets(t *testing.T) int {
+	t.Helper()
+	count, err := strconv.Atoi(cmp.Or(os.Getenv("GAVEL_POLICY_SETS"), "6"))
+	harness.Must(t, err)
+	return count
+}
 
 const workloadsPerSet = 10
 
@@ -78,7 +86,7 @@ func TestCheckWithPodsAgreesWithTheCluster(t *testing.T) {
 	useCluster(t, true)
 	installation := install(t, constant, baseline("existingViolations: allowPods"))
 	outcomes := map[string]int{}
-	for seed := range *policySets {
+	for seed := range policySets(t) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			d, namespace := dice{rand.New(rand.NewPCG(uint64(seed), 0))}, newNamespace(t, fmt.Sprint("seed-", seed))
 			var names, manifests []string

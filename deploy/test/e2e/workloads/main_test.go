@@ -70,6 +70,14 @@ rules:
 // install starts Gavel under an ordinary ServiceAccount, which may read only what gavel rbac grants for roleFor.
 func install(t *testing.T, policies, roleFor string) *harness.Installation {
 	t.Helper()
+	installation := prepare(t, policies, roleFor)
+	installation.StartReplica()
+	awaitRule(t, "probe")
+	return installation
+}
+
+func prepare(t *testing.T, policies, roleFor string) *harness.Installation {
+	t.Helper()
 	installation := harness.Install(t, cluster, policies+harness.ForbidRule("probe", "configmaps"))
 	role := harness.Run(t, "rbac", "-p", harness.Policies(t, roleFor), "--name", "policies")
 	if role.ExitCode != 0 {
@@ -83,8 +91,6 @@ func install(t *testing.T, policies, roleFor string) *harness.Installation {
 	var err error
 	installation.Kubeconfig, err = cluster.ServiceAccountKubeconfig(harness.Namespace, "gavel")
 	harness.Must(t, err)
-	installation.StartReplica()
-	awaitRule(t, "probe")
 	return installation
 }
 
@@ -104,7 +110,7 @@ func manifest(kind workload.Kind, name, labels, podLabels, podSpec string) strin
 	case kind.Is(workload.StatefulSet):
 		spec += ", podManagementPolicy: Parallel"
 	case kind.Is(workload.Job):
-		spec = job
+		spec = "completions: 2, " + job
 	case kind.Is(workload.CronJob):
 		spec = "schedule: '0 0 1 1 *', jobTemplate: {spec: {" + job + "}}"
 	}
@@ -135,6 +141,18 @@ func awaitPods(t *testing.T, namespace, name string, count int) {
 			return fmt.Errorf("%s has %d pods, want %d; refused: %s", name, got, count, refusalOf(t, namespace, name))
 		}
 		return nil
+	})
+}
+
+// awaitNoPods also waits for those that are being deleted, which a refused update of their finalizers would keep.
+func awaitNoPods(t *testing.T, namespace, name string) {
+	t.Helper()
+	harness.Await(t, func() error {
+		pods, err := cluster.Client.CoreV1().Pods(namespace).List(t.Context(), metav1.ListOptions{LabelSelector: "app=" + name})
+		if err == nil && len(pods.Items) > 0 {
+			return fmt.Errorf("%s still has %d pods", name, len(pods.Items))
+		}
+		return err
 	})
 }
 
