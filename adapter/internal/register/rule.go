@@ -8,6 +8,7 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 
 	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
+	"github.com/gavel-policy/gavel/internal/kube/unsent"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -39,13 +40,13 @@ type webhookRule struct {
 	served bool
 }
 
-// alwaysExcluded is what Gavel, the control plane and anyone's log-in need while Gavel is down.
-var alwaysExcluded = []webhookRule{
-	{"coordination.k8s.io", "leases", wildcard, wildcard, wildcard, allOperations, true},
-	{"authentication.k8s.io", wildcard, wildcard, wildcard, wildcard, allOperations, true},
-	{"authorization.k8s.io", wildcard, wildcard, wildcard, wildcard, allOperations, true},
-	{"gavel.dev", wildcard, wildcard, wildcard, wildcard, allOperations, true},
-}
+// alwaysExcluded is what no webhook is registered for.
+var alwaysExcluded = func() (rules []webhookRule) {
+	for _, left := range unsent.LeftOut {
+		rules = append(rules, webhookRule{left.Group, left.Resource, wildcard, wildcard, wildcard, allOperations, true})
+	}
+	return rules
+}()
 
 func rulesOf(rule *gavelv1.ResourceRule) (rules []webhookRule) {
 	var set operations

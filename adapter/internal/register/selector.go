@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
+
+	"github.com/gavel-policy/gavel/internal/kube/selectors"
 )
 
 type term = metav1.LabelSelectorRequirement
@@ -65,31 +67,8 @@ func (s selector) and(terms ...term) selector {
 	return slices.CompactFunc(both, func(a, b term) bool { return termText(a) == termText(b) })
 }
 
-// possible tells whether any labels pass. For each key it is enough to try no label, each value
-// that a term names, and one value that none does.
-func (s selector) possible() bool {
-	for _, subject := range s {
-		passesAll := func(value *string) bool {
-			return !slices.ContainsFunc(s, func(t term) bool { return t.Key == subject.Key && !passes(t, value) })
-		}
-		candidates := []*string{nil, new("not a label's value")}
-		for _, t := range s {
-			for i := range t.Values {
-				candidates = append(candidates, &t.Values[i])
-			}
-		}
-		if !slices.ContainsFunc(candidates, passesAll) {
-			return false
-		}
-	}
-	return true
-}
-
-// passes judges a label's value, which is nil when there is no such label.
-func passes(t term, value *string) bool {
-	holds := value != nil && (len(t.Values) == 0 || slices.Contains(t.Values, *value))
-	return holds == (t.Operator == metav1.LabelSelectorOpIn || t.Operator == metav1.LabelSelectorOpExists)
-}
+// possible tells whether any labels pass.
+func (s selector) possible() bool { return selectors.Satisfiable(s) }
 
 // minus returns disjoint selectors that together accept what s does and other does not.
 func (s selector) minus(other selector) (parts []selector) {
