@@ -4,20 +4,15 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
 )
 
 type scopeTerm = corev1.ScopedResourceSelectorRequirement
 
 // inScopes reports whether the object matches every scope of the quota.
 func (c consumer) inScopes(quota corev1.ResourceQuotaSpec) bool {
-	var terms []scopeTerm
-	for _, name := range quota.Scopes {
-		terms = append(terms, scopeTerm{ScopeName: name, Operator: corev1.ScopeSelectorOpExists})
-	}
-	if quota.ScopeSelector != nil {
-		terms = append(terms, quota.ScopeSelector.MatchExpressions...)
-	}
-	return !slices.ContainsFunc(terms, func(term scopeTerm) bool {
+	return !slices.ContainsFunc(quotaapi.ScopeTerms(quota), func(term scopeTerm) bool {
 		return !podMatches(c.pod, term) && !volumeClaimMatches(c.volume, term)
 	})
 }

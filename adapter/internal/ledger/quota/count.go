@@ -76,6 +76,8 @@ func newCount(quota *quotaapi.Quota, plan *effects.Plan, previous *count) *count
 			c.names[user] = append(c.names[user], name)
 			if user == leases {
 				c.notEnforced(reasonNotCharged, "Leases are never sent to the webhook, so they are only counted", name)
+			} else if why := quotaapi.WhyOutOfScope(quota.Spec.Quota, name); why != "" {
+				c.notEnforced(reasonOutOfScope, why, name)
 			}
 		}
 	}

@@ -23,6 +23,7 @@ const (
 	reasonInvalidSelector = "InvalidSelector"
 	reasonUnknownName     = "UnknownResourceName"
 	reasonNotCharged      = "ResourceNotCharged"
+	reasonOutOfScope      = "ScopeNeverApplies"
 	reasonOverLimit       = "OverLimit"
 	reasonWithinLimits    = "WithinLimits"
 )

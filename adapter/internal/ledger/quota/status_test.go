@@ -59,18 +59,31 @@ func TestWhatARecountMakesOfAReservation(t *testing.T) {
 	}
 }
 
-func TestALimitOnLeasesIsCountedButNotCalledEnforced(t *testing.T) {
-	const name = "count/leases.coordination.k8s.io"
+func chargingAll() *effects.Plan {
 	everything, quotas := []string{"*"}, &gavelv1.ObjectQuery{Kind: &gavelv1.Kind{ApiVersion: "gavel.dev/v1", Kind: "ClusterResourceQuota"}}
-	chargingAll := effects.NewPlan(&gavelv1.DescribeResponse{
+	return effects.NewPlan(&gavelv1.DescribeResponse{
 		Interests:  []*gavelv1.Interest{{SideEffects: true, Resources: []*gavelv1.ResourceRule{{Groups: everything, Resources: everything}}}},
 		Prefetches: []*gavelv1.Prefetch{{Query: &gavelv1.Query{Subject: &gavelv1.Query_Objects{Objects: quotas}}, Resources: everything}},
 	})
+}
+
+func TestALimitOnLeasesIsCountedButNotCalledEnforced(t *testing.T) {
+	const name = "count/leases.coordination.k8s.io"
 	quota := &quotaapi.Quota{}
 	quota.Spec.Quota.Hard = corev1.ResourceList{name: quantity.MustParse("1"), "count/jobs.batch": quantity.MustParse("1")}
-	status := newCount(quota, chargingAll, nil).status(quota.Status)
+	status := newCount(quota, chargingAll(), nil).status(quota.Status)
 	enforced := meta.FindStatusCondition(status.Conditions, quotaapi.Enforced)
 	if !strings.HasPrefix(enforced.Message, name) || strings.Contains(enforced.Message, "jobs") || len(status.Total.Used) != 2 {
 		t.Errorf("got %+v", status)
+	}
+}
+
+func TestALimitOutsideItsScopeIsNotCalledEnforced(t *testing.T) {
+	quota := &quotaapi.Quota{}
+	quota.Spec.Quota.Hard = corev1.ResourceList{"requests.storage": quantity.MustParse("1"), "requests.cpu": quantity.MustParse("1")}
+	quota.Spec.Quota.Scopes = []corev1.ResourceQuotaScope{corev1.ResourceQuotaScopeTerminating}
+	enforced := meta.FindStatusCondition(newCount(quota, chargingAll(), nil).status(quota.Status).Conditions, quotaapi.Enforced)
+	if enforced.Status != "False" || enforced.Reason != reasonOutOfScope || !strings.Contains(enforced.Message, "Terminating") || strings.Contains(enforced.Message, "cpu") {
+		t.Errorf("got %+v", enforced)
 	}
 }
