@@ -11,6 +11,7 @@ import (
 
 	"github.com/gavel-policy/gavel/clients/gavel"
 	"github.com/gavel-policy/gavel/internal/policyflags"
+	"github.com/gavel-policy/gavel/internal/text/timestamp"
 )
 
 func addPolicyFlags(command *cobra.Command) *PolicySet {
@@ -57,7 +58,7 @@ func (c *choice) Set(value string) error {
 func addNowFlag(command *cobra.Command) func() time.Time {
 	var now *time.Time
 	command.Flags().Func("now", "the `time` that rules and exceptions see, such as 2027-03-01T00:00:00Z (default: the present)", func(text string) error {
-		given, isTime := parseTime(text)
+		given, isTime := timestamp.ParseOrDate(text)
 		if !isTime {
 			return errors.New("expected a date such as 2027-03-01, or a time with its zone such as 2027-03-01T09:30:00Z")
 		}
@@ -70,14 +71,4 @@ func addNowFlag(command *cobra.Command) func() time.Time {
 		}
 		return time.Now()
 	}
-}
-
-// parseTime takes a date for its first instant in UTC.
-func parseTime(text string) (_ time.Time, isTime bool) {
-	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if parsed, err := time.Parse(layout, text); err == nil {
-			return parsed, true
-		}
-	}
-	return time.Time{}, false
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
 	"github.com/gavel-policy/gavel/clients/cli/internal/traffic"
 	"github.com/gavel-policy/gavel/clients/facts"
+	"github.com/gavel-policy/gavel/internal/text/timestamp"
 )
 
 const failOnNothing = "none"
@@ -103,7 +104,7 @@ func parseSince(text string, now time.Time) (time.Time, error) {
 	if text == "" {
 		return time.Time{}, nil
 	}
-	if since, isTime := parseTime(text); isTime {
+	if since, isTime := timestamp.ParseOrDate(text); isTime {
 		return since, nil
 	}
 	duration := text

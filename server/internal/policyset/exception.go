@@ -3,11 +3,11 @@ package policyset
 import (
 	"slices"
 	"strings"
-	"time"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/gavel-policy/gavel/internal/text/timestamp"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/server/internal/engine"
 )
@@ -45,9 +45,9 @@ func (l *loader) compileException(source document) {
 		l.refuse(source, field.Required(specPath.Child("rules"), "name the Rules or admission policies to excuse"))
 	}
 	if spec.Expires != "" {
-		var err error
+		var isTime bool
 		// A bare date is ambiguous: the start or the end of the day, and in which zone?
-		if exception.Expires, err = time.Parse(time.RFC3339, spec.Expires); err != nil || exception.Expires.IsZero() {
+		if exception.Expires, isTime = timestamp.Parse(spec.Expires); !isTime || exception.Expires.IsZero() {
 			l.refuse(source, field.Invalid(specPath.Child("expires"), spec.Expires, "must be a time with its zone, such as 2027-03-01T00:00:00Z"))
 		}
 	}

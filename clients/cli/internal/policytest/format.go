@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protojson"
@@ -13,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
+	"github.com/gavel-policy/gavel/internal/text/timestamp"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -122,13 +124,12 @@ func (o Objects) MarshalJSON() ([]byte, error) {
 type Time struct{ time.Time }
 
 // UnmarshalJSON takes a date for its first instant in UTC.
-func (t *Time) UnmarshalJSON(text []byte) (err error) {
-	for _, layout := range []string{time.RFC3339, time.DateTime + "Z07:00", time.DateOnly} {
-		if t.Time, err = time.Parse(`"`+layout+`"`, string(text)); err == nil {
-			return nil
-		}
+func (t *Time) UnmarshalJSON(text []byte) error {
+	var isTime bool
+	if t.Time, isTime = timestamp.ParseOrDate(strings.Trim(string(text), `"`)); !isTime {
+		return fmt.Errorf("must be a time such as 2027-03-01T00:00:00Z, not %.64s", text)
 	}
-	return fmt.Errorf("must be a time such as 2027-03-01T00:00:00Z, not %.64s", text)
+	return nil
 }
 
 // Fact is a query and its answer, written as in the JSON form of the gRPC API.
