@@ -29,7 +29,9 @@ type Compiled struct {
 	Exceptions []Exception
 	// Problems keep the policy set from loading.
 	Problems []Problem
-	// Lint, when set, finds likely mistakes that do not. It may be slow.
+	// Warnings are what loads, but can never work. They are shown wherever policies are loaded.
+	Warnings []Problem
+	// Lint, when set, finds more likely mistakes. It may be slow.
 	Lint func() []Problem
 	// ParamKinds are the kinds of Environment.Objects that the policies read.
 	ParamKinds []schema.GroupVersionKind
@@ -61,6 +63,9 @@ type Binding struct {
 	Rule *Rule
 	// Match narrows the rule's own.
 	Match registrationv1.MatchResources
+	// MatchPath, when set, is where Match is written, in the document with the index Document.
+	MatchPath *field.Path
+	Document  int
 	// Actions apply to the rule's findings. Empty: Deny.
 	Actions []registrationv1.ValidationAction
 	// ErrorActions apply to an error that the rule returns. Empty: Actions.
@@ -101,6 +106,8 @@ type Conditions struct {
 	Reads []Read
 	// ReadsUser says that whether they hold may depend on who writes.
 	ReadsUser bool
+	// Operations is as in a Rule.
+	Operations OperationChecks
 	// Match names the first false condition, or gives "" if all hold.
 	Match func(context.Context, *Request) (falseCondition string, err error)
 }

@@ -63,6 +63,11 @@ func FieldFindings(errs field.ErrorList) []Finding {
 	return findings
 }
 
+// FieldCodes lists the codes that FieldFindings can give.
+func FieldCodes() []string {
+	return []string{"Duplicate", "Forbidden", "InternalError", "Invalid", "NotFound", "NotSupported", "Required", "TooFew", "TooLong", "TooMany", "TooShort", "TypeInvalid"}
+}
+
 // Charge is usage that the enforcer must reserve against one quota.
 type Charge struct {
 	Ledger Ledger

@@ -8,6 +8,7 @@ package rules
 import (
 	"context"
 
+	admissionv1 "k8s.io/api/admission/v1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -63,8 +64,32 @@ type Rule struct {
 	// Unchanged reports whether an update leaves alone what a finding is about.
 	// When nil, the values at the finding's field are compared, or those that it depends on.
 	Unchanged func(*Request, Finding) bool
+
+	// Codes lists every code that the rule's findings can have with these settings, so that an Exception
+	// that names another gets a warning. Empty: not known.
+	Codes []string
+	// IgnoresContainers, when set, reports whether no container can cause a finding with the code, so that an
+	// Exception with images cannot excuse it.
+	IgnoresContainers func(code string) bool
+	// Warnings are settings that load, but can never work. They are shown wherever policies are loaded.
+	Warnings field.ErrorList
+	// Operations says what cannot work in an operation. It is shown for those that the rule is sent.
+	Operations OperationChecks
 	// Lint finds likely mistakes that do not stop the rule from loading. It may be slow.
 	Lint func() field.ErrorList
+}
+
+// OperationChecks has an entry for each operation of which there is something to say.
+type OperationChecks map[admissionv1.Operation]OperationCheck
+
+// OperationCheck is what can be told of a rule or of match conditions from the operation alone.
+type OperationCheck struct {
+	// Guarded says that match conditions may keep every such request from the rule.
+	Guarded bool
+	// FalseCondition, when set, is one that surely does.
+	FalseCondition *field.Path
+	// Failures are the expressions that read what such a request does not have, such as the object of a DELETE.
+	Failures field.ErrorList
 }
 
 // Resource ties a kind to its resource, in every version.

@@ -12,6 +12,7 @@ import (
 	"github.com/gavel-policy/gavel/internal/json/strictjson"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/celenv"
+	"github.com/gavel-policy/gavel/rules/internal/cellint"
 )
 
 // Binding is a policy as one of its bindings applies it.
@@ -78,5 +79,6 @@ func CompileConditions(sources []registrationv1.MatchCondition, path *field.Path
 		}
 		return falseCondition, err
 	}
-	return Conditions{Reads: uses.Reads(), ReadsUser: trace.ReadsUser(), Match: match}, nil
+	operations := cellint.Program{Compiler: compiler, Conditions: conditions}.CheckOperations()
+	return Conditions{Reads: uses.Reads(), ReadsUser: trace.ReadsUser(), Operations: operations, Match: match}, nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	admissionv1 "k8s.io/api/admission/v1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -91,6 +92,11 @@ func validateActions(actions []registrationv1.ValidationAction, path *field.Path
 func (s *policySet) bind() (bound []Binding) {
 	var validating []*validatingPolicy
 	for _, p := range s.policies {
+		p.operations = p.program().CheckOperations()
+		if p.mutating != nil {
+			// It is never run in a DELETE, and nor are its conditions.
+			delete(p.operations, admissionv1.Delete)
+		}
 		p.compiler = nil
 		bindings := s.bindings[p.objectKey]
 		if len(bindings) == 0 {
@@ -116,11 +122,14 @@ func (s *policySet) bind() (bound []Binding) {
 
 func (p *policy) rule(params *paramSource) *rules.Rule {
 	rule := &rules.Rule{
-		Match:    p.match,
-		Reads:    append(p.uses.Reads(), params.reads()...),
-		Prefetch: append(p.uses.Prefetch(), params.prefetch()...),
+		Match:      p.match,
+		Reads:      append(p.uses.Reads(), params.reads()...),
+		Prefetch:   append(p.uses.Prefetch(), params.prefetch()...),
+		Codes:      p.codes(),
+		Operations: p.operations,
 	}
 	if p.validating != nil {
+		rule.IgnoresContainers = p.ignoresContainers
 		rule.Validate = func(ctx context.Context, request *rules.Request) (rules.Result, error) {
 			return p.validating.validate(ctx, request, params)
 		}
@@ -161,7 +170,7 @@ func (p *policy) guard(bindings []*binding, sources []*paramSource) (Binding, bo
 		}
 		return nil
 	}
-	rule := &rules.Rule{Match: p.match, Reads: params.reads(), Prefetch: params.prefetch()}
+	rule := &rules.Rule{Match: p.match, Reads: params.reads(), Prefetch: params.prefetch(), Codes: []string{codeError}}
 	if p.validating != nil {
 		rule.Validate = func(_ context.Context, request *rules.Request) (rules.Result, error) {
 			return rules.Result{}, check(request)

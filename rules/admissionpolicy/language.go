@@ -28,15 +28,27 @@ func (language) Owns(kind schema.GroupVersionKind) bool {
 }
 
 func (language) CompileDocuments(documents []*rules.Object, environment rules.Environment) rules.Compiled {
-	bindings, problems := Compile(documents, environment)
-	compiled := rules.Compiled{Problems: problems, Lint: func() []Problem { return Lint(documents, environment) }}
+	set := load(documents, environment)
+	compiled := rules.Compiled{Problems: set.problems, Warnings: set.warnings(), Lint: func() []Problem { return Lint(documents, environment) }}
+	var bindings []Binding
+	if len(set.problems) == 0 {
+		bindings = set.bind()
+	}
+	indexes := map[objectKey]int{}
+	for i, document := range documents {
+		indexes[objectKey{document.Kind().Kind, document.Name()}] = i
+	}
 	bound := map[objectKey][]rules.Binding{}
 	for _, binding := range bindings {
 		key := objectKey{validatingKind, binding.Policy}
 		if binding.Rule.Mutate != nil {
 			key.kind = mutatingKind
 		}
-		bound[key] = append(bound[key], binding.forEngine())
+		converted := binding.forEngine()
+		if !converted.Passive {
+			converted.Document, converted.MatchPath = indexes[objectKey{key.kind + bindingSuffix, binding.Name}], bindingMatchPath
+		}
+		bound[key] = append(bound[key], converted)
 	}
 	bindingDocuments := map[objectKey][]int{}
 	for i, document := range documents {
@@ -48,7 +60,7 @@ func (language) CompileDocuments(documents []*rules.Object, environment rules.En
 	for i, document := range documents {
 		if key := (objectKey{document.Kind().Kind, document.Name()}); key.kind == validatingKind || key.kind == mutatingKind {
 			compiled.Policies = append(compiled.Policies, rules.Policy{
-				Name: key.name, Documents: append([]int{i}, bindingDocuments[key]...), MatchPath: specPath.Child("matchConstraints"), Bindings: bound[key],
+				Name: key.name, Documents: append([]int{i}, bindingDocuments[key]...), MatchPath: policyMatchPath, Bindings: bound[key],
 			})
 			params := document.Get("spec", "paramKind")
 			compiled.ParamKinds = append(compiled.ParamKinds, schema.FromAPIVersionAndKind(params.Get("apiVersion").Text(), params.Get("kind").Text()))

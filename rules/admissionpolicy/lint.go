@@ -2,13 +2,11 @@ package admissionpolicy
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/gavel-policy/gavel/internal/json/strictjson"
-	"github.com/gavel-policy/gavel/internal/text/suggest"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/cellint"
 )
@@ -17,18 +15,9 @@ import (
 // It does not repeat what Compile refuses.
 func Lint(documents []*rules.Object, environment rules.Environment) []Problem {
 	set := load(documents, environment)
-	var warnings []Problem
+	warnings := set.warnings()
 	for _, p := range set.policies {
 		warnings = append(warnings, set.lintPolicy(p)...)
-	}
-	for policy, bindings := range set.bindings {
-		if set.declared[policy] || policy.name == "" {
-			continue
-		}
-		message := fmt.Sprintf("there is no %s %q, so this binding does nothing%s", policy.kind, policy.name, suggest.Hint(policy.name, set.namesOf(policy.kind)))
-		for _, b := range bindings {
-			warnings = append(warnings, warning(b.document, specPath.Child("policyName"), message))
-		}
 	}
 	slices.SortStableFunc(warnings, func(a, b Problem) int { return cmp.Compare(a.Document, b.Document) })
 	return warnings
@@ -52,12 +41,8 @@ func (s *policySet) lintPolicy(p *policy) (warnings []Problem) {
 	for _, err := range linter.TypeCheck(p.paramKind) {
 		warnings = append(warnings, Problem{Document: p.document, Err: err})
 	}
-	bindings := s.bindings[p.objectKey]
-	if len(bindings) == 0 {
-		warnings = append(warnings, warning(p.document, field.NewPath("metadata", "name"), "no binding names this policy, so it does nothing"))
-	}
 	if p.validating != nil {
-		warnings = append(warnings, lintBypasses(linter, p, bindings)...)
+		warnings = append(warnings, lintBypasses(linter, p, s.bindings[p.objectKey])...)
 	}
 	return warnings
 }
@@ -66,12 +51,12 @@ func (s *policySet) lintPolicy(p *policy) (warnings []Problem) {
 func lintBypasses(linter *cellint.Linter, p *policy, bindings []*binding) (warnings []Problem) {
 	own := linter.SubresourceBypasses()
 	for _, bypass := range own {
-		warnings = append(warnings, warning(p.document, specPath.Child("matchConstraints", "resourceRules"), bypass))
+		warnings = append(warnings, warning(p.document, policyMatchPath.Child("resourceRules"), bypass))
 	}
 	for _, b := range bindings {
 		for _, bypass := range linter.SubresourceBypasses(b.match) {
 			if !slices.Contains(own, bypass) {
-				warnings = append(warnings, warning(b.document, specPath.Child("matchResources"), bypass))
+				warnings = append(warnings, warning(b.document, bindingMatchPath, bypass))
 			}
 		}
 	}

@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
+var policyMatchPath, bindingMatchPath = specPath.Child("matchConstraints"), specPath.Child("matchResources")
+
 // validateMatch refuses the MatchResources that an API server refuses for a kind of policy, and no others.
 func validateMatch(match registrationv1.MatchResources, policyKind string, path *field.Path) field.ErrorList {
 	errs := slices.Concat(

@@ -25,6 +25,7 @@ type policy struct {
 	conditions celenv.Conditions
 	variables  []celenv.Named
 	uses       celenv.Uses
+	operations rules.OperationChecks
 	// compiler serves lint, and is dropped once the policy is bound.
 	compiler *celenv.Compiler
 

@@ -134,6 +134,7 @@ func (module) Compile(source rules.Settings) (*rules.Rule, error) {
 	if len(p.mutations) > 0 {
 		rule.Mutate = p.mutate
 	}
+	rule.Codes, rule.Operations, rule.IgnoresContainers = b.codes(), b.checkOperations(), p.ignoresContainers
 	rule.Lint = func() field.ErrorList { return b.lint(source, rule.Match) }
 	return rule, nil
 }

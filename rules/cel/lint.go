@@ -14,6 +14,7 @@ import (
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/text/suggest"
 	"github.com/gavel-policy/gavel/rules"
+	"github.com/gavel-policy/gavel/rules/internal/celenv"
 	"github.com/gavel-policy/gavel/rules/internal/cellint"
 )
 
@@ -43,6 +44,40 @@ func joinPaths(starts []fieldpath.Path, steps fieldpath.Path) []fieldpath.Path {
 		whole[i] = slices.Concat(start, steps)
 	}
 	return whole
+}
+
+func (b *builder) codes() []string {
+	codes := []string{codeError}
+	for _, v := range b.validations {
+		codes = append(codes, v.code)
+	}
+	return codes
+}
+
+func (p *program) ignoresContainers(code string) bool {
+	return (code != codeError || len(p.mutations) == 0) && !slices.ContainsFunc(p.validations, func(v *validation) bool {
+		at, _ := fieldpath.Parse(v.field) // It has been parsed before.
+		return (code == v.code || code == codeError) &&
+			(cellint.InContainers(at) || slices.ContainsFunc(v.forEach, cellint.InContainers) || cellint.ReadsContainers(v.trace(), podSpecName))
+	})
+}
+
+func (b *builder) checkOperations() rules.OperationChecks {
+	program := cellint.Program{Compiler: b.Compiler, Lazy: map[string][]*celenv.Expression{}}
+	for _, l := range b.lookups {
+		program.Lazy[lookupPrefix+l.name] = []*celenv.Expression{l.namespace, l.key}
+	}
+	for _, v := range b.validations {
+		if len(v.forEach) > 0 {
+			program.OnObject = append(program.OnObject, v.expression)
+		} else {
+			program.Always = append(program.Always, v.expression)
+		}
+	}
+	for _, mutation := range b.mutations {
+		program.OnObject = append(program.OnObject, mutation.Expression)
+	}
+	return program.CheckOperations()
 }
 
 func (b *builder) lint(source rules.Settings, matched registrationv1.MatchResources) field.ErrorList {

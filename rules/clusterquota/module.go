@@ -49,6 +49,7 @@ func (module) Compile(settings rules.Settings) (*rules.Rule, error) {
 		Prefetch: []rules.Query{rules.NamespaceQuery(rules.RequestNamespace), quotasSelecting(rules.RequestNamespace)},
 		Validate: validate,
 		Meter:    meter,
+		Codes:    []string{quotaapi.CodeExceeded, quotaapi.CodeNotCounted, codeMustSpecify, codeNegative},
 	}, nil
 }
 

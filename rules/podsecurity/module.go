@@ -42,6 +42,7 @@ func (module) Compile(settings rules.Settings) (*rules.Rule, error) {
 		Unchanged:     c.podUnchanged,
 	}
 	podspec.AddCustom(rule, kinds)
+	rule.Codes, rule.IgnoresContainers = standard.codes(c.controls), isOfWholePod
 	if standard.readsLabels() {
 		rule.Reads = []rules.Read{rules.NamespaceRead()}
 		rule.Prefetch = []rules.Query{rules.NamespaceQuery(rules.RequestNamespace)}

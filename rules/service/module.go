@@ -33,6 +33,7 @@ func (module) Compile(settings rules.Settings) (*rules.Rule, error) {
 	rule := &rules.Rule{
 		Match:    rules.Match(rules.Writes("", v1, "services"), rules.Updates("", v1, "services/status")),
 		Validate: check.validate,
+		Codes:    rules.FieldCodes(),
 	}
 	if opts.Mutate {
 		rule.Mutate = check.mutate

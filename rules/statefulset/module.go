@@ -75,13 +75,11 @@ func (module) Compile(settings rules.Settings) (*rules.Rule, error) {
 		check.profile = v16{}
 	}
 	v1 := []string{"v1"}
-	rule := &rules.Rule{Match: rules.Match(rules.Creates("apps", v1, "statefulsets")), Validate: check.validate}
+	rule := &rules.Rule{Match: rules.Match(rules.Creates("apps", v1, "statefulsets")), Validate: check.validate, Codes: rules.FieldCodes()}
 	if opts.BuiltinChecks {
 		rule.Match = rules.Match(rules.Writes("apps", v1, "statefulsets"), rules.Updates("apps", v1, check.profile.subresources()...))
 	} else if opts.ExtraChecks == off {
-		rule.Lint = func() field.ErrorList {
-			return field.ErrorList{field.Invalid(settings.Path().Child("extraChecks"), string(off), "with builtinChecks false, the rule checks nothing")}
-		}
+		rule.Warnings = field.ErrorList{field.Invalid(settings.Path().Child("extraChecks"), string(off), "with builtinChecks false, the rule checks nothing: turn one of them on")}
 	}
 	return rule, nil
 }

@@ -56,5 +56,6 @@ func (module) Compile(settings rules.Settings) (*rules.Rule, error) {
 			{Kind: clusterKind.GroupKind(), Name: "tidbclusters", Namespaced: true},
 		},
 		Validate: opts.validate,
+		Codes:    []string{"Forbidden", "Invalid", "NotFound"},
 	}, nil
 }

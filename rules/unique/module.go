@@ -70,6 +70,7 @@ func (module) Compile(settings rules.Settings) (*rules.Rule, error) {
 		Reads:    []rules.Read{{Kind: values.kind, Indexes: []string{chosen.Path}, Fields: []string{chosen.Path}}},
 		Validate: values.validate,
 		Meter:    values.meter,
+		Codes:    []string{codeDuplicate},
 	}, nil
 }
 

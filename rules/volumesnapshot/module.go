@@ -34,7 +34,7 @@ func (module) Compile(settings rules.Settings) (*rules.Rule, error) {
 		return nil, errs.ToAggregate()
 	}
 	check := checker{options: opts, kinds: snapshotKinds(opts.SourceVolumeMode)}
-	rule := &rules.Rule{Validate: check.validate}
+	rule := &rules.Rule{Validate: check.validate, Codes: rules.FieldCodes()}
 	if opts.SingleDefaultClass {
 		rule.Meter = check.meter
 	}

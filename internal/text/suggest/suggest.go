@@ -31,6 +31,23 @@ func Hint(name string, known []string) string {
 	}
 }
 
+// Hints is Hint for many names. Only the first few get one, since each takes a pass through all that is known.
+func Hints(known []string) func(name string) string {
+	left := 20
+	return func(name string) string {
+		if left--; left < 0 {
+			return ""
+		}
+		return Hint(name, known)
+	}
+}
+
+// Nearest returns the known name that takes the fewest edits, however many those are. There must be one.
+func Nearest(name string, known []string) string {
+	name = strings.ToLower(name[:min(len(name), maxNameLength)])
+	return slices.MinFunc(known, func(a, b string) int { return distance(name, strings.ToLower(a)) - distance(name, strings.ToLower(b)) })
+}
+
 // distance counts the insertions, deletions and substitutions that turn a into b.
 func distance(a, b string) int {
 	row := make([]int, len(b)+1)
