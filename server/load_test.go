@@ -58,7 +58,7 @@ func TestLintReportsEverythingAtOnce(t *testing.T) {
 		rule("images", "mode: loud, helpURL: wiki"),
 		exception("e", `rules: [image], expires: "2026-01-01T00:00:00Z"`),
 		"---\n{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {name: x}}\n"), testTime)
-	wants := []string{"spec.mode", "spec.helpURL", `did you mean "images"`, "expired", "has no effect"}
+	wants := []string{"spec.mode", "spec.helpURL", "excuses every object", `did you mean "images"`, "expired", "has no effect"}
 	if len(problems) != len(wants) {
 		t.Fatalf("problems: %v", problems)
 	}

@@ -3,10 +3,15 @@ package server
 import (
 	"cmp"
 	"context"
+	"maps"
+	"math"
+	"slices"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
 
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/server/internal/policyset"
 )
 
@@ -36,6 +41,18 @@ func (s *Server) reloaded(set *policyset.Set, problems []Problem) {
 
 func (s *Server) install(set *policyset.Set) {
 	description := set.Engine.Describe()
+	for _, warning := range set.Warnings {
+		description.Warnings = append(description.Warnings, &gavelv1.PolicyWarning{
+			File: strings.ToValidUTF8(warning.File, "\uFFFD"), Line: int32(min(warning.Line, math.MaxInt32)),
+			Field: warning.Field, Message: strings.ToValidUTF8(warning.Message, "\uFFFD"),
+		})
+		s.options.Logger.Warn("policy warning", zap.String("revision", set.Revision), zap.String("problem", warning.String()))
+	}
+	for _, name := range slices.Sorted(maps.Keys(set.Expiries)) {
+		if end := set.Expiries[name]; !time.Now().Before(end) {
+			s.options.Logger.Warn("an exception has expired, and excuses nothing: renew it, or delete it", zap.String("exception", name), zap.Time("expires", end))
+		}
+	}
 	s.serving.Store(&revision{set: set, description: description, observe: s.metrics.follow(set, description)})
 	s.options.Logger.Info("policies loaded", zap.String("revision", set.Revision))
 }

@@ -37,6 +37,9 @@ type Options struct {
 	// Controllers are the users whose writes may be excused through their owners. "kube-controller-manager"
 	// stands for all of its users, and is the default.
 	Controllers []string
+	// Strict refuses another engine's policies, and any conflict of versions. Without it, those that an earlier
+	// release served load with a warning, so that an upgrade cannot take a webhook down.
+	Strict bool
 	// Version identifies the build. It is part of the revision.
 	Version string
 	Logger  *zap.Logger

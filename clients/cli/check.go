@@ -27,6 +27,7 @@ The exit code is 0 if nothing is denied, 1 if something is, and 2 if anything co
 	var options check.Options
 	var user authenticationv1.UserInfo
 	policies, state, server, now := addPolicyFlags(command), addStateFlag(command), addServerFlags(command), addNowFlag(command)
+	policies.Strict = true
 	format := addOutputFlag(command, report.FormatText, report.FormatJSON, report.FormatSARIF, report.FormatJUnit)
 	flags := command.Flags()
 	flags.StringArrayVar(&options.Old, "old", nil, "a file or folder of stored objects; a manifest of an object that is there is judged as an update")

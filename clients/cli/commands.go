@@ -35,6 +35,8 @@ type PolicySet struct {
 	CompiledCEL bool
 	// Controllers are as in server.Options.
 	Controllers []string
+	// Strict refuses the mistakes that a server loads with a warning only because an earlier release served them.
+	Strict bool
 }
 
 // Problem is one mistake in a policy set. It is the same type as server.Problem.

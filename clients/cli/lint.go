@@ -19,11 +19,12 @@ func newLintCommand(backend Backend) *cobra.Command {
 		Short: "Report every mistake in a policy set",
 		Long: `Load a policy set and report every mistake, with its file and line.
 
-An error keeps the set from loading, and gives exit code 2. A warning is about something that loads
-but is probably not meant; it gives exit code 0, or 1 with --strict.`,
+An error gives exit code 2. A warning is about something that loads, but can never work or is
+probably not meant; it gives exit code 0, or 1 with --strict.`,
 		Example: "  gavel lint -p policies",
 	}
 	policies, now := addPolicyFlags(command), addNowFlag(command)
+	policies.Strict = true
 	strict := command.Flags().Bool("strict", false, "exit with 1 if there are warnings")
 
 	command.RunE = func(command *cobra.Command, paths []string) error {

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/rules"
@@ -45,6 +46,7 @@ func Run(t *testing.T, module rules.Module) {
 		engine := NewServer(t, module, string(c.Options))
 		result := c.Decide(t, engine, gavelv1.Phase_PHASE_UNSPECIFIED)
 		c.ExpectFindings(t, result)
+		expectListedCodes(t, module, string(c.Options), result)
 		c.expectMutation(t, result)
 		// A direct caller may validate what nothing has mutated.
 		c.Validate(t, engine)
@@ -54,6 +56,24 @@ func Run(t *testing.T, module rules.Module) {
 			t.Errorf("mutating the result changes it again: %s", again)
 		}
 	})
+}
+
+// expectListedCodes holds findings against the rule's Codes, by way of an Exception that names them.
+func expectListedCodes(t *testing.T, module rules.Module, settings string, result servertest.Result) {
+	t.Helper()
+	var codes []string
+	for _, finding := range result.Decision.GetFindings() {
+		codes = append(codes, finding.GetCode())
+	}
+	if len(codes) == 0 {
+		return
+	}
+	exception := fmt.Sprintf("---\n{apiVersion: gavel.dev/v1, kind: Exception, metadata: {name: e}, spec: {rules: [it], codes: [%s]}}", strings.Join(codes, ", "))
+	for _, problem := range server.Lint(servertest.Options(t, Rule(module, settings)+exception, module), time.Time{}) {
+		if !problem.Warning || strings.HasPrefix(problem.Field, "spec.codes") {
+			t.Error(problem)
+		}
+	}
 }
 
 // Validate checks the findings of validation alone.

@@ -18,6 +18,8 @@ type Values struct {
 	KubernetesVersion string
 	CompiledCEL       bool
 	Controllers       []string
+	// Strict has no flag: the command chooses.
+	Strict bool
 }
 
 // Add declares the flags. The Values are set once they have been parsed.

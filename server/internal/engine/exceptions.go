@@ -50,6 +50,9 @@ func (e *Exception) expiryNotice() rules.Finding {
 	return rules.Finding{Code: codeExceptionExpiring, Message: message}
 }
 
+// SelectsStoredObjects is false if, but for the writer, the exception would cover every object of a kind.
+func (e *Exception) SelectsStoredObjects() bool { return e.storedFilter() != nil }
+
 // storedFilter matches a stored object, whose writer is not known. It is nil if, but for the
 // writer, the exception would cover every object of a kind.
 func (e *Exception) storedFilter() *Filter {

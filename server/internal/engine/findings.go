@@ -20,6 +20,9 @@ const (
 	codeExceptionExpiring = "ExceptionExpiring"
 )
 
+// Codes lists those of the engine's own findings that an exception can excuse, whatever the rule.
+func Codes() []string { return []string{codeError, codeMissingFact, codeWouldMutate} }
+
 // findings applies the entry's actions and failure policy. The rule's own findings come first, in order.
 func (e *Entry) findings(outcome *evaluation) []*gavelv1.Finding {
 	var findings []*gavelv1.Finding

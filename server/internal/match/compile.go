@@ -20,6 +20,7 @@ func Compile(resources registrationv1.MatchResources, path *field.Path) (*Matche
 	namespaces, errs := compileSelector(resources.NamespaceSelector, path.Child("namespaceSelector"))
 	objects, objectErrs := compileSelector(resources.ObjectSelector, path.Child("objectSelector"))
 	return &Matcher{
+		Source:            resources,
 		Rules:             resources.ResourceRules,
 		excluded:          resources.ExcludeResourceRules,
 		Exact:             resources.MatchPolicy != nil && *resources.MatchPolicy == registrationv1.Exact,

@@ -18,6 +18,8 @@ import (
 
 // Matcher is a compiled MatchResources.
 type Matcher struct {
+	// Source is what it was compiled from.
+	Source registrationv1.MatchResources
 	// Rules is empty when every resource matches.
 	Rules    []registrationv1.NamedRuleWithOperations
 	excluded []registrationv1.NamedRuleWithOperations

@@ -40,6 +40,9 @@ func (l *loader) compileLanguage(language *languageDocuments) {
 	for _, problem := range compiled.Problems {
 		l.refuse(language.documents[problem.Document], problem.Err)
 	}
+	for _, problem := range compiled.Warnings {
+		l.warn(language.documents[problem.Document], problem.Err)
+	}
 	for _, source := range compiled.Policies {
 		added := policy{name: source.Name, language: language.Name()}
 		for _, i := range source.Documents {
@@ -49,7 +52,11 @@ func (l *loader) compileLanguage(language *languageDocuments) {
 			panic(fmt.Sprintf("its policy %q names no document", source.Name))
 		}
 		for _, binding := range source.Bindings {
-			l.addBinding(added, binding, source.MatchPath)
+			written := writtenMatch{source: added.documents[0], path: source.MatchPath}
+			if binding.MatchPath != nil {
+				written = writtenMatch{source: language.documents[binding.Document], path: binding.MatchPath}
+			}
+			l.addBinding(added, binding, source.MatchPath, written)
 		}
 		l.policies = append(l.policies, added)
 	}
@@ -72,25 +79,25 @@ func (l *loader) compileLanguage(language *languageDocuments) {
 	}
 }
 
-func (l *loader) addBinding(of policy, binding rules.Binding, matchPath *field.Path) {
+func (l *loader) addBinding(of policy, binding rules.Binding, scopePath *field.Path, written writtenMatch) {
 	source := of.documents[0]
 	if binding.Rule.Mutate == nil && binding.Rule.Validate == nil {
 		l.refuse(source, strictjson.Mistake(specPath, fmt.Sprintf("module %q made a rule of it that checks nothing", of.language)))
 	}
-	scope, errs := match.Compile(binding.Rule.Match, matchPath)
-	narrowing, narrowingErrs := match.Compile(binding.Match, matchPath)
-	l.refuse(source, append(errs, narrowingErrs...)...)
-	// A Rule is refused for these, but a language's policies load wherever they load in their own engine.
-	for _, miss := range match.Misses(binding.Rule.Match, matchPath) {
-		l.warn(source, miss.Err)
-	}
+	scope, errs := match.Compile(binding.Rule.Match, scopePath)
+	narrowing, narrowingErrs := match.Compile(binding.Match, written.path)
+	l.refuse(source, errs...)
+	l.refuse(written.source, narrowingErrs...)
+	written.Matcher = narrowing
 	actions := l.actions(source, binding.Actions, []gavelv1.Action{gavelv1.Action_ACTION_DENY})
-	l.entries = append(l.entries, sourcedEntry{&engine.Entry{
+	entry := sourcedEntry{&engine.Entry{
 		Name: of.name, Binding: binding.Name, Rule: binding.Rule, Scope: scope, Filter: engine.Filter{Matcher: narrowing},
 		Actions: actions, ErrorActions: l.actions(source, binding.ErrorActions, actions), ErrorReason: binding.ErrorReason,
 		IgnoreFailure: binding.FailurePolicy == registrationv1.Ignore, AllowExisting: binding.Rule.AllowExisting,
 		MatchGroup: binding.MatchGroup, Passive: binding.Passive,
-	}, source})
+	}, source}
+	l.entries = append(l.entries, entry)
+	l.checkBinding(entry, writtenMatch{scope, source, scopePath}, written)
 }
 
 // actions refuses an unknown one, which would otherwise let a finding through.

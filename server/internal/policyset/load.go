@@ -15,6 +15,7 @@ import (
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/server/internal/engine"
+	"github.com/gavel-policy/gavel/server/internal/match"
 )
 
 // Source is where policy documents come from. Its String names it in messages.
@@ -34,6 +35,8 @@ type Options struct {
 	Controllers []string
 	// Build goes into the revision, since another build may decide otherwise.
 	Build string
+	// Strict refuses the mistakes that otherwise load, with a warning, because an earlier release served them.
+	Strict bool
 }
 
 // Set is a loaded policy set.
@@ -42,6 +45,8 @@ type Set struct {
 	Revision string
 	// Expiries has the end of each exception that has one, by name.
 	Expiries map[string]time.Time
+	// Warnings are what loaded, but can never work as it is written.
+	Warnings []manifest.Problem
 }
 
 // policy is a Rule, or a language's policy: what findings and exceptions know by one name.
@@ -68,6 +73,7 @@ type loader struct {
 	documents
 	modules     map[string]rules.Module
 	environment rules.Environment
+	catalog     *match.Catalog
 
 	policies   []policy
 	entries    []sourcedEntry
@@ -75,9 +81,9 @@ type loader struct {
 	paramKinds sets.Set[schema.GroupVersionKind]
 
 	problems []manifest.Problem
-	// warnings, and the slow checks that add to them, are for Lint.
 	warnings []manifest.Problem
-	linters  []func()
+	// linters are the slow checks, which only Lint runs.
+	linters []func()
 }
 
 // Load returns the set, or else every mistake that keeps it from loading.
@@ -87,7 +93,7 @@ func Load(source Source, options Options) (*Set, []manifest.Problem) {
 		return nil, sortProblems(l.problems)
 	}
 	revision, digests := l.digests()
-	set := &Set{Revision: revision, Expiries: map[string]time.Time{}}
+	set := &Set{Revision: revision, Expiries: map[string]time.Time{}, Warnings: sortProblems(l.warnings)}
 	var entries []*engine.Entry
 	for _, entry := range l.entries {
 		entry.Digest = digests[entry.Name]
@@ -124,6 +130,7 @@ func compile(source Source, options Options) *loader {
 	}
 	l.read(source)
 	l.environment = rules.Environment{Objects: objectsOf(l.others), CEL: options.CEL}
+	l.catalog = l.newCatalog()
 	for _, document := range l.ruleDocuments {
 		l.compileRule(document)
 	}
@@ -134,7 +141,9 @@ func compile(source Source, options Options) *loader {
 		l.compileLanguage(language)
 	}
 	l.refuseSharedNames()
-	l.refuseVersionConflicts()
+	l.checkVersionConflicts()
+	l.checkExceptions()
+	l.checkUnusedObjects()
 	if len(l.problems) == 0 && !slices.ContainsFunc(l.entries, func(entry sourcedEntry) bool { return !entry.Passive }) {
 		l.problems = append(l.problems, manifest.Problem{Message: fmt.Sprintf("no policies in %s: there is no Rule, and no admission policy with a binding", source)})
 	}

@@ -25,6 +25,15 @@ func (l *loader) warn(source document, errs ...*field.Error) {
 	}
 }
 
+// refuseIfStrict is for a mistake that an earlier release loaded. A server must still start after an upgrade.
+func (l *loader) refuseIfStrict(source document, err *field.Error) {
+	if l.Strict {
+		l.refuse(source, err)
+	} else {
+		l.warn(source, err)
+	}
+}
+
 // fieldErrors takes a module's error apart. One without a path of its own is put at fallback.
 func fieldErrors(err error, fallback *field.Path) (errs field.ErrorList) {
 	var parts []error

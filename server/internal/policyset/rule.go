@@ -87,6 +87,7 @@ func choose[T any](l *loader, source document, name, word string, meanings map[s
 
 func (l *loader) compileRule(source document) {
 	l.policies = append(l.policies, policy{name: source.Name, documents: []document{source}})
+	mistakes := len(l.problems)
 	spec := decodeSpec[ruleSpec](l, source)
 	actions := []gavelv1.Action{choose(l, source, "mode", spec.Mode, modes, gavelv1.Action_ACTION_DENY)}
 	rule := l.compileModule(source, spec)
@@ -109,11 +110,13 @@ func (l *loader) compileRule(source document) {
 		return
 	}
 	var errs field.ErrorList
-	entry.Scope, errs = match.Compile(rule.Match, specPath.Child("match"))
+	entry.Scope, errs = match.Compile(rule.Match, matchPath)
 	l.refuse(source, errs...)
 	if len(match.Validate(spec.Match, nil)) == 0 && len(match.Intersect(entry.Scope, entry.Filter.Matcher)) == 0 {
 		l.refuse(source, strictjson.Mistake(specPath.Child("match", "resourceRules"),
 			fmt.Sprintf("matches nothing that module %q judges; match can only narrow a module's scope", spec.Module)))
+	} else if len(l.problems) == mistakes {
+		l.checkRule(sourcedEntry{entry, source}, spec.Module)
 	}
 	l.entries = append(l.entries, sourcedEntry{entry, source})
 }
@@ -165,8 +168,8 @@ func (l *loader) compileFilter(source document, spec filterSpec) engine.Filter {
 	invalid := match.Validate(spec.Match, path)
 	l.refuse(source, append(errs, invalid...)...)
 	if len(invalid) == 0 {
-		for _, miss := range match.Misses(spec.Match, path) {
-			if miss.Certain {
+		for _, miss := range l.catalog.Misses(spec.Match, path) {
+			if miss.Refused {
 				l.refuse(source, miss.Err)
 			} else {
 				l.warn(source, miss.Err)
