@@ -178,6 +178,34 @@ func TestWhatIsNotInherited(t *testing.T) {
 	}
 }
 
+func TestAnAdmissionPolicysExceptionIsInherited(t *testing.T) {
+	policy := func(condition string) string {
+		return `---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: r}, spec: {policyName: r, validationActions: [Deny]}}
+---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: r}, spec: {` +
+			strings.Replace(writesOf("", workload.Pod, workload.DaemonSet), "match:", "matchConstraints:", 1) + `matchConditions: [{name: c, expression: "` + condition + `"}],
+  validations: [{expression: "!has((object.kind == 'Pod' ? object : object.spec.template).spec.hostPID)"}]}}
+`
+	}
+	family := newWorkload(workload.DaemonSet, "agent", hostPIDPod).family()
+	const byAda = `matchConditions: [{name: ada, expression: "request.userInfo.username == 'ada'"}]`
+	for name, c := range map[string]struct {
+		condition, exception string
+		allowed              bool
+	}{
+		"for anyone":   {"request.userInfo.username != 'root'", "", true},
+		"for one user": {"true", byAda, true},
+		"for one user, when the policy spares others": {"request.userInfo.username != 'root'", byAda, false},
+		"for one user, when it spares the workload":   {"object.kind == 'Pod'", byAda, false},
+	} {
+		engine := withPodRules(t, policy(c.condition), exceptAgent(workload.DaemonSet, c.exception))
+		if decision := servertest.Decide(t, engine, last(family).createdBy(controllerManager, family...)).Decision; decision.GetAllowed() != c.allowed {
+			t.Errorf("%s: %v", name, decision)
+		}
+	}
+}
+
 func TestControllersAreASetting(t *testing.T) {
 	family := newWorkload(workload.DaemonSet, "agent", hostPIDPod).family()
 	for controllers, allowed := range map[string][]string{"ours": {"ours"}, "kube-controller-manager ours": {controllerManager, "ours"}, "": {controllerManager}} {

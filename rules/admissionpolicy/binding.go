@@ -125,6 +125,7 @@ func (p *policy) rule(params *paramSource) *rules.Rule {
 		Match:      p.match,
 		Reads:      append(p.uses.Reads(), params.reads()...),
 		Prefetch:   append(p.uses.Prefetch(), params.prefetch()...),
+		ReadsUser:  p.readsUser,
 		Codes:      p.codes(),
 		Operations: p.operations,
 	}

@@ -25,6 +25,7 @@ type policy struct {
 	conditions celenv.Conditions
 	variables  []celenv.Named
 	uses       celenv.Uses
+	readsUser  bool
 	operations rules.OperationChecks
 	// compiler serves lint, and is dropped once the policy is bound.
 	compiler *celenv.Compiler
@@ -74,7 +75,7 @@ func (s *policySet) newPolicy(document int, kind string, metadata *metav1.Object
 // keep adds a policy to the set, unless it has mistakes.
 func (s *policySet) keep(p *policy) field.ErrorList {
 	if len(p.compiler.Errs) == 0 {
-		p.uses = p.compiler.Uses()
+		p.uses, p.readsUser = p.compiler.Uses(), p.compiler.ReadsUser()
 		s.policies = append(s.policies, p)
 	}
 	return p.compiler.Errs

@@ -62,6 +62,15 @@ func (t *Trace) ReadsUser() bool {
 		})
 }
 
+// ReadsUser reports whether any expression that has been compiled can depend on who writes.
+func (c *Compiler) ReadsUser() bool {
+	trace := NewTrace(nil)
+	for _, expression := range c.Expressions {
+		trace.Add(expression.Expression)
+	}
+	return trace.ReadsUser()
+}
+
 func (t *Trace) note(path fieldpath.Path, guard bool) {
 	switch {
 	case path == nil:

@@ -95,7 +95,7 @@ func (w *write) inheritExceptions(ctx context.Context) {
 func (w *write) coversOwner(ctx context.Context, exception *Exception, link owner) (bool, error) {
 	// Who wrote the owner is not known, but it got past the rule only if the conditions on the user held.
 	if exception.Filter.Conditions.ReadsUser {
-		if judged, err := w.judgesWritesOf(ctx, link); !judged {
+		if needed, err := w.neededExcuse(ctx, link); !needed {
 			return false, err
 		}
 	}
@@ -148,28 +148,32 @@ func (w *write) withAllExceptions(ctx context.Context, request *rules.Request, o
 }
 
 func (w *write) wouldRefuse(ctx context.Context, link owner) (bool, error) {
-	if judged, err := w.judgesWritesOf(ctx, link); !judged {
-		return false, err
-	}
-	create := w.creating(link.kind, link.object)
-	outcome := w.run.invoke(ctx, w.entry, create, w.call)
+	outcome := w.judgeStored(ctx, link)
 	if outcome.factErr != nil {
 		return false, outcome.factErr
 	}
-	return slices.ContainsFunc(w.withAllExceptions(ctx, create, &outcome), func(v *violation) bool { return !v.Warning && v.isSurelyOpen() }), nil
+	violations := w.withAllExceptions(ctx, w.creating(link.kind, link.object), &outcome)
+	return slices.ContainsFunc(violations, func(v *violation) bool { return !v.Warning && v.isSurelyOpen() }), nil
 }
 
-// judgesWritesOf reports whether the entry sees every create and update of a stored object, whoever makes it.
-func (w *write) judgesWritesOf(ctx context.Context, link owner) (bool, error) {
+// neededExcuse reports whether a stored object breaks the rule, and so cannot have got past it unnoticed.
+func (w *write) neededExcuse(ctx context.Context, link owner) (bool, error) {
+	outcome := w.judgeStored(ctx, link)
+	return len(w.entry.ownFindings(&outcome)) > 0, outcome.factErr
+}
+
+// judgeStored runs the rule on a stored object as if it were created now. It finds nothing unless the entry
+// sees every create and update of that object, whoever makes it.
+func (w *write) judgeStored(ctx context.Context, link owner) evaluation {
 	if w.entry.readsUser() {
-		return false, nil
+		return evaluation{}
 	}
 	create := w.creating(link.kind, link.object)
 	for _, request := range []*rules.Request{create, asUpdate(create)} {
 		outcome := w.run.evaluate(ctx, w.entry, request, func(context.Context, *rules.Request) (rules.Result, error) { return rules.Result{}, nil })
 		if outcome.Skipped != "" || outcome.err != nil || outcome.factErr != nil {
-			return false, outcome.factErr
+			return evaluation{factErr: outcome.factErr}
 		}
 	}
-	return true, nil
+	return w.run.invoke(ctx, w.entry, create, w.call)
 }

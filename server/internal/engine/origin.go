@@ -23,15 +23,8 @@ func (w *write) fromTemplate(ctx context.Context, level int, violations []*viola
 	judged := level == 1
 	if level > 1 {
 		var err error
-		if judged, err = w.judgesWritesOf(ctx, below); err != nil {
+		if judged, err = w.neededExcuse(ctx, below); err != nil {
 			return nil, err
-		}
-		if judged {
-			// If the rule finds nothing in it, it needed no excuse to get in.
-			outcome := w.run.invoke(ctx, w.entry, w.creating(below.kind, below.object), w.call)
-			if judged = len(w.entry.ownFindings(&outcome)) > 0; outcome.factErr != nil {
-				return nil, outcome.factErr
-			}
 		}
 		// An older ReplicaSet or Job has an older template, and the rule admitted it for this owner.
 		if judged && strings.HasPrefix(below.object.Name(), link.object.Name()+"-") {

@@ -81,7 +81,7 @@ func blocks(t *testing.T, page, language string) (code []string) {
 
 func TestDocumentedPoliciesWork(t *testing.T) {
 	t.Parallel()
-	for page, command := range map[string][]string{"docs/first-rule.md": {"test"}, "docs/policies.md": {"lint", "--now", "2027-01-01", "-p"}} {
+	for page, command := range map[string][]string{"docs/workloads.md": {"lint", "--strict", "-p"}, "docs/first-rule.md": {"test"}, "docs/policies.md": {"lint", "--now", "2027-01-01", "-p"}} {
 		folder := filepath.Dir(harness.Policies(t, strings.Join(blocks(t, page, "yaml"), "---\n")))
 		if result := harness.Run(t, append(command, folder)...); result.ExitCode != 0 {
 			t.Errorf("%s: %+v", page, result)
