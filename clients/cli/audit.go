@@ -26,14 +26,13 @@ The exit code is 0 if nothing would be denied, 1 if something would, and 2 if an
 	}
 	options := audit.Options{Facts: backend.ClusterFacts}
 	policies, cluster, now := addPolicyFlags(command), addKubeconfigFlags(command), addNowFlag(command)
-	format := addOutputFlag(command,
+	output := addReportFlags(command,
 		report.FormatText, report.FormatJSON, report.FormatSARIF, report.FormatJUnit, report.FormatPolicyReport, report.FormatHTML)
 	flags := command.Flags()
 	command.Flag("namespace").Usage = "audit only this namespace"
 	everywhere := flags.BoolP("all-namespaces", "A", false, "audit all namespaces and the cluster-scoped objects, as is the default without -n")
 	flags.StringVarP(&options.LabelSelector, "selector", "l", "", "audit only the objects with these labels")
 	flags.IntVar(&options.PageSize, "chunk-size", 500, "how many objects to list at a time")
-	baselineFile := flags.String("baseline", "", "leave out the findings in this earlier output of -o json")
 
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
 		if options.PageSize <= 0 {
@@ -42,10 +41,8 @@ The exit code is 0 if nothing would be denied, 1 if something would, and 2 if an
 		if _, err := labels.Parse(options.LabelSelector); err != nil {
 			return fmt.Errorf("--selector: %w", err)
 		}
-		if *baselineFile != "" {
-			if options.Baseline, err = audit.ReadBaseline(*baselineFile); err != nil {
-				return err
-			}
+		if err := output.readBaseline(); err != nil {
+			return err
 		}
 		decider, err := policies.load(backend)
 		if err != nil {
@@ -60,12 +57,12 @@ The exit code is 0 if nothing would be denied, 1 if something would, and 2 if an
 		if terminal.Is(command.ErrOrStderr()) {
 			options.Progress = command.ErrOrStderr()
 		}
-		options.Policies, options.Now = policies.Paths, now()
+		options.Policies, options.Now, options.ExcludedNamespaces = policies.Paths, now(), output.excludedNamespaces
 		audited, err := audit.Run(command.Context(), decider, options)
 		if err != nil {
 			return err
 		}
-		return conclude(command, audited, *format)
+		return output.conclude(audited, false)
 	}
 	return command
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -9,6 +10,7 @@ import (
 	"github.com/gavel-policy/gavel/clients/cli/internal/check"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
 	"github.com/gavel-policy/gavel/clients/cli/internal/simulator"
+	"github.com/gavel-policy/gavel/internal/kube/manifest"
 )
 
 func newCheckCommand(backend Backend) *cobra.Command {
@@ -16,11 +18,11 @@ func newCheckCommand(backend Backend) *cobra.Command {
 		Use:   "check -p POLICIES PATH...",
 		Short: "Judge manifests or AdmissionReviews as a cluster would",
 		Long: `Judge manifests or AdmissionReviews as a cluster would: mutate, then validate.
-Each PATH is a file or a folder; - is standard input.
+Each PATH is a file or a folder; - is standard input. Each manifest sees the cluster as those before it left it.
 
 The exit code is 0 if nothing is denied, 1 if something is, and 2 if anything could not be judged.`,
 		Example: `  gavel check -p policies app.yaml
-  helm template shop ./chart | gavel check -p policies -n shop -
+  helm template shop ./chart | gavel check -p policies --pods --strict -n shop -
   gavel check -p policies --state cluster.yaml --old live.yaml -o sarif app.yaml`,
 		Args: needsPaths("manifests, or - for standard input"),
 	}
@@ -28,15 +30,25 @@ The exit code is 0 if nothing is denied, 1 if something is, and 2 if anything co
 	var user authenticationv1.UserInfo
 	policies, state, server, now := addPolicyFlags(command), addStateFlag(command), addServerFlags(command), addNowFlag(command)
 	policies.Strict = true
-	format := addOutputFlag(command, report.FormatText, report.FormatJSON, report.FormatSARIF, report.FormatJUnit)
+	output := addReportFlags(command, report.FormatText, report.FormatJSON, report.FormatSARIF, report.FormatJUnit)
 	flags := command.Flags()
 	flags.StringArrayVar(&options.Old, "old", nil, "a file or folder of stored objects; a manifest of an object that is there is judged as an update")
 	flags.StringVarP(&options.Namespace, "namespace", "n", "", `the namespace of manifests that name none (default "default")`)
 	flags.StringVar(&user.Username, "as", simulator.DefaultUser, "the user who writes the manifests")
 	flags.StringArrayVar(&user.Groups, "as-group", nil, "a group of that user; may be repeated")
 	flags.BoolVar(&options.Explain, "explain", false, "show what each rule did, and the values behind each finding")
+	flags.BoolVar(&options.Pods, "pods", false, "also judge the pods and other objects that each workload's controller would make")
+	exclude := flags.StringArray("exclude", nil, "leave out the files and folders that match this `glob`; may be repeated")
+	strict := flags.Bool("strict", false, "exit with 2 if the command itself warns of anything; a rule's findings do not count")
+	quiet := flags.BoolP("quiet", "q", false, "in text, print only what needs attention")
 
-	command.RunE = func(command *cobra.Command, paths []string) error {
+	command.RunE = func(command *cobra.Command, paths []string) (err error) {
+		if options.Exclude, err = manifest.ParseExclusions(*exclude); err != nil {
+			return fmt.Errorf("--exclude: %w", err)
+		}
+		if err := output.readBaseline(); err != nil {
+			return err
+		}
 		decider, release, err := server.dialOrLoad(policies, backend)
 		if err != nil {
 			return err
@@ -44,21 +56,15 @@ The exit code is 0 if nothing is denied, 1 if something is, and 2 if anything co
 		defer release()
 		options.Paths, options.State, options.Policies = paths, *state, policies.Paths
 		options.User, options.Now, options.Stdin = simulator.Impersonate(user), now(), command.InOrStdin()
+		options.ExcludedNamespaces, options.KubernetesVersion = output.excludedNamespaces, policies.KubernetesVersion
 		checked, err := check.Run(command.Context(), decider, options)
 		if err != nil {
 			return err
 		}
-		return conclude(command, checked, *format)
+		checked.Quiet = *quiet
+		return output.conclude(checked, *strict)
 	}
 	return command
-}
-
-// conclude writes a report, and returns the error that carries its exit code.
-func conclude(command *cobra.Command, judged *report.Report, format string) error {
-	if err := judged.Write(command.OutOrStdout(), command.ErrOrStderr(), format); err != nil {
-		return err
-	}
-	return outcome(judged.Count(report.Deny) > 0, judged.Incomplete())
 }
 
 func needsPaths(what string) cobra.PositionalArgs {

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/rbac"
+	"github.com/gavel-policy/gavel/clients/cli/internal/report"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -36,6 +37,9 @@ Without one the name is guessed, with a warning.`,
 		}
 		description, err := decider.Describe(command.Context(), &gavelv1.DescribeRequest{})
 		if err != nil {
+			return err
+		}
+		if err := report.WriteNotices(command.ErrOrStderr(), nil, report.PolicyWarnings(description)); err != nil {
 			return err
 		}
 		plurals, err := rbac.LoadPlurals(slices.Concat(policies.Paths, *state), command.InOrStdin())

@@ -95,7 +95,11 @@ func addReplayFlags(command *cobra.Command, backend Backend) func(logs []string)
 			}
 			options.State = offlineledger.WithQuotaStatus(files)
 		}
-		return replay.New(command.Context(), options)
+		replayer, err := replay.New(command.Context(), options)
+		if err != nil {
+			return nil, err
+		}
+		return replayer, report.WriteNotices(command.ErrOrStderr(), nil, report.PolicyWarnings(replayer.Description()))
 	}
 }
 

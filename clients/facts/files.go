@@ -25,6 +25,8 @@ type Files struct {
 
 	mutex sync.Mutex
 	kinds map[schema.GroupKind]*kindStore
+	// defaultNamespace is empty for "default".
+	defaultNamespace string
 }
 
 // NewFiles returns an empty cluster: an object that is not added does not exist.
@@ -54,8 +56,18 @@ func Load(paths ...string) (*Files, error) {
 	return files, nil
 }
 
+// SetDefaultNamespace puts the namespaced objects that name no namespace into this one, in place of "default".
+func (f *Files) SetDefaultNamespace(name string) {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	f.defaultNamespace = name
+	for _, store := range f.kinds {
+		clear(store.views)
+	}
+}
+
 // Add puts an object into the cluster, in place of any with its kind, namespace and name.
-// A namespaced object that names no namespace goes into "default". It gets the API server's defaults: a custom
+// A namespaced object that names no namespace goes into the default one. It gets the API server's defaults: a custom
 // resource those of its definition, whenever that is added.
 func (f *Files) Add(objectJSON []byte) error {
 	object, err := readObject(objectJSON)
@@ -119,7 +131,7 @@ func (f *Files) objects(query *gavelv1.ObjectQuery) (*gavelv1.Objects, error) {
 	if f.partial && (kind != factquery.CRDKind || f.clusterScoped(kind, query.GetName()) == nil) {
 		return nil, notSupplied("only Namespaces and CRDs are known, by name")
 	}
-	view, err := f.storeOf(kind.GroupKind()).view(kind)
+	view, err := f.storeOf(kind.GroupKind()).view(kind, f.defaultNamespace)
 	if err != nil {
 		return nil, err
 	}
@@ -138,7 +150,7 @@ func (f *Files) namespace(name string) *factquery.Item {
 
 // clusterScoped returns an object of a built-in kind that has no namespaces, or nil.
 func (f *Files) clusterScoped(kind schema.GroupVersionKind, name string) *factquery.Item {
-	view, _ := f.storeOf(kind.GroupKind()).view(kind) // A built-in kind is always served.
+	view, _ := f.storeOf(kind.GroupKind()).view(kind, f.defaultNamespace) // A built-in kind is always served.
 	return view.store.Get(factquery.Key{Name: name})
 }
 

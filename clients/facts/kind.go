@@ -1,6 +1,7 @@
 package facts
 
 import (
+	"cmp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -44,7 +45,7 @@ func (k *kindStore) define(defined *definition) {
 	clear(k.views)
 }
 
-func (k *kindStore) view(kind schema.GroupVersionKind) (*view, error) {
+func (k *kindStore) view(kind schema.GroupVersionKind, defaultNamespace string) (*view, error) {
 	v := k.views[kind.Version]
 	if v == nil {
 		namespaced, served := k.scope(kind)
@@ -63,7 +64,7 @@ func (k *kindStore) view(kind schema.GroupVersionKind) (*view, error) {
 			}
 			written = written.defaultedBy(crd)
 		}
-		v.place(written, k.definition != nil && k.definition.versionsAlike)
+		v.place(written, defaultNamespace, k.definition != nil && k.definition.versionsAlike)
 	}
 	return v, nil
 }
@@ -79,12 +80,12 @@ func (k *kindStore) scope(kind schema.GroupVersionKind) (namespaced, served bool
 	return k.someNamespaced, len(k.objects) > 0
 }
 
-func (v *view) place(written object, versionsAlike bool) {
+func (v *view) place(written object, defaultNamespace string, versionsAlike bool) {
 	namespace := written.item.Namespace
 	if !v.store.Namespaced() {
 		namespace = ""
 	} else if namespace == "" {
-		namespace = "default"
+		namespace = cmp.Or(defaultNamespace, "default")
 	}
 	item := written.as(v.kind, namespace)
 	if written.kind == v.kind || versionsAlike {

@@ -27,6 +27,7 @@ type crdVersion struct {
 	// schema is nil for a version that has none, whose objects are left as they are.
 	schema            *schema.Structural
 	statusSubresource bool
+	served            bool
 }
 
 // NewCRD reads an apiextensions.k8s.io/v1 CustomResourceDefinition.
@@ -43,11 +44,15 @@ func NewCRD(crdJSON []byte) (*CRD, error) {
 		}
 		crd.versions[definition.Spec.Group+"/"+version.Name] = crdVersion{
 			schema:            structural,
+			served:            version.Served,
 			statusSubresource: version.Subresources != nil && version.Subresources.Status != nil,
 		}
 	}
 	return crd, nil
 }
+
+// Serves reports whether the API server takes objects of an apiVersion.
+func (c *CRD) Serves(apiVersion string) bool { return c.versions[apiVersion].served }
 
 func structuralSchema(validation *apiextensionsv1.CustomResourceValidation) (*schema.Structural, error) {
 	if validation == nil || validation.OpenAPIV3Schema == nil {

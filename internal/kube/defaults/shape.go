@@ -98,13 +98,17 @@ func checkMembers(value any, check func(key string, member any) *Error) *Error {
 	}
 	for _, key := range slices.Sorted(maps.Keys(members)) {
 		if mistake := check(key, members[key]); mistake != nil {
-			if strings.ContainsAny(key, "./") {
-				key = "[" + key + "]"
-			}
-			return mistake.under(key)
+			return mistake.underKey(key)
 		}
 	}
 	return nil
+}
+
+func (e *Error) underKey(key string) *Error {
+	if strings.ContainsAny(key, "./") {
+		key = "[" + key + "]"
+	}
+	return e.under(key)
 }
 
 func (e *Error) under(step string) *Error {

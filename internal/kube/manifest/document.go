@@ -61,6 +61,8 @@ type Error struct {
 	File           string
 	Line           int
 	Field, Message string
+	// untyped marks a document that shows no sign of being meant as an object.
+	untyped bool
 }
 
 func (e *Error) Error() string {

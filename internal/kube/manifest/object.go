@@ -21,7 +21,10 @@ type entry struct {
 func (r reader) object(e entry) bool {
 	object, isMap := e.value.(map[string]any)
 	if !isMap {
-		return r.fail(&Error{Line: e.outline.line, Message: "not a Kubernetes object: want a map with apiVersion and kind"})
+		return r.fail(&Error{Line: e.outline.line, Message: "not a Kubernetes object: want a map with apiVersion and kind", untyped: true})
+	}
+	if isKustomization(r.file, object) {
+		return true
 	}
 	document := &Document{File: r.file, Line: e.outline.line, outline: e.later}
 	if e.later == nil {
@@ -30,6 +33,7 @@ func (r reader) object(e entry) bool {
 	}
 	if mistake := document.identify(object); mistake != nil {
 		mistake.Line = document.LineOf(mistake.Field)
+		mistake.untyped = isBlank(object["kind"]) && isBlank(object["apiVersion"])
 		return r.fail(mistake)
 	}
 	// kubectl takes whatever has items for a list, whatever its kind, and sends only the items.
@@ -99,7 +103,7 @@ func (d *Document) identify(object map[string]any) *Error {
 		text, isText := header.value.(string)
 		switch {
 		case header.required && isBlank(header.value):
-			return &Error{Field: header.field, Message: "not a Kubernetes object: " + header.field + " is missing"}
+			return &Error{Field: header.field, Message: "not a Kubernetes object: " + header.field + " is missing" + whatElse(d.File, object)}
 		case !isText && header.value != nil:
 			return &Error{Field: header.field, Message: header.field + " must be a string; put it in quotes"}
 		}

@@ -15,9 +15,15 @@ import (
 const StdinName = "<stdin>"
 
 // ReadPaths reads the files that Files finds, and stdin for "-". Every error is an *Error, and reading goes on after it.
+// It passes over Kustomizations, and over the hidden files in a folder that hold no object.
 func ReadPaths(paths []string, stdin io.Reader) iter.Seq2[*Document, error] {
+	return Exclusions(nil).ReadPaths(paths, stdin)
+}
+
+// ReadPaths is the function of that name, without the excluded files.
+func (e Exclusions) ReadPaths(paths []string, stdin io.Reader) iter.Seq2[*Document, error] {
 	return func(yield func(*Document, error) bool) {
-		walk := walker{seen: map[string]bool{}, yield: func(path string, err error) bool {
+		walk := walker{seen: map[string]bool{}, excluded: e, yield: func(path string, hidden bool, err error) bool {
 			if err != nil {
 				return yield(nil, err)
 			}
@@ -26,13 +32,16 @@ func ReadPaths(paths []string, stdin io.Reader) iter.Seq2[*Document, error] {
 				return yield(nil, fileError(path, err))
 			}
 			defer func() { _ = file.Close() }()
+			if hidden {
+				return reader{path, yield}.readHidden(file)
+			}
 			return reader{path, yield}.read(file)
 		}}
 		for _, path := range paths {
 			var more bool
 			switch {
 			case path != "-":
-				more = walk.visit(path, true)
+				more = walk.visit(path, true, false)
 			case stdin == nil:
 				more = yield(nil, &Error{File: StdinName, Message: "standard input cannot be used here"})
 			default:

@@ -3,8 +3,11 @@ package engine
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
@@ -84,8 +87,23 @@ func (f *Filter) mismatchByFacts(ctx context.Context, request *rules.Request) (s
 }
 
 func namespaceMismatch(matcher *match.Matcher, request *rules.Request) (string, error) {
-	if selected, err := matcher.Namespace(request); selected || err != nil {
+	facts, _ := request.Facts.(*factStore)
+	var read []*gavelv1.Query
+	if facts != nil {
+		read = facts.read
+	}
+	selected, err := matcher.Namespace(request)
+	// A step lists what its outcome rests on, and the request itself gives the namespace's name.
+	if err == nil && facts != nil && len(facts.read) > len(read) && selectsByName(matcher.NamespaceSelector) {
+		facts.read = read
+	}
+	if selected || err != nil {
 		return "", err
 	}
 	return skipNamespaceSelector, nil
+}
+
+func selectsByName(selector labels.Selector) bool {
+	requirements, _ := selector.Requirements()
+	return !slices.ContainsFunc(requirements, func(required labels.Requirement) bool { return required.Key() != corev1.LabelMetadataName })
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,6 +22,7 @@ import (
 	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/clients/gavel"
 	"github.com/gavel-policy/gavel/internal/kube/admissions"
+	"github.com/gavel-policy/gavel/internal/kube/factquery"
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/kube/kubeclient"
 	"github.com/gavel-policy/gavel/internal/kube/redact"
@@ -40,21 +42,23 @@ type Options struct {
 	LabelSelector string
 	PageSize      int
 	Now           time.Time
-	Baseline      *Baseline
+	// ExcludedNamespaces are those that the webhooks leave out.
+	ExcludedNamespaces []string
 	// Progress, when set, is a terminal.
 	Progress io.Writer
 }
 
 type auditor struct {
 	Options
-	api      *kubeclient.Client
-	client   *gavel.Client
-	served   *servedResources
-	params   []string
-	subjects subjects
-	parents  map[schema.GroupKind]map[objectName]*owner
-	report   *report.Report
-	judged   int
+	api         *kubeclient.Client
+	client      *gavel.Client
+	served      *servedResources
+	params      []string
+	controllers []string
+	subjects    subjects
+	parents     map[schema.GroupKind]map[objectName]*owner
+	report      *report.Report
+	judged      int
 }
 
 // Run audits every resource that it can list, and names the others in the report's errors.
@@ -66,10 +70,11 @@ func Run(ctx context.Context, decider gavel.Decider, options Options) (*report.R
 		return nil, err
 	}
 	a := &auditor{
-		Options: options, params: simulator.ReadPolicyObjects(options.Policies).Secrets(),
+		Options: options, params: simulator.ReadPolicyObjects(options.Policies).Secrets(), controllers: description.GetControllers(),
 		subjects: subjects{}, parents: map[schema.GroupKind]map[objectName]*owner{},
 		report: &report.Report{Command: "gavel audit", Revision: description.GetRevision(), Cluster: options.Config.Host, Time: options.Now},
 	}
+	a.report.Warnings = report.PolicyWarnings(description)
 	if err := a.connect(ctx, decider, description); err != nil {
 		return nil, err
 	}
@@ -90,9 +95,6 @@ func Run(ctx context.Context, decider gavel.Decider, options Options) (*report.R
 		a.fail("no objects: nothing there is of a resource that the rules validate")
 	}
 	a.report.Results = a.subjects.results()
-	if a.Baseline != nil {
-		a.Baseline.subtractFrom(a.report)
-	}
 	return a.report, nil
 }
 
@@ -137,33 +139,37 @@ func (a *auditor) auditResource(ctx context.Context, listed kinds.Resource) erro
 		if err != nil {
 			return err
 		}
+		page.Items = slices.DeleteFunc(page.Items, func(item *item) bool { return item.isHistory(listed) || a.excludes(listed, item) })
 		results, errs := make([]report.Result, len(page.Items)), make([]error, len(page.Items))
 		var judging errgroup.Group
 		judging.SetLimit(runtime.GOMAXPROCS(0))
 		for i, item := range page.Items {
-			if !item.isHistory(listed) {
-				judging.Go(func() error {
-					results[i], errs[i] = a.judge(ctx, listed, item)
-					return nil
-				})
-			}
+			judging.Go(func() error {
+				results[i], errs[i] = a.judge(ctx, listed, item)
+				return nil
+			})
 		}
 		_ = judging.Wait() // Each object has an error of its own.
 		for i, item := range page.Items {
-			switch {
-			case errs[i] != nil:
+			if errs[i] != nil {
 				a.fail("%s: %s", results[i].Title(), status.Convert(errs[i]).Message())
-			case !item.isHistory(listed):
-				a.judged++
-				a.subjects.add(&results[i], a.controllerOf(ctx, listed, item))
+				continue
 			}
+			a.judged++
+			a.subjects.add(&results[i], a.controllerOf(ctx, listed, item))
 		}
 		progress()
 	}
 	return nil
 }
 
-var auditUser = simulator.Impersonate(authenticationv1.UserInfo{})
+func (a *auditor) excludes(listed kinds.Resource, item *item) bool {
+	namespace := item.Metadata.Namespace
+	if listed.GroupVersionKind() == factquery.NamespaceKind {
+		namespace = item.Metadata.Name
+	}
+	return namespace != "" && slices.Contains(a.ExcludedNamespaces, namespace)
+}
 
 func (a *auditor) judge(ctx context.Context, listed kinds.Resource, item *item) (report.Result, error) {
 	name := item.Metadata
@@ -173,7 +179,8 @@ func (a *auditor) judge(ctx context.Context, listed kinds.Resource, item *item) 
 	}
 	admission := admissions.Write{
 		Resource: listed.GroupResource().WithVersion(listed.Version), Kind: listed.Kind,
-		Namespace: name.Namespace, Name: name.Name, User: auditUser, Object: item.withType(listed),
+		Namespace: name.Namespace, Name: name.Name, User: simulator.Impersonate(authenticationv1.UserInfo{Username: a.writerOf(listed, item)}),
+		Object: item.withType(listed),
 	}.Admission()
 	decided, err := a.client.Decide(ctx, &gavelv1.DecideRequest{Admission: admission, Phase: gavelv1.Phase_PHASE_VALIDATE, Now: timestamppb.New(a.Now)})
 	if err != nil {

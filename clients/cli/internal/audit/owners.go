@@ -10,6 +10,7 @@ import (
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/kube/kubeclient"
+	"github.com/gavel-policy/gavel/internal/kube/workload"
 )
 
 type owner struct {
@@ -42,6 +43,28 @@ func (i *item) controller() *owner {
 		}
 	}
 	return nil
+}
+
+// writerOf names the controller that makes such an item of its owner, so that the item gets the verdict that it
+// would in admission. The engine still checks the owner reference. For any other item it gives "".
+func (a *auditor) writerOf(listed kinds.Resource, item *item) string {
+	reference := item.controller()
+	if reference == nil {
+		return ""
+	}
+	if kind, builtIn := workload.BuiltIn.ByKind(reference.groupKind()); builtIn {
+		if child, makes := kind.Child(); makes && child.GroupKind() == listed.GroupKind() {
+			return kind.Controller(a.controllers)
+		}
+		return ""
+	}
+	// A custom kind's controller counts only if it was named.
+	kubernetes := workload.ControllerUsers(nil)
+	named := slices.IndexFunc(a.controllers, func(user string) bool { return !slices.Contains(kubernetes, user) })
+	if named < 0 {
+		return ""
+	}
+	return a.controllers[named]
 }
 
 // isHistory reports whether the item is an old revision that a Deployment keeps for rolling back.

@@ -45,12 +45,12 @@ func TestABaselineLeavesWhatIsNewOrUnknown(t *testing.T) {
 	if err := os.WriteFile(path, text.Bytes(), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	baseline, err := ReadBaseline(path)
+	baseline, err := report.ReadBaseline(path, "gavel audit")
 	if err != nil {
 		t.Fatal(err)
 	}
 	now := report.Report{Results: append(earlier.Results, *resultFor("Pod", "c", known))}
-	baseline.subtractFrom(&now)
+	baseline.SubtractFrom(&now)
 	if got := now.Results; now.InBaseline != 2 || len(got) != 2 ||
 		got[0].Name != "b" || got[0].Verdict != report.Unknown || got[1].Name != "c" || got[1].Verdict != report.Deny {
 		t.Errorf("got %+v", now)

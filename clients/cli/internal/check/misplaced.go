@@ -1,48 +1,56 @@
 package check
 
 import (
-	"fmt"
+	"slices"
 	"strings"
 
-	"github.com/gavel-policy/gavel/clients/cli/internal/report"
-	"github.com/gavel-policy/gavel/clients/facts"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/gavel-policy/gavel/clients/cli/internal/simulator"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
 	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
-	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
 // warnOfPolicies catches "-p policies/*.yaml app.yaml", where the shell leaves all but the first policy file among the manifests.
 func (c *checker) warnOfPolicies(documents []*manifest.Document) {
 	loaded := map[string]bool{}
-	for _, interest := range c.judge.Description().GetInterests() {
+	for _, interest := range c.policies.GetInterests() {
 		loaded[interest.GetRule()] = true
 	}
 	for _, document := range documents {
 		isRule := document.APIVersion == "gavel.dev/v1" && document.Kind == "Rule"
 		isPolicy := strings.HasPrefix(document.APIVersion, "admissionregistration.k8s.io/") && strings.HasSuffix(document.Kind, "AdmissionPolicy")
 		if (isRule || isPolicy) && !loaded[document.Name] {
-			c.warnUnenforced(document, "give its file or folder a -p of its own")
+			c.warn(document.File, document.Line, "%s %q is judged as a manifest, and not enforced; to enforce it, give its file or folder a -p of its own", document.Kind, document.Name)
 		}
 	}
 }
 
-// warnOfQuotas is for a quota that ships with the workloads it limits. Only the state's quotas count.
-func (c *checker) warnOfQuotas(documents []*manifest.Document, state *facts.Files) {
+func isQuota(document *manifest.Document) bool {
+	return schema.FromAPIVersionAndKind(document.APIVersion, document.Kind) == quotaapi.Kind
+}
+
+// warnOfLateQuotas is for a new quota that does not come before the workloads that it ships with. It starts at zero.
+func (c *checker) warnOfLateQuotas(documents []*manifest.Document, state *simulator.State) {
+	firstCharged := max(0, slices.IndexFunc(documents, func(document *manifest.Document) bool {
+		return !isQuota(document) && document.Kind != "Namespace" && document.Kind != "CustomResourceDefinition"
+	}))
+	for _, document := range documents[firstCharged:] {
+		if isQuota(document) && !state.Has(quotaapi.Kind, "", document.Name) {
+			c.warn(document.File, document.Line, "%s %q is judged as a manifest, and counts only those after it; to count them all, give it with --state too", document.Kind, document.Name)
+		}
+	}
+}
+
+// warnOfIdleQuotas takes any documents. A file that is given twice gets its warnings once.
+func (c *checker) warnOfIdleQuotas(documents []*manifest.Document) {
+	seen := map[manifest.Problem]bool{}
 	for _, document := range documents {
-		kind := &gavelv1.Kind{ApiVersion: document.APIVersion, Kind: document.Kind}
-		if !quotaapi.IsKind(kind) {
-			continue
-		}
-		byName := &gavelv1.ObjectQuery{Kind: kind, Filter: &gavelv1.ObjectQuery_Name{Name: document.Name}}
-		if len(state.Peek(&gavelv1.Query{Subject: &gavelv1.Query_Objects{Objects: byName}}).GetFound().GetItems()) == 0 {
-			c.warnUnenforced(document, "give it with --state too")
+		for _, problem := range quotaapi.Warnings(document, c.policies) {
+			if !seen[problem] {
+				seen[problem] = true
+				c.warn(problem.File, problem.Line, "%s", problem.Message)
+			}
 		}
 	}
-}
-
-func (c *checker) warnUnenforced(document *manifest.Document, advice string) {
-	c.report.Warnings = append(c.report.Warnings, report.Notice{
-		File: document.File, Line: document.Line,
-		Message: fmt.Sprintf("%s %q is judged as a manifest, and not enforced; to enforce it, %s", document.Kind, document.Name, advice),
-	})
 }

@@ -3,7 +3,9 @@ package junit
 
 import (
 	"encoding/xml"
+	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/gavel-policy/gavel/internal/text/plaintext"
@@ -78,7 +80,7 @@ type problemElement struct {
 func Write(output io.Writer, name string, cases []Case) error {
 	root := suitesElement{counts: counts{Name: name}}
 	suites := map[string]*suiteElement{}
-	for _, testCase := range cases {
+	for _, testCase := range withOwnNames(cases) {
 		suite := suites[testCase.Suite]
 		if suite == nil {
 			suite = &suiteElement{counts: counts{Name: plaintext.Line(testCase.Suite)}}
@@ -95,6 +97,24 @@ func Write(output io.Writer, name string, cases []Case) error {
 	}
 	_, err = io.WriteString(output, xml.Header+string(text)+"\n")
 	return err
+}
+
+// withOwnNames numbers the cases of a suite that share a name. A CI server takes them for runs of one test,
+// and may show only the one that passed.
+func withOwnNames(cases []Case) []Case {
+	type key struct{ suite, name string }
+	taken, repeats := map[key]bool{}, map[key]int{}
+	cases = slices.Clone(cases)
+	for i := range cases {
+		shared := key{plaintext.Line(cases[i].Suite), plaintext.Line(cases[i].Name)}
+		own := shared
+		for taken[own] {
+			repeats[shared]++
+			own.name = fmt.Sprintf("%s (%d)", shared.name, repeats[shared]+1)
+		}
+		taken[own], cases[i].Name = true, own.name
+	}
+	return cases
 }
 
 func (c Case) element() caseElement {

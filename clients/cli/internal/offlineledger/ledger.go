@@ -1,24 +1,22 @@
 // Package offlineledger is the ledger of an offline run: what one checked object takes is not there for the next.
 //
-// It judges nothing itself. It puts the earlier objects' effects into a request's facts and has it
-// decided again, so that wording, modes and exceptions are the rules' own.
+// It judges nothing itself. It puts the earlier objects' effects into a request's facts, so that wording,
+// modes and exceptions are the rules' own.
 package offlineledger
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strconv"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	kjson "k8s.io/apimachinery/pkg/util/json"
-	quotamath "k8s.io/apiserver/pkg/quota/v1"
 
-	"github.com/gavel-policy/gavel/clients/cli/internal/objectdiff"
 	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/clients/gavel"
+	"github.com/gavel-policy/gavel/internal/json/jsondoc"
+	"github.com/gavel-policy/gavel/internal/kube/factquery"
+	"github.com/gavel-policy/gavel/internal/kube/severity"
 	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -26,15 +24,18 @@ import (
 // Ledger remembers what the objects admitted so far have taken. It is not safe for concurrent use.
 type Ledger struct {
 	client   *gavel.Client
+	state    facts.Cache
 	accounts map[string]*account
-	holders  map[claimKey]*admitted
+	holders  map[claimKey]*holder
 	unnamed  int
-}
 
-// account is what was charged to one quota. An object that is given twice is stored once.
-type account struct {
-	total    corev1.ResourceList
-	byObject map[identity]corev1.ResourceList
+	// deciding is the object that facts are being looked up for.
+	deciding struct {
+		identity
+		// siblings is what the copies before it have taken of each quota.
+		siblings  usage
+		conflicts []*holder
+	}
 }
 
 type identity struct {
@@ -42,131 +43,136 @@ type identity struct {
 	namespace, name string
 }
 
-type claimKey struct{ rule, domain, value string }
-
-func keyOf(claim *gavelv1.Claim) claimKey {
-	return claimKey{claim.GetRule(), claim.GetDomain(), claim.GetValue()}
+// New returns an empty ledger that decides with the decider, on top of a state.
+func New(decider gavel.Decider, state facts.Cache) *Ledger {
+	ledger := &Ledger{state: WithQuotaStatus(state), accounts: map[string]*account{}, holders: map[claimKey]*holder{}}
+	ledger.client = gavel.NewClient(decider, ledger)
+	return ledger
 }
 
-// admitted is an object as it would be stored.
-type admitted struct {
-	identity
-	json string
+// Describe outlines the decider's policy set.
+func (l *Ledger) Describe(ctx context.Context) (*gavelv1.DescribeResponse, error) {
+	return l.client.Describe(ctx)
 }
 
-// New returns an empty ledger that decides with the decider.
-func New(decider gavel.Decider) *Ledger {
-	return &Ledger{client: gavel.NewClient(decider, nil), accounts: map[string]*account{}, holders: map[claimKey]*admitted{}}
+// Lookup implements facts.Source.
+func (l *Ledger) Lookup(ctx context.Context, query *gavelv1.Query) *gavelv1.Fact {
+	return l.withEffects(l.state.Lookup(ctx, query))
 }
 
-// Admit returns the result of a request that comes after all those given before. Call it in input order.
-func (l *Ledger) Admit(ctx context.Context, request *gavelv1.DecideRequest, result gavel.Result) (gavel.Result, error) {
-	if !hasEffects(result.Decision) {
+// Peek implements facts.Cache.
+func (l *Ledger) Peek(query *gavelv1.Query) *gavelv1.Fact { return l.withEffects(l.state.Peek(query)) }
+
+func (l *Ledger) withEffects(fact *gavelv1.Fact) *gavelv1.Fact {
+	if len(l.accounts)+len(l.deciding.siblings) > 0 {
+		fact = editQuotas(fact, l.addCharges)
+	}
+	return withHolders(fact, l.deciding.conflicts)
+}
+
+// Terms say how a request counts.
+type Terms struct {
+	// Copies is how many objects like this one are written, as a workload's pods are. With none, it need fit no quota.
+	Copies int64
+	// DryRun leaves the ledger as it was.
+	DryRun bool
+	// JoinsState says that the caller adds an admitted object to the state, where rules find its unique values.
+	JoinsState bool
+}
+
+// Result is the decision on the first copy that is refused, or else on the last.
+type Result struct {
+	gavel.Result
+	// Admitted counts the copies that are allowed.
+	Admitted int64
+	// Limited says that a quota limits the object.
+	Limited bool
+}
+
+// Decide decides a request that comes after all those given before.
+func (l *Ledger) Decide(ctx context.Context, request *gavelv1.DecideRequest, terms Terms) (Result, error) {
+	l.deciding.identity, l.deciding.siblings, l.deciding.conflicts = l.identify(request.GetAdmission()), nil, nil
+	first, err := l.client.Decide(ctx, request)
+	if err == nil {
+		if l.deciding.conflicts = l.conflicts(first.Decision.GetClaims()); len(l.deciding.conflicts) > 0 {
+			first, err = l.client.Decide(ctx, request)
+		}
+	}
+	if err != nil {
+		return Result{}, err
+	}
+	each, err := usageOf(first.Decision)
+	if err != nil {
+		return Result{}, err
+	}
+	result := Result{Result: first, Limited: len(each) > 0 || slices.ContainsFunc(first.Decision.GetFindings(), exceedsQuota)}
+	if terms.Copies == 0 {
+		waiveLimits(first.Decision)
+	}
+	if terms.Copies == 0 || !first.Decision.GetAllowed() {
 		return result, nil
 	}
-	object, err := l.stored(request.GetAdmission(), result.Decision)
-	if err != nil {
-		return gavel.Result{}, err
-	}
-	conflicts := l.conflicts(object, result.Decision.GetClaims())
-	charged := slices.ContainsFunc(result.Decision.GetCharges(), func(charge *gavelv1.Charge) bool {
-		return l.accounts[charge.GetLedger().GetName()] != nil
-	})
-	if charged || len(conflicts) > 0 {
-		again := &gavelv1.DecideRequest{Admission: request.GetAdmission(), Phase: request.GetPhase(), Now: result.Decision.GetNow(), Explain: request.GetExplain()}
-		for _, fact := range result.Facts {
-			fact = editQuotas(fact, func(quota *quotaapi.Quota) bool { return l.addCharges(quota, object.identity) })
-			again.Facts = append(again.Facts, withObjects(fact, conflicts))
-		}
-		if result, err = l.client.Decide(ctx, again); err != nil {
-			return gavel.Result{}, err
+	if result.Admitted = terms.Copies; terms.Copies > 1 && len(each) > 0 {
+		if result.Result, result.Admitted, err = l.decideCopies(ctx, request, each, terms.Copies); err != nil {
+			return Result{}, err
 		}
 	}
-	if !hasEffects(result.Decision) || request.GetAdmission().GetDryRun() {
+	if terms.DryRun || request.GetAdmission().GetDryRun() {
 		return result, nil
 	}
-	return result, l.record(object, result.Decision)
+	l.charge(each.times(result.Admitted))
+	if terms.JoinsState {
+		return result, nil
+	}
+	return result, l.hold(request.GetAdmission(), first.Decision)
 }
 
-func hasEffects(decision *gavelv1.Decision) bool {
-	return decision.GetAllowed() && len(decision.GetCharges())+len(decision.GetClaims()) > 0
-}
-
-func (l *Ledger) stored(admission *gavelv1.Admission, decision *gavelv1.Decision) (*admitted, error) {
-	text, err := objectdiff.Apply([]byte(admission.GetObject().GetJson()), decision.GetJsonPatch())
-	if err != nil {
-		return nil, err
-	}
-	var object unstructured.Unstructured
-	if err := kjson.Unmarshal(text, &object.Object); err != nil {
-		return nil, fmt.Errorf("reading the admitted object: %w", err)
-	}
-	if kind := admission.GetTarget().GetKind(); kind != nil {
-		object.SetGroupVersionKind(schema.FromAPIVersionAndKind(kind.GetApiVersion(), kind.GetKind()))
-	}
-	kind := object.GroupVersionKind().GroupKind()
-	if object.GetNamespace() == "" && kind != (schema.GroupKind{Kind: "Namespace"}) {
-		object.SetNamespace(admission.GetNamespace())
-	}
-	if object.GetName() == "" {
-		l.unnamed++
-		object.SetName(object.GetGenerateName() + "#" + strconv.Itoa(l.unnamed))
-	}
-	text, err = object.MarshalJSON()
-	return &admitted{identity{kind, object.GetNamespace(), object.GetName()}, string(text)}, err
-}
-
-// conflicts are the other objects that hold any of the values.
-func (l *Ledger) conflicts(object *admitted, claims []*gavelv1.Claim) (conflicts []*admitted) {
-	for _, claim := range claims {
-		if holder := l.holders[keyOf(claim)]; holder != nil && holder.identity != object.identity && !slices.Contains(conflicts, holder) {
-			conflicts = append(conflicts, holder)
+// decideCopies finds how many copies fit, given that one does. It halves the range, as there may be millions.
+func (l *Ledger) decideCopies(ctx context.Context, request *gavelv1.DecideRequest, each usage, copies int64) (deciding gavel.Result, fit int64, _ error) {
+	fit = 1
+	for tried, tooMany := copies, copies+1; fit+1 < tooMany; tried = (fit + tooMany) / 2 {
+		l.deciding.siblings = each.times(tried - 1)
+		result, err := l.client.Decide(ctx, request)
+		switch {
+		case err != nil:
+			return result, 0, err
+		case !result.Decision.GetAllowed():
+			deciding, tooMany = result, tried
+		case tried == copies:
+			return result, copies, nil
+		default:
+			fit = tried
 		}
 	}
-	return conflicts
+	return deciding, fit, nil
 }
 
-// withObjects adds objects to the answer of a search by value, which is how a rule finds other holders.
-func withObjects(fact *gavelv1.Fact, objects []*admitted) *gavelv1.Fact {
-	query := fact.GetQuery().GetObjects()
-	kind := schema.FromAPIVersionAndKind(query.GetKind().GetApiVersion(), query.GetKind().GetKind()).GroupKind()
-	for _, object := range objects {
-		if query.GetHaving() != nil && object.kind == kind {
-			items := append(slices.Clip(fact.GetFound().GetItems()), gavelv1.JSONObject(object.json))
-			fact = facts.Found(fact.GetQuery(), &gavelv1.Objects{Items: items, ClusterScoped: object.namespace == ""})
-		}
+func exceedsQuota(finding *gavelv1.Finding) bool { return finding.GetCode() == quotaapi.CodeExceeded }
+
+func waiveLimits(decision *gavelv1.Decision) {
+	if slices.ContainsFunc(decision.GetFindings(), exceedsQuota) {
+		decision.Findings = slices.DeleteFunc(decision.GetFindings(), exceedsQuota)
+		decision.Verdict = severity.Gravest(decision.GetFindings(), severity.Of).Verdict()
+		decision.Allowed = decision.GetVerdict() == gavelv1.Verdict_VERDICT_ALLOW
 	}
-	return fact
 }
 
-func (l *Ledger) addCharges(quota *quotaapi.Quota, except identity) bool {
-	earlier := l.accounts[quota.Name]
-	if earlier == nil {
-		return false
-	}
-	quota.Status.Total.Used = quotamath.Add(quota.Status.Total.Used, quotamath.Subtract(earlier.total, earlier.byObject[except]))
-	return true
-}
-
-func (l *Ledger) record(object *admitted, decision *gavelv1.Decision) error {
-	for _, claim := range decision.GetClaims() {
-		if l.holders[keyOf(claim)] == nil {
-			l.holders[keyOf(claim)] = object
+func (l *Ledger) identify(admission *gavelv1.Admission) identity {
+	object := identity{factquery.KindOf(admission.GetTarget().GetKind()).GroupKind(), admission.GetNamespace(), admission.GetName()}
+	if object.kind.Kind == "" || object.name == "" {
+		var root jsondoc.Value
+		if parsed, err := jsondoc.Parse(admission.GetObject().GetJson()); err == nil {
+			root = parsed.Root()
+		}
+		object.kind = cmp.Or(object.kind, schema.FromAPIVersionAndKind(root.Member("apiVersion").Text(), root.Member("kind").Text()).GroupKind())
+		object.namespace = cmp.Or(root.Get("metadata", "namespace").Text(), object.namespace)
+		if object.name = cmp.Or(object.name, root.Get("metadata", "name").Text()); object.name == "" {
+			l.unnamed++
+			object.name = root.Get("metadata", "generateName").Text() + "#" + strconv.Itoa(l.unnamed)
 		}
 	}
-	for _, charge := range decision.GetCharges() {
-		amount, err := quotaapi.ParseAmounts(charge.GetAmount())
-		if err != nil {
-			return fmt.Errorf("the charge of rule %s: %w", charge.GetRule(), err)
-		}
-		name := charge.GetLedger().GetName()
-		if l.accounts[name] == nil {
-			l.accounts[name] = &account{byObject: map[identity]corev1.ResourceList{}}
-		}
-		charged := l.accounts[name]
-		before := charged.byObject[object.identity]
-		charged.byObject[object.identity] = quotamath.Max(before, amount)
-		charged.total = quotamath.Add(charged.total, quotamath.Subtract(charged.byObject[object.identity], before))
+	if object.kind == factquery.NamespaceKind.GroupKind() {
+		object.namespace = ""
 	}
-	return nil
+	return object
 }

@@ -17,6 +17,8 @@ type Results struct {
 	Cases []junit.Case
 	// Errors are about files that did not load.
 	Errors []report.Notice
+	// Warnings are about the policies.
+	Warnings []report.Notice
 }
 
 // Count returns how many cases had an outcome.
@@ -38,7 +40,7 @@ func (r *Results) Incomplete() bool { return len(r.Errors)+r.Count(junit.Errored
 // Write writes the results as report.FormatText or report.FormatJUnit, and the errors to diagnostics.
 func (r *Results) Write(output, diagnostics io.Writer, format string) error {
 	if format == report.FormatJUnit {
-		if err := report.WriteNotices(diagnostics, r.Errors, nil); err != nil {
+		if err := report.WriteNotices(diagnostics, r.Errors, r.Warnings); err != nil {
 			return err
 		}
 		return junit.Write(output, "gavel test", append(r.Cases, report.ErrorCases(r.Errors)...))
@@ -56,7 +58,7 @@ func (r *Results) Write(output, diagnostics io.Writer, format string) error {
 	if _, err := io.WriteString(output, text.String()); err != nil {
 		return err
 	}
-	if err := report.WriteNotices(diagnostics, r.Errors, nil); err != nil {
+	if err := report.WriteNotices(diagnostics, r.Errors, r.Warnings); err != nil {
 		return err
 	}
 	summary := fmt.Sprintf("%s: %d passed, %d failed", report.Plural(len(r.Cases), "case"), r.Count(junit.Passed), r.Count(junit.Failed))

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,7 +18,6 @@ import (
 	"github.com/gavel-policy/gavel/clients/cli/internal/junit"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
 	"github.com/gavel-policy/gavel/clients/cli/internal/simulator"
-	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/clients/gavel"
 	"github.com/gavel-policy/gavel/internal/json/strictjson"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
@@ -38,9 +38,10 @@ type Runner struct {
 }
 
 type policySet struct {
-	decider gavel.Decider
-	objects *simulator.PolicyObjects
-	err     error
+	decider  gavel.Decider
+	objects  *simulator.PolicyObjects
+	warnings []report.Notice
+	err      error
 }
 
 // Run runs the tests in files and folders, and passes over their other documents.
@@ -53,12 +54,17 @@ func (r *Runner) Run(ctx context.Context, paths []string) *Results {
 	}
 	r.loaded = map[string]*policySet{}
 	for _, s := range suites {
-		policies := r.policiesOf(s)
+		policies := r.policiesOf(ctx, s)
 		if policies.err != nil {
 			for line := range strings.Lines(policies.err.Error()) {
 				results.Errors = append(results.Errors, report.NoticeOf(s.mistake(strictjson.Mistake(specPath.Child("policies"), strings.TrimSuffix(line, "\n")))))
 			}
 			continue
+		}
+		for _, warning := range policies.warnings {
+			if !slices.Contains(results.Warnings, warning) {
+				results.Warnings = append(results.Warnings, warning)
+			}
 		}
 		for i := range s.Spec.Cases {
 			run := caseRun{suite: s, Case: &s.Spec.Cases[i], path: casesPath.Index(i), policies: policies}
@@ -68,7 +74,7 @@ func (r *Runner) Run(ctx context.Context, paths []string) *Results {
 	return results
 }
 
-func (r *Runner) policiesOf(s *suite) *policySet {
+func (r *Runner) policiesOf(ctx context.Context, s *suite) *policySet {
 	paths := r.Policies
 	if len(paths) == 0 {
 		for _, path := range s.Spec.Policies {
@@ -81,7 +87,11 @@ func (r *Runner) policiesOf(s *suite) *policySet {
 	key := strings.Join(paths, "\x00")
 	if r.loaded[key] == nil {
 		decider, err := r.Load(paths)
-		r.loaded[key] = &policySet{decider, simulator.ReadPolicyObjects(paths), err}
+		var description *gavelv1.DescribeResponse
+		if err == nil {
+			description, err = decider.Describe(ctx, &gavelv1.DescribeRequest{})
+		}
+		r.loaded[key] = &policySet{decider, simulator.ReadPolicyObjects(paths), report.PolicyWarnings(description), err}
 	}
 	return r.loaded[key]
 }
@@ -127,7 +137,8 @@ func (c *caseRun) failures(ctx context.Context, now time.Time) ([]string, error)
 	if err != nil {
 		return nil, err
 	}
-	lines := c.Expect.compare(&outcome.Result)
+	result := report.ResultOf(outcome)
+	lines := c.Expect.compare(&result)
 	if expected == nil {
 		return lines, nil
 	}
@@ -137,20 +148,20 @@ func (c *caseRun) failures(ctx context.Context, now time.Time) ([]string, error)
 			return nil, err
 		}
 	}
-	return append(lines, compareObjects(want, &outcome)...), nil
+	return append(lines, compareObjects(want, outcome)...), nil
 }
 
 var phases = map[string]gavelv1.Phase{PhaseMutate: gavelv1.Phase_PHASE_MUTATE, PhaseValidate: gavelv1.Phase_PHASE_VALIDATE}
 
-func (c *caseRun) judge(ctx context.Context, judge *simulator.Judge, object, old *manifest.Document) (simulator.Outcome, error) {
+func (c *caseRun) judge(ctx context.Context, judge *simulator.Judge, object, old *manifest.Document) (*simulator.Outcome, error) {
 	isReview := object != nil && simulator.IsReview(object)
 	switch {
 	case isReview && (old != nil || c.User != nil || c.Namespace != ""):
-		return simulator.Outcome{}, errors.New("a request is judged as it stands: its case can have no oldObject, user or namespace")
+		return nil, errors.New("a request is judged as it stands: its case can have no oldObject, user or namespace")
 	case isReview:
 		return judge.Review(ctx, object, phases[c.Phase])
 	case c.Phase != "":
-		return simulator.Outcome{}, errors.New("phase is only for a request or an AdmissionReview")
+		return nil, errors.New("phase is only for a request or an AdmissionReview")
 	default:
 		return judge.Write(ctx, object, old)
 	}
@@ -170,9 +181,9 @@ func (c *caseRun) object() (*manifest.Document, error) {
 
 func (c *caseRun) newJudge(ctx context.Context, now time.Time) (*simulator.Judge, error) {
 	shared := c.suite.Spec.Setting
-	var state *facts.Files
+	var state *simulator.State
 	if shared.State != nil || c.State != nil {
-		state = facts.NewFiles()
+		state = simulator.NewState()
 		if err := cmp.Or(c.addState(state, shared.State, specPath), c.addState(state, c.State, c.path)); err != nil {
 			return nil, err
 		}
@@ -188,7 +199,7 @@ func (c *caseRun) newJudge(ctx context.Context, now time.Time) (*simulator.Judge
 	})
 }
 
-func (c *caseRun) addState(state *facts.Files, entries []Objects, parent *field.Path) error {
+func (c *caseRun) addState(state *simulator.State, entries []Objects, parent *field.Path) error {
 	for i := range entries {
 		at := parent.Child("state").Index(i)
 		documents, err := c.suite.documents(&entries[i], at)
@@ -196,7 +207,7 @@ func (c *caseRun) addState(state *facts.Files, entries []Objects, parent *field.
 			return err
 		}
 		for _, document := range documents {
-			if err := state.Add(document.JSON); err != nil {
+			if err := state.Add(document); err != nil {
 				return c.suite.mistake(strictjson.Mistake(at, err.Error()))
 			}
 		}

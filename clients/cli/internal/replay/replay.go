@@ -41,6 +41,9 @@ func New(ctx context.Context, options Options) (*Replayer, error) {
 	return &Replayer{Options: options, set: set, secrets: simulator.ReadPolicyObjects(options.Policies).Secrets()}, err
 }
 
+// Description outlines the policy set.
+func (r *Replayer) Description() *gavelv1.DescribeResponse { return r.set }
+
 // Replay runs every record made since a time. Its memory grows with the workloads that it lists, not with the logs.
 func (r *Replayer) Replay(ctx context.Context, logs *traffic.Logs, since time.Time) (*Report, error) {
 	totals, covered := newTotals(r.set.GetRevision()), newCoverage()

@@ -104,10 +104,11 @@ func (r *Replayer) expectation(ctx context.Context, testCase *policytest.Case, p
 	if err != nil {
 		return expected, err
 	}
-	outcome, err := judge.Review(ctx, &manifest.Document{JSON: text}, phase)
+	judged, err := judge.Review(ctx, &manifest.Document{JSON: text}, phase)
 	if err != nil {
 		return expected, err
 	}
+	outcome := report.ResultOf(judged)
 	expected = policytest.Expectation{Verdict: outcome.Verdict, Findings: []policytest.ExpectedFinding{}}
 	for _, finding := range outcome.Findings {
 		// Messages are left out, so that rewording one does not fail the test.
@@ -119,8 +120,8 @@ func (r *Replayer) expectation(ctx context.Context, testCase *policytest.Case, p
 		expected.Changed = new(outcome.Object != nil)
 	}
 	// A rule may have put real values into a Secret, or copied them out of one.
-	if outcome.Object != nil && slices.Equal([]byte(outcome.Object), outcome.Final) && outcome.Kind != "Secret" {
-		expected.Object = &policytest.Objects{Inline: outcome.Final}
+	if outcome.Object != nil && slices.Equal([]byte(outcome.Object), judged.Final) && outcome.Kind != "Secret" {
+		expected.Object = &policytest.Objects{Inline: judged.Final}
 	}
 	return expected, nil
 }

@@ -77,23 +77,27 @@ func verdictNamed(verdict gavelv1.Verdict) Verdict {
 func FindingsOf(decision *gavelv1.Decision) []Finding {
 	findings := make([]Finding, len(decision.GetFindings()))
 	for i, found := range decision.GetFindings() {
-		finding := Finding{
-			Rule: found.GetRule(), Code: found.GetCode(), Field: found.GetField(), Message: found.GetMessage(),
-			Actions: []Action{}, Failed: found.GetFailed(), Unknown: found.GetUnknown(),
-			Exception: found.GetException(), Binding: found.GetBinding(), HelpURL: found.GetHelpUrl(),
-		}
-		for _, action := range found.GetActions() {
-			finding.Actions = append(finding.Actions, Action(word(action, "ACTION_")))
-		}
-		if excuse := found.GetExcuse(); excuse != gavelv1.Excuse_EXCUSE_UNSPECIFIED {
-			finding.Excuse = word(excuse, "EXCUSE_")
-		}
-		for _, evidence := range found.GetEvidence() {
-			finding.Evidence = append(finding.Evidence, Evidence{evidence.GetExpression(), evidence.GetValue()})
-		}
-		findings[i] = finding
+		findings[i] = findingOf(found)
 	}
 	return findings
+}
+
+func findingOf(found *gavelv1.Finding) Finding {
+	finding := Finding{
+		Rule: found.GetRule(), Code: found.GetCode(), Field: found.GetField(), Message: found.GetMessage(),
+		Actions: []Action{}, Failed: found.GetFailed(), Unknown: found.GetUnknown(),
+		Exception: found.GetException(), Binding: found.GetBinding(), HelpURL: found.GetHelpUrl(),
+	}
+	for _, action := range found.GetActions() {
+		finding.Actions = append(finding.Actions, Action(word(action, "ACTION_")))
+	}
+	if excuse := found.GetExcuse(); excuse != gavelv1.Excuse_EXCUSE_UNSPECIFIED {
+		finding.Excuse = word(excuse, "EXCUSE_")
+	}
+	for _, evidence := range found.GetEvidence() {
+		finding.Evidence = append(finding.Evidence, Evidence{evidence.GetExpression(), evidence.GetValue()})
+	}
+	return finding
 }
 
 // word turns an enum value such as EXCUSE_FAILURE_IGNORED into "failure-ignored".

@@ -16,6 +16,9 @@ func (r *Report) writeJUnit(output io.Writer) error {
 		result := &r.Results[i]
 		// The summary is the first line, so the findings that decided come first.
 		var deciding, others []string
+		if result.NotJudged != "" {
+			others = append(others, "not judged: "+result.NotJudged)
+		}
 		for _, finding := range result.Findings {
 			if level := finding.Severity(); string(level) == string(result.Verdict) {
 				deciding = append(deciding, finding.String())

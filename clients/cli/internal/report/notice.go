@@ -3,8 +3,10 @@ package report
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
 // Notice is an error or a warning about the input, as opposed to a rule's finding.
@@ -21,6 +23,19 @@ func NoticeOf(err error) Notice {
 		return Notice{located.File, located.Line, located.Message}
 	}
 	return Notice{Message: err.Error()}
+}
+
+// PolicyWarnings are the likely mistakes in a policy set that loaded.
+func PolicyWarnings(policies *gavelv1.DescribeResponse) (warnings []Notice) {
+	if refused := policies.GetLoadError(); refused != "" {
+		warnings = append(warnings, Notice{Message: "the server has kept an older policy set: " + refused})
+	}
+	for _, warning := range policies.GetWarnings() {
+		// Later lines point into an expression, which lint shows.
+		message, _, _ := strings.Cut(warning.GetMessage(), "\n")
+		warnings = append(warnings, Notice{warning.GetFile(), int(warning.GetLine()), message})
+	}
+	return warnings
 }
 
 // Place is "file:line", or as much of that as is known.

@@ -26,6 +26,8 @@ type Report struct {
 	// Cluster is the address of the API server that the objects came from, if they did.
 	Cluster string    `json:"-"`
 	Time    time.Time `json:"-"`
+	// Quiet leaves out of the text what needs no attention.
+	Quiet bool `json:"-"`
 }
 
 // Verdict is the answer for one object.
@@ -49,6 +51,8 @@ type Result struct {
 	Operation  string    `json:"operation,omitempty"`
 	Verdict    Verdict   `json:"verdict"`
 	Findings   []Finding `json:"findings"`
+	// NotJudged says why a cluster would let the object in without asking Gavel.
+	NotJudged string `json:"notJudged,omitempty"`
 	// Object is there only when a rule changed it.
 	Object jsontext.Value `json:"object,omitzero"`
 	Steps  []Step         `json:"steps,omitempty"`

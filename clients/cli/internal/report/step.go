@@ -14,6 +14,8 @@ type Step struct {
 	Phase   string `json:"phase"`
 	Outcome string `json:"outcome"`
 	Detail  string `json:"detail,omitempty"`
+	// Child is the kind that the step is about, if that is one that a controller makes from the result's object.
+	Child string `json:"child,omitempty"`
 	// Read describes the facts that the rule asked for.
 	Read       []string        `json:"read,omitempty"`
 	Exceptions []ExceptionStep `json:"exceptions,omitempty"`
@@ -29,19 +31,23 @@ type ExceptionStep struct {
 // StepsOf returns the steps of a decision that was asked to explain itself.
 func StepsOf(decision *gavelv1.Decision) (steps []Step) {
 	for _, taken := range decision.GetSteps() {
-		step := Step{
-			Rule: taken.GetRule(), Binding: taken.GetBinding(), Detail: taken.GetDetail(),
-			Phase: word(taken.GetPhase(), "PHASE_"), Outcome: word(taken.GetOutcome(), "OUTCOME_"),
-		}
-		for _, query := range taken.GetRead() {
-			step.Read = append(step.Read, DescribeQuery(query))
-		}
-		for _, exception := range taken.GetExceptions() {
-			step.Exceptions = append(step.Exceptions, ExceptionStep{exception.GetName(), exception.GetApplies(), exception.GetDetail()})
-		}
-		steps = append(steps, step)
+		steps = append(steps, stepOf(taken))
 	}
 	return steps
+}
+
+func stepOf(taken *gavelv1.Step) Step {
+	step := Step{
+		Rule: taken.GetRule(), Binding: taken.GetBinding(), Detail: taken.GetDetail(),
+		Phase: word(taken.GetPhase(), "PHASE_"), Outcome: word(taken.GetOutcome(), "OUTCOME_"),
+	}
+	for _, query := range taken.GetRead() {
+		step.Read = append(step.Read, DescribeQuery(query))
+	}
+	for _, exception := range taken.GetExceptions() {
+		step.Exceptions = append(step.Exceptions, ExceptionStep{exception.GetName(), exception.GetApplies(), exception.GetDetail()})
+	}
+	return step
 }
 
 // DescribeQuery words a question about the cluster.

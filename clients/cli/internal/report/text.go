@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/objectdiff"
@@ -15,12 +16,16 @@ import (
 func (r *Report) writeText(output, diagnostics io.Writer) error {
 	palette := terminal.PaletteFor(output)
 	buffered := bufio.NewWriter(output)
-	for i := range r.Results {
-		result := &r.Results[i]
+	silent := r.Quiet && len(r.Errors)+len(r.Warnings) == 0
+	for _, result := range r.Results {
+		if r.Quiet {
+			result.Findings, result.Object = slices.DeleteFunc(slices.Clone(result.Findings), needsNoAttention), nil
+		}
 		// A cluster holds too many objects to list those that are in order.
-		if r.Cluster != "" && len(result.Findings) == 0 {
+		if (r.Cluster != "" || r.Quiet) && result.Verdict == Allow && len(result.Findings) == 0 {
 			continue
 		}
+		silent = false
 		if _, err := buffered.WriteString(result.Text(palette)); err != nil {
 			return err
 		}
@@ -29,11 +34,15 @@ func (r *Report) writeText(output, diagnostics io.Writer) error {
 		return err
 	}
 	// Last, so that they do not scroll out of sight.
-	if err := WriteNotices(diagnostics, r.Errors, r.Warnings); err != nil {
+	if err := WriteNotices(diagnostics, r.Errors, r.Warnings); err != nil || silent {
 		return err
 	}
 	_, err := fmt.Fprintln(output, palette.Strong(r.summary()))
 	return err
+}
+
+func needsNoAttention(finding Finding) bool {
+	return finding.Severity() == severity.Audit || finding.Severity() == severity.Excused
 }
 
 // WriteNotices writes warnings and then errors, as "file:line: error: message".
@@ -55,8 +64,11 @@ func WriteNotices(output io.Writer, errors, warnings []Notice) error {
 }
 
 func (r *Report) summary() string {
-	changed, warned := 0, 0
+	changed, warned, notJudged := 0, 0, 0
 	for i := range r.Results {
+		if r.Results[i].NotJudged != "" {
+			notJudged++
+		}
 		if r.Results[i].Object != nil {
 			changed++
 		}
@@ -73,6 +85,7 @@ func (r *Report) summary() string {
 		}
 	}
 	add(r.Count(Unknown), fmt.Sprintf(", %d unknown", r.Count(Unknown)))
+	add(notJudged, fmt.Sprintf("; %d not judged", notJudged))
 	add(changed, fmt.Sprintf("; %d changed", changed))
 	add(warned+len(r.Warnings), "; "+Plural(warned+len(r.Warnings), "warning"))
 	add(len(r.Errors), "; "+Plural(len(r.Errors), "error"))
@@ -99,6 +112,9 @@ func (r *Result) Text(palette terminal.Palette) string {
 		text.WriteString("  " + palette.Faint(plaintext.Line(r.Source)))
 	}
 	text.WriteString("\n")
+	if r.NotJudged != "" {
+		fmt.Fprintf(&text, "  %s\n", palette.Faint("not judged: "+plaintext.Line(r.NotJudged)))
+	}
 	for _, finding := range r.Findings {
 		fmt.Fprintf(&text, "  %s %s", paint(palette, string(finding.Severity())), plaintext.Line(finding.String()))
 		if finding.Line != 0 && finding.Line != r.Line {
@@ -115,10 +131,14 @@ func (r *Result) Text(palette terminal.Palette) string {
 			fmt.Fprintf(&text, "    %s\n", objectdiff.Paint(palette, line))
 		}
 	}
-	if len(r.Steps) > 0 {
-		text.WriteString("  steps\n")
-	}
-	for _, step := range r.Steps {
+	for i, step := range r.Steps {
+		switch {
+		case i > 0 && step.Child == r.Steps[i-1].Child:
+		case step.Child == "":
+			text.WriteString("  steps\n")
+		default:
+			text.WriteString("  steps for its " + step.Child + "\n")
+		}
 		text.WriteString(step.text(palette))
 	}
 	return text.String()

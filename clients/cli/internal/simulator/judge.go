@@ -12,51 +12,64 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/gavel-policy/gavel/clients/cli/internal/objectdiff"
 	"github.com/gavel-policy/gavel/clients/cli/internal/offlineledger"
-	"github.com/gavel-policy/gavel/clients/cli/internal/report"
 	"github.com/gavel-policy/gavel/clients/gavel"
-	"github.com/gavel-policy/gavel/internal/json/jsondoc"
-	"github.com/gavel-policy/gavel/internal/kube/admissions"
-	"github.com/gavel-policy/gavel/internal/kube/manifest"
+	"github.com/gavel-policy/gavel/internal/kube/factquery"
 	"github.com/gavel-policy/gavel/internal/kube/redact"
-	"github.com/gavel-policy/gavel/internal/kube/review"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
 // ErrNoServer marks a failure that is not about one document, and would come again for the next.
 var ErrNoServer = errors.New("the server did not answer")
 
-// Options say who writes, where and when.
+// Options say who writes, where and when, and how much is judged.
 type Options struct {
-	// Namespace is for manifests that name none. Empty: "default".
+	// Namespace is for manifests and objects of the state that name none. Empty: "default".
 	Namespace string
 	User      *gavelv1.User
 	Now       time.Time
 	Explain   bool
+	// Pods also judges what the controller of each workload would make.
+	Pods bool
+	// ExcludedNamespaces are those that the webhooks leave out.
+	ExcludedNamespaces []string
+	// Caveats fills in Outcome.Caveats. KubernetesVersion, such as "1.34", tells it which APIs are gone.
+	Caveats           bool
+	KubernetesVersion string
 }
 
-// Judge takes documents through admission, one after another. What it allows counts against
-// the quotas and unique values of the documents that follow.
+// Judge takes documents through admission, one after another. Each sees the cluster as those before left it.
 type Judge struct {
 	options     Options
 	cluster     *Cluster
-	client      *gavel.Client
 	ledger      *offlineledger.Ledger
 	description *gavelv1.DescribeResponse
+	// read are the kinds that rules may ask for.
+	read sets.Set[schema.GroupKind]
+	// onlyChildren are the rules that some outcome's Caveats.OnlyChildren has named.
+	onlyChildren sets.Set[string]
 	// serial numbers the names and UIDs that are made up.
 	serial int
 }
 
 // NewJudge asks the decider for its policy set, and so fails if there is no reaching it.
 func NewJudge(ctx context.Context, decider gavel.Decider, cluster *Cluster, options Options) (*Judge, error) {
-	judge := &Judge{options: options, cluster: cluster, client: gavel.NewClient(decider, offlineledger.WithQuotaStatus(cluster)), ledger: offlineledger.New(decider)}
+	judge := &Judge{
+		options: options, cluster: cluster, ledger: offlineledger.New(decider, cluster),
+		read: sets.New[schema.GroupKind](), onlyChildren: sets.New[string](),
+	}
+	cluster.state.objects.SetDefaultNamespace(options.Namespace)
 	ctx, cancel := context.WithTimeout(ctx, gavel.DefaultTimeout)
 	defer cancel()
 	var err error
-	if judge.description, err = judge.client.Describe(ctx); err != nil {
+	if judge.description, err = judge.ledger.Describe(ctx); err != nil {
 		return nil, fmt.Errorf("%w: %s", ErrNoServer, status.Convert(err).Message())
+	}
+	for _, read := range judge.description.GetReads() {
+		judge.read.Insert(factquery.KindOf(read.GetKind()).GroupKind())
 	}
 	return judge, nil
 }
@@ -64,106 +77,101 @@ func NewJudge(ctx context.Context, decider gavel.Decider, cluster *Cluster, opti
 // Description outlines the policy set.
 func (j *Judge) Description() *gavelv1.DescribeResponse { return j.description }
 
-// IsReview reports whether a document is meant as an AdmissionReview and not as a manifest. Half of the type
-// is enough: taken for a custom resource, a misspelt review would match no rule and be allowed.
-func IsReview(document *manifest.Document) bool {
-	return strings.EqualFold(document.Kind, review.Kind) || strings.HasPrefix(document.APIVersion, "admission.k8s.io/")
-}
-
-// Review judges an AdmissionReview exactly as it stands.
-func (j *Judge) Review(ctx context.Context, document *manifest.Document, phase gavelv1.Phase) (Outcome, error) {
-	parsed, err := review.Parse(document.JSON)
-	if err != nil {
-		return Outcome{}, located(document, err)
+func (j *Judge) whyExcluded(namespace string) string {
+	if namespace == "" || !slices.Contains(j.options.ExcludedNamespaces, namespace) {
+		return ""
 	}
-	admission := parsed.Admission
-	subject := cmp.Or(admission.GetObject().GetJson(), admission.GetOldObject().GetJson())
-	var root jsondoc.Value
-	if object, err := jsondoc.Parse(subject); err == nil {
-		root = object.Root()
-	}
-	kind := admission.GetTarget().GetKind()
-	run := j.begin(document, report.Result{
-		APIVersion: cmp.Or(kind.GetApiVersion(), root.Member("apiVersion").Text()),
-		Kind:       cmp.Or(kind.GetKind(), root.Member("kind").Text()),
-		Namespace:  cmp.Or(admission.GetNamespace(), root.Get("metadata", "namespace").Text()),
-		Name:       cmp.Or(admission.GetName(), root.Get("metadata", "name").Text(), root.Get("metadata", "generateName").Text()),
-	})
-	run.fieldPrefix = "request.object."
-	if isNamespace(run.result.APIVersion, run.result.Kind) {
-		run.result.Namespace = ""
-	}
-	decision, err := run.decide(ctx, admission, phase)
-	if err != nil {
-		return Outcome{}, err
-	}
-	received := []byte(admission.GetObject().GetJson())
-	mutated, err := objectdiff.Apply(received, decision.GetJsonPatch())
-	if err != nil {
-		return Outcome{}, located(document, err)
-	}
-	return run.finish(received, mutated), nil
-}
-
-// Outcome is a result, and what a report must not show.
-type Outcome struct {
-	report.Result
-	// Final is the object after mutation, with the credentials that Redactor takes out.
-	Final    []byte
-	Redactor *redact.Redactor
+	return fmt.Sprintf("the namespace %s is excluded", namespace)
 }
 
 // run gathers the decisions on one document.
 type run struct {
-	judge    *Judge
-	document *manifest.Document
-	// fieldPrefix leads from the document's root to the judged object.
-	fieldPrefix string
-	result      report.Result
-	admission   *gavelv1.Admission
-	facts       []*gavelv1.Fact
+	*Judge
+	outcome Outcome
+	// traced asks for steps even if the caller did not, since they tell which rule a caveat is about.
+	traced          bool
+	madeUpNamespace string
+	facts           []*gavelv1.Fact
 }
 
-func (j *Judge) begin(document *manifest.Document, result report.Result) *run {
-	result.Source, result.File, result.Line = document.Source(), document.File, document.Line
-	return &run{judge: j, document: document, result: result}
+func (j *Judge) begin(outcome Outcome, namespace string) *run {
+	r := &run{Judge: j, outcome: outcome}
+	if j.options.Caveats && j.read.Has(factquery.NamespaceKind.GroupKind()) && j.cluster.madeUp(namespace) {
+		r.madeUpNamespace, r.traced = namespace, true
+	}
+	return r
 }
 
-func (r *run) decide(ctx context.Context, admission *gavelv1.Admission, phase gavelv1.Phase) (*gavelv1.Decision, error) {
-	j := r.judge
-	request := &gavelv1.DecideRequest{Admission: admission, Phase: phase, Now: timestamppb.New(j.options.Now), Explain: j.options.Explain}
-	decided, err := j.client.Decide(ctx, request)
-	if err == nil {
-		decided, err = j.ledger.Admit(ctx, request, decided)
+// admitted is how one write fared, in all its phases.
+type admitted struct {
+	verdict  gavelv1.Verdict
+	findings []*gavelv1.Finding
+	steps    []*gavelv1.Step
+	// received and mutated are the object before and after mutation.
+	received, mutated []byte
+	validated         bool
+	// last is the result of the last phase that ran.
+	last offlineledger.Result
+}
+
+// isStored is true of an unknown verdict too, lest what follows be denied for lack of the object.
+func (a *admitted) isStored() bool { return a.validated && a.verdict != gavelv1.Verdict_VERDICT_DENY }
+
+func (r *run) request(admission *gavelv1.Admission, phase gavelv1.Phase) *gavelv1.DecideRequest {
+	return &gavelv1.DecideRequest{Admission: admission, Phase: phase, Now: timestamppb.New(r.options.Now), Explain: r.options.Explain || r.traced}
+}
+
+// decide adds one phase to what is known of a write.
+func (r *run) decide(ctx context.Context, into *admitted, request *gavelv1.DecideRequest, terms offlineledger.Terms) (err error) {
+	if into.last, err = r.ledger.Decide(ctx, request, terms); err != nil {
+		return r.failure(ctx, err)
 	}
-	switch code := status.Code(err); {
-	case err == nil:
-	case code == codes.Unavailable || ctx.Err() != nil:
-		return nil, fmt.Errorf("%w: %s", ErrNoServer, status.Convert(err).Message())
-	default:
-		return nil, located(r.document, errors.New(strings.TrimPrefix(status.Convert(err).Message(), "invalid request: ")))
-	}
-	r.admission, r.facts = admission, slices.Concat(r.facts, decided.Facts)
-	r.result.Findings = append(r.result.Findings, report.FindingsOf(decided.Decision)...)
-	r.result.Steps = append(r.result.Steps, report.StepsOf(decided.Decision)...)
+	decision := into.last.Decision
+	r.facts = append(r.facts, into.last.Facts...)
+	into.findings, into.steps = append(into.findings, decision.GetFindings()...), append(into.steps, decision.GetSteps()...)
 	// After a mutation that lacked a fact, validation may be looking at the wrong object.
-	if r.result.Verdict != report.Unknown {
-		r.result.Verdict = report.VerdictOf(decided.Decision)
+	if into.verdict != gavelv1.Verdict_VERDICT_UNKNOWN {
+		into.verdict = decision.GetVerdict()
 	}
-	return decided.Decision, nil
+	return nil
 }
 
-func (r *run) finish(received, mutated []byte) Outcome {
-	r.result.Operation = admissions.OperationName(r.admission.GetOperation())
-	if !slices.Equal(received, mutated) {
-		r.result.Original, r.result.Object = received, mutated
+func (r *run) failure(ctx context.Context, err error) error {
+	if status.Code(err) == codes.Unavailable || ctx.Err() != nil {
+		return fmt.Errorf("%w: %s", ErrNoServer, status.Convert(err).Message())
 	}
-	for i := range r.result.Findings {
-		if finding := &r.result.Findings[i]; finding.Field != "" {
-			finding.Line = r.document.LineOf(r.fieldPrefix + finding.Field)
+	return r.located(errors.New(strings.TrimPrefix(status.Convert(err).Message(), "invalid request: ")))
+}
+
+func (r *run) located(err error) error { return located(r.outcome.Document, err) }
+
+// take makes a write the document's own. The prefix leads from the document's root to its object.
+func (r *run) take(own *admitted, prefix string) {
+	outcome := &r.outcome
+	outcome.Verdict, outcome.Validated, outcome.Received, outcome.Final = own.verdict, own.validated, own.received, own.mutated
+	for _, finding := range own.findings {
+		taken := Finding{Finding: finding}
+		if finding.GetField() != "" {
+			taken.Place = prefix + finding.GetField()
+		}
+		outcome.Findings = append(outcome.Findings, taken)
+	}
+	for _, step := range own.steps {
+		outcome.Steps = append(outcome.Steps, Step{Step: step})
+	}
+}
+
+func (r *run) finish(admission *gavelv1.Admission) *Outcome {
+	outcome := &r.outcome
+	outcome.Operation = admission.GetOperation()
+	outcome.Verdict = cmp.Or(outcome.Verdict, gavelv1.Verdict_VERDICT_UNKNOWN)
+	outcome.Redactor = redact.For(admission, r.facts, r.cluster.policies.secrets)
+	outcome.Caveats.MadeUpNamespace, outcome.Caveats.ByMadeUpNamespace = r.madeUpNamespace, r.rulesByMadeUpNamespace()
+	if !r.options.Explain {
+		outcome.Steps = nil
+		for _, finding := range outcome.Findings {
+			finding.Evidence = nil
 		}
 	}
-	redactor := redact.For(r.admission, r.facts, r.judge.cluster.policies.secrets)
-	r.result.Redact(redactor)
-	return Outcome{r.result, mutated, redactor}
+	return outcome
 }

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/gavel-policy/gavel/internal/kube/workload"
 )
 
 // serverOwned is the metadata that a client cannot choose.
@@ -58,6 +60,9 @@ func (t *objectType) finishCreate(object *unstructured.Unstructured, now time.Ti
 	}
 	t.fillStored(object, now, serial)
 	object.SetResourceVersion("")
+	if t.is("batch", "Job") {
+		workload.GenerateSelector(object)
+	}
 }
 
 // blank returns what a built-in type holds when nothing is set. For a custom type it returns nil.

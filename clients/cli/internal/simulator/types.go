@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -48,6 +49,10 @@ type objectType struct {
 	resource kinds.Resource
 	custom   bool
 	defaults func(object map[string]any) error
+	// unknownFields is nil for a kind that has no schema.
+	unknownFields func(object map[string]any) []*defaults.Error
+	// unserved is for a version that its definition has, but has turned off.
+	unserved bool
 }
 
 var builtInType = &objectType{defaults: defaults.Apply}
@@ -60,6 +65,9 @@ func (c *Cluster) typeOf(document *manifest.Document) (*objectType, error) {
 	kind := schema.FromAPIVersionAndKind(document.APIVersion, document.Kind)
 	if known := c.types[kind]; known != nil {
 		return known, nil
+	}
+	if strings.HasPrefix(document.Kind, "ENC[") {
+		return nil, &manifest.Error{File: document.File, Line: document.Line, Message: manifest.Encrypted}
 	}
 	found, err := c.findType(kind)
 	if err != nil {
@@ -74,7 +82,7 @@ func (c *Cluster) findType(kind schema.GroupVersionKind) (*objectType, error) {
 		return nil, errors.New(`apiVersion must be "VERSION" or "GROUP/VERSION"`)
 	}
 	if resource, builtIn := kinds.ByKind(kind); builtIn {
-		return &objectType{resource: resource, defaults: defaults.Apply}, nil
+		return &objectType{resource: resource, defaults: defaults.Apply, unknownFields: defaults.UnknownFields}, nil
 	}
 	definition := c.policies.definitions[kind.GroupKind()]
 	query := &gavelv1.Query{Subject: &gavelv1.Query_Schema{Schema: &gavelv1.Kind{ApiVersion: kind.GroupVersion().String(), Kind: kind.Kind}}}
@@ -96,12 +104,15 @@ func (c *Cluster) findType(kind schema.GroupVersionKind) (*objectType, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &objectType{resource: versions[version], custom: true, defaults: crd.Apply}, nil
+	return &objectType{resource: versions[version], custom: true, defaults: crd.Apply, unknownFields: crd.UnknownFields, unserved: !crd.Serves(kind.GroupVersion().String())}, nil
 }
 
 // decode reads a manifest as the API server would, defaults included.
 func decode(document *manifest.Document, of *objectType) (*unstructured.Unstructured, error) {
 	object, err := decodeJSON(document.JSON, of)
+	if err != nil && document.IsEncrypted() {
+		err = errors.New(manifest.Encrypted)
+	}
 	return object, located(document, err)
 }
 
@@ -124,9 +135,12 @@ func located(document *manifest.Document, err error) error {
 	if mistake, ofField := errors.AsType[*defaults.Error](err); ofField {
 		line = document.LineOf(mistake.Field)
 	}
-	subject := document.Kind
-	if document.Name != "" {
-		subject = fmt.Sprintf("%s %q", document.Kind, document.Name)
+	return &manifest.Error{File: document.File, Line: line, Message: subjectOf(document) + ": " + err.Error()}
+}
+
+func subjectOf(document *manifest.Document) string {
+	if document.Name == "" {
+		return document.Kind
 	}
-	return &manifest.Error{File: document.File, Line: line, Message: subject + ": " + err.Error()}
+	return fmt.Sprintf("%s %q", document.Kind, document.Name)
 }

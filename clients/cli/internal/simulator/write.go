@@ -8,27 +8,28 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/objectdiff"
-	"github.com/gavel-policy/gavel/clients/cli/internal/report"
+	"github.com/gavel-policy/gavel/clients/cli/internal/offlineledger"
 	"github.com/gavel-policy/gavel/internal/kube/admissions"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
+	"github.com/gavel-policy/gavel/internal/kube/unsent"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
-// Identity is what makes two manifests the same object in a cluster.
-type Identity struct {
-	Kind            schema.GroupKind
-	Namespace, Name string
+// identity is what makes two manifests the same object in a cluster.
+type identity struct {
+	kind            schema.GroupKind
+	namespace, name string
 }
 
-// Identify returns where a manifest would be stored.
-func (j *Judge) Identify(document *manifest.Document) (Identity, error) {
+func (j *Judge) identify(document *manifest.Document) (identity, error) {
 	of, err := j.cluster.typeOf(document)
 	if err != nil {
-		return Identity{}, err
+		return identity{}, err
 	}
-	return Identity{schema.FromAPIVersionAndKind(document.APIVersion, document.Kind).GroupKind(), j.namespaceOf(document, of), document.Name}, nil
+	return identity{schema.FromAPIVersionAndKind(document.APIVersion, document.Kind).GroupKind(), j.namespaceOf(document, of), document.Name}, nil
 }
 
 func (j *Judge) namespaceOf(document *manifest.Document, of *objectType) string {
@@ -64,6 +65,10 @@ type write struct {
 	of             *objectType
 	namespace      string
 	object, stored *unstructured.Unstructured
+	user           *gavelv1.User
+	terms          offlineledger.Terms
+	// generatedName, when set, is the name that the API server makes of generateName.
+	generatedName string
 }
 
 func (j *Judge) prepare(document, old *manifest.Document) (*write, error) {
@@ -75,7 +80,7 @@ func (j *Judge) prepare(document, old *manifest.Document) (*write, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &write{of: of, namespace: j.namespaceOf(subject, of)}
+	w := &write{of: of, namespace: j.namespaceOf(subject, of), user: j.options.User, terms: offlineledger.Terms{Copies: 1, JoinsState: true}}
 	if w.object, err = j.receive(document, of); err != nil {
 		return nil, err
 	}
@@ -89,46 +94,97 @@ func (j *Judge) prepare(document, old *manifest.Document) (*write, error) {
 }
 
 // Write judges the creation of a manifest, the update of old to it, or with no manifest the deletion of old.
-func (j *Judge) Write(ctx context.Context, document, old *manifest.Document) (Outcome, error) {
+func (j *Judge) Write(ctx context.Context, document, old *manifest.Document) (*Outcome, error) {
 	w, err := j.prepare(document, old)
 	if err != nil {
-		return Outcome{}, err
+		return nil, err
 	}
 	source, subject := cmp.Or(document, old), cmp.Or(w.object, w.stored)
-	run := j.begin(source, report.Result{
-		APIVersion: source.APIVersion, Kind: source.Kind, Namespace: subject.GetNamespace(), Name: cmp.Or(source.Name, subject.GetGenerateName()),
-	})
-
-	admission := w.admission(j.options.User)
-	received := []byte(admission.GetObject().GetJson())
-	decision, err := run.decide(ctx, admission, gavelv1.Phase_PHASE_MUTATE)
-	if err != nil {
-		return Outcome{}, err
-	}
-	mutated, err := w.mutate(received, decision)
-	if err != nil {
-		return Outcome{}, located(source, err)
-	}
-	if !decision.GetAllowed() {
-		return run.finish(received, mutated), nil
+	run := j.begin(Outcome{
+		Document: source, APIVersion: source.APIVersion, Kind: source.Kind, Namespace: subject.GetNamespace(),
+		Name: cmp.Or(source.Name, subject.GetGenerateName()), NotJudged: j.whyNotSent(w),
+	}, w.namespace)
+	kind, isWorkload := workloadOf(w)
+	var candidates sets.Set[string]
+	if j.options.Caveats {
+		run.outcome.Caveats.Mistakes = j.mistakesIn(source, w.of)
+		if isWorkload && !j.options.Pods {
+			candidates = j.rulesOnChildren(kind)
+			run.traced = run.traced || len(candidates) > 0
+		}
 	}
 
-	j.serial++
-	if err := w.finish(j.options, j.serial); err != nil {
-		return Outcome{}, located(source, err)
+	own, err := run.admit(ctx, w)
+	if err != nil {
+		return nil, err
 	}
-	if decision, err = run.decide(ctx, w.admission(j.options.User), gavelv1.Phase_PHASE_VALIDATE); err != nil {
-		return Outcome{}, err
+	run.take(own, "")
+	switch {
+	case !isWorkload || !own.validated || run.outcome.NotJudged != "":
+	case j.options.Pods:
+		err = run.judgeChildren(ctx, kind, w, own)
+	case len(candidates) > 0:
+		err = run.noteRulesOnlyForChildren(ctx, kind, w, candidates)
 	}
-	// The labels that rules gave a Namespace decide what may be written into it.
-	if decision.GetAllowed() && document != nil && document.Name != "" && isNamespace(document.APIVersion, document.Kind) {
-		err = located(source, j.cluster.objects.Add(mutated))
+	if err != nil {
+		return nil, err
 	}
-	return run.finish(received, mutated), err
+	return run.finish(w.admission()), nil
 }
 
-// mutate applies a decision's patch, and then defaults to whatever that added.
-func (w *write) mutate(received []byte, decision *gavelv1.Decision) ([]byte, error) {
+// whyNotSent says why a cluster would not ask Gavel about a write, or gives "" if it would.
+func (j *Judge) whyNotSent(w *write) string {
+	subject, namespace := cmp.Or(w.object, w.stored), w.namespace
+	if w.of.is("", "Namespace") {
+		namespace = subject.GetName()
+	}
+	return cmp.Or(unsent.Why(schema.GroupResource{Group: subject.GroupVersionKind().Group, Resource: w.of.resource.Name}), j.whyExcluded(namespace))
+}
+
+// admit mutates, finishes and validates a write, and stores its object if that is allowed.
+func (r *run) admit(ctx context.Context, w *write) (*admitted, error) {
+	result, err := r.mutate(ctx, w)
+	isSent := r.outcome.NotJudged == ""
+	if err != nil || isSent && !result.last.Decision.GetAllowed() {
+		result.last.Admitted = 0
+		return result, err
+	}
+	if err := r.finishWrite(w); err != nil {
+		return nil, err
+	}
+	if result.validated = true; isSent {
+		if err := r.decide(ctx, result, r.request(w.admission(), gavelv1.Phase_PHASE_VALIDATE), w.terms); err != nil {
+			return nil, err
+		}
+	}
+	if !result.isStored() || w.terms.DryRun || w.terms.Copies == 0 || w.object == nil || w.object.GetName() == "" || !r.keeps(w.object.GroupVersionKind()) {
+		return result, nil
+	}
+	stored := w.object.DeepCopy()
+	stored.SetResourceVersion(cmp.Or(stored.GetResourceVersion(), "1"))
+	return result, r.located(r.cluster.store(stored))
+}
+
+// keeps reports whether later writes can tell that an object of a kind was stored. The others are not worth the memory.
+func (j *Judge) keeps(kind schema.GroupVersionKind) bool {
+	return j.read.Has(kind.GroupKind()) || kind == nodeKind || kind == serviceAccountKind || kind == priorityClassKind
+}
+
+func (r *run) mutate(ctx context.Context, w *write) (*admitted, error) {
+	admission := w.admission()
+	result := &admitted{verdict: gavelv1.Verdict_VERDICT_ALLOW, received: []byte(admission.GetObject().GetJson())}
+	if r.outcome.NotJudged == "" {
+		if err := r.decide(ctx, result, r.request(admission, gavelv1.Phase_PHASE_MUTATE), offlineledger.Terms{Copies: 1, DryRun: true}); err != nil {
+			return result, err
+		}
+	}
+	var err error
+	result.mutated, err = w.patch(result.received, result.last.Decision)
+	return result, r.located(err)
+}
+
+// patch applies a decision's patch, and then defaults to whatever that added.
+func (w *write) patch(received []byte, decision *gavelv1.Decision) ([]byte, error) {
 	if decision.GetJsonPatch() == "" {
 		return received, nil
 	}
@@ -147,20 +203,23 @@ func (w *write) mutate(received []byte, decision *gavelv1.Decision) ([]byte, err
 	return encode(w.object), nil
 }
 
-func (w *write) finish(options Options, serial int) error {
+// finishWrite does what the API server does between mutation and validation.
+func (r *run) finishWrite(w *write) error {
+	r.serial++
 	if w.stored == nil {
-		w.of.finishCreate(w.object, options.Now, serial)
+		w.object.SetName(cmp.Or(w.object.GetName(), w.generatedName))
+		w.of.finishCreate(w.object, r.options.Now, r.serial)
 		return nil
 	}
-	w.of.fillStored(w.stored, options.Now, serial)
+	w.of.fillStored(w.stored, r.options.Now, r.serial)
 	if w.object == nil {
 		return nil
 	}
-	return w.of.finishUpdate(w.object, w.stored)
+	return r.located(w.of.finishUpdate(w.object, w.stored))
 }
 
-func (w *write) admission(user *gavelv1.User) *gavelv1.Admission {
-	request := admissions.Write{Namespace: w.namespace, Name: cmp.Or(w.object, w.stored).GetName(), User: user}
+func (w *write) admission() *gavelv1.Admission {
+	request := admissions.Write{Namespace: w.namespace, Name: cmp.Or(w.object, w.stored).GetName(), User: w.user}
 	if resource := w.of.resource; w.of.hasResource() {
 		request.Resource, request.Kind = schema.GroupVersionResource{Group: resource.Group, Version: resource.Version, Resource: resource.Name}, resource.Kind
 	}

@@ -1,0 +1,61 @@
+package simulator
+
+import (
+	"context"
+	"errors"
+	"iter"
+
+	"github.com/gavel-policy/gavel/internal/kube/manifest"
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
+)
+
+// Release judges manifests and AdmissionReviews in order, and yields an outcome or an error for each. It stops
+// after ErrNoServer. A manifest whose object is among the old ones is an update.
+//
+// It fails on any mistake in those, since an update whose old object went missing would be judged as a create.
+// It takes the documents out of their slice as it goes, so that their memory is freed.
+func (j *Judge) Release(ctx context.Context, documents, old []*manifest.Document) (iter.Seq2[*Outcome, error], error) {
+	// A Namespace or a CRD may come after the objects that need it.
+	unexpected := map[int]error{}
+	for i, document := range documents {
+		if err := j.cluster.expect(document); err != nil {
+			unexpected[i] = err
+		}
+	}
+	stored := map[identity]*manifest.Document{}
+	var errs []error
+	for _, document := range old {
+		if key, err := j.identify(document); err != nil {
+			errs = append(errs, err)
+		} else if key.name != "" {
+			stored[key] = document
+		}
+	}
+	if len(errs) > 0 {
+		return nil, errors.Join(errs...)
+	}
+	return func(yield func(*Outcome, error) bool) {
+		for i, document := range documents {
+			documents[i] = nil
+			var outcome *Outcome
+			err := unexpected[i]
+			if err == nil {
+				outcome, err = j.apply(ctx, document, stored)
+			}
+			if !yield(outcome, err) || errors.Is(err, ErrNoServer) {
+				return
+			}
+		}
+	}, nil
+}
+
+func (j *Judge) apply(ctx context.Context, document *manifest.Document, stored map[identity]*manifest.Document) (*Outcome, error) {
+	if IsReview(document) {
+		return j.Review(ctx, document, gavelv1.Phase_PHASE_UNSPECIFIED)
+	}
+	key, err := j.identify(document)
+	if err != nil {
+		return nil, err
+	}
+	return j.Write(ctx, document, stored[key])
+}
