@@ -12,12 +12,34 @@ import (
 	"github.com/gavel-policy/gavel/internal/text/suggest"
 )
 
-// unknownRules names the expected rules that the policy set lacks.
-func (e *Expectation) unknownRules(known []string) (lines []string) {
+// unknownRules names the tested and the expected rules that the policy set lacks.
+func (e *Expectation) unknownRules(tested, known []string) (lines []string) {
+	named := slices.Clone(tested)
 	for _, finding := range e.Findings {
-		if !slices.Contains(known, finding.Rule) {
-			lines = append(lines, fmt.Sprintf("unknown rule %q%s", finding.Rule, suggest.Hint(finding.Rule, known)))
+		named = append(named, finding.Rule)
+	}
+	for _, rule := range named {
+		if !slices.Contains(known, rule) {
+			lines = append(lines, fmt.Sprintf("unknown rule %q%s", rule, suggest.Hint(rule, known)))
 		}
+	}
+	return lines
+}
+
+// keepOnly takes other rules' findings out of a result. If one of those kept the tested rules from running, it says so.
+func keepOnly(tested []string, result *report.Result, validated bool) (lines []string) {
+	isOther := func(finding report.Finding) bool { return !slices.Contains(tested, finding.Rule) }
+	all := result.Findings
+	if !slices.ContainsFunc(all, isOther) {
+		return nil
+	}
+	result.Findings = slices.DeleteFunc(slices.Clone(all), isOther)
+	if result.Verdict = report.VerdictFrom(result.Findings); validated || result.Verdict != report.Allow {
+		return nil
+	}
+	lines = []string{"another rule ended the write before it was validated:"}
+	for _, finding := range all {
+		lines = append(lines, "+ "+describe(&finding))
 	}
 	return lines
 }

@@ -46,6 +46,10 @@ type Setting struct {
 	User      *authenticationv1.UserInfo `json:"user,omitempty"`
 	Now       *Time                      `json:"now,omitempty"`
 	Namespace string                     `json:"namespace,omitempty"`
+	// Rules, when set, are the only ones whose findings and verdict are compared.
+	Rules []string `json:"rules,omitempty"`
+	// Pods also judges what a workload's controller would make.
+	Pods *bool `json:"pods,omitempty"`
 }
 
 // Case is one write and what should come of it. It has either Request, or Object, OldObject or both.

@@ -129,7 +129,11 @@ func (c *caseRun) failures(ctx context.Context, now time.Time) ([]string, error)
 	for _, interest := range judge.Description().GetInterests() {
 		rules = append(rules, interest.GetRule())
 	}
-	if unknown := c.Expect.unknownRules(rules); unknown != nil {
+	tested := c.Rules
+	if tested == nil {
+		tested = c.suite.Spec.Rules
+	}
+	if unknown := c.Expect.unknownRules(tested, rules); unknown != nil {
 		return unknown, nil
 	}
 
@@ -138,7 +142,15 @@ func (c *caseRun) failures(ctx context.Context, now time.Time) ([]string, error)
 		return nil, err
 	}
 	result := report.ResultOf(outcome)
+	if len(tested) > 0 {
+		if stopped := keepOnly(tested, &result, outcome.Validated); stopped != nil {
+			return stopped, nil
+		}
+	}
 	lines := c.Expect.compare(&result)
+	if len(lines) > 0 && result.NotJudged != "" {
+		lines = append(lines, "not judged: "+result.NotJudged)
+	}
 	if expected == nil {
 		return lines, nil
 	}
@@ -196,6 +208,7 @@ func (c *caseRun) newJudge(ctx context.Context, now time.Time) (*simulator.Judge
 		Namespace: cmp.Or(c.Namespace, shared.Namespace),
 		User:      simulator.Impersonate(*cmp.Or(c.User, shared.User, &authenticationv1.UserInfo{})),
 		Now:       cmp.Or(c.Now, shared.Now, &Time{now}).Time,
+		Pods:      *cmp.Or(c.Pods, shared.Pods, new(false)),
 	})
 }
 
