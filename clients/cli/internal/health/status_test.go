@@ -12,12 +12,13 @@ import (
 func TestDiagnoseNamesEachKindOfTrouble(t *testing.T) {
 	now := time.Now()
 	for want, spoil := range map[string]func(*health.Status){
-		"\nhealthy":                     func(s *health.Status) { s.Replicas[1].Draining, s.Replicas[1].Revision = true, "old" },
-		"no replica is running":         func(s *health.Status) { s.Replicas = nil },
-		"b has not reported since":      func(s *health.Status) { s.Replicas[1].Reported = now.Add(-time.Minute) },
-		"different revisions: r1, r2":   func(s *health.Status) { s.Replicas[1].Revision = "r2" },
-		"a: not ready: no server":       func(s *health.Status) { s.Replicas[0].ReadyError = "no server" },
-		`did not load: x.yaml:3\x1b[2J`: func(s *health.Status) { s.Replicas[0].LoadError = "x.yaml:3\x1b[2J" },
+		"\nhealthy":                        func(s *health.Status) { s.Replicas[1].Draining, s.Replicas[1].Revision = true, "old" },
+		"no replica is running":            func(s *health.Status) { s.Replicas = nil },
+		"b has not reported since":         func(s *health.Status) { s.Replicas[1].Reported = now.Add(-time.Minute) },
+		"different revisions: r1, r2":      func(s *health.Status) { s.Replicas[1].Revision = "r2" },
+		"a: not ready: no server":          func(s *health.Status) { s.Replicas[0].ReadyError = "no server" },
+		`did not load: x.yaml:3\x1b[2J`:    func(s *health.Status) { s.Replicas[0].LoadError = "x.yaml:3\x1b[2J" },
+		"x.yaml:3: one\n    y.yaml:4: two": func(s *health.Status) { s.Replicas[0].LoadError = "x.yaml:3: one\ny.yaml:4: two" },
 		"a: cache of v1 Secret: 403": func(s *health.Status) {
 			s.Replicas[0].Caches = []installation.CacheReport{{Name: "v1 Secret", Error: "403"}}
 		},

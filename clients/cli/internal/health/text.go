@@ -35,7 +35,12 @@ func (s *Status) WriteText(output io.Writer, now time.Time) error {
 	}
 	palette := terminal.PaletteFor(output)
 	for _, problem := range s.Problems {
-		fmt.Fprintln(&text, palette.Bad("problem:"), plaintext.Line(problem))
+		// A policy set that does not load has a line for each mistake.
+		margin := palette.Bad("problem:")
+		for line := range strings.SplitSeq(problem, "\n") {
+			fmt.Fprintln(&text, margin, plaintext.Line(line))
+			margin = "   "
+		}
 	}
 	if len(s.Problems) == 0 {
 		fmt.Fprintln(&text, palette.Good("healthy"))
