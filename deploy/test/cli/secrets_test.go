@@ -63,6 +63,17 @@ func TestExplainKeepsACopiedSecretValueOutOfItsTest(t *testing.T) {
 	}
 }
 
+func TestExplainKeepsAValueThatWasCopiedEarlierOutOfItsTest(t *testing.T) {
+	policies, folder := saved(t, "policies.yaml", probeRule, apiKeySecret), t.TempDir()
+	refuses := probeModule{validate: findingOf("", "no")}
+	log := saved(t, "audit.log", strings.Replace(createdPod, `{"name":"web"}`, `{"name":"web","annotations":{"copy":"key `+apiKey+`"}}`, 1))
+	refuses.run(t, "explain", "a1", "-p", policies, "--to-test", folder, log).exits(0).omits(apiKey)
+	if written, err := os.ReadFile(filepath.Join(folder, "decision-a1.yaml")); err != nil || !strings.Contains(string(written), "key [redacted]") || strings.Contains(string(written), apiKey) {
+		t.Errorf("got %v and\n%s", err, written)
+	}
+	refuses.run(t, "test", folder).exits(0)
+}
+
 const apiKey = "Zq81xK-open-sesame-77"
 
 var (

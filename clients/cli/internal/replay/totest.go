@@ -62,9 +62,13 @@ func (r *Replayer) caseOf(explained *Explanation) (*policytest.Case, error) {
 	case entry.Revision == "" && redact.For(entry.Admission, nil, nil).Found():
 		return nil, fmt.Errorf("the audit log holds the %s's values, and a test file must not", about.kind)
 	}
+	// The log's writer does not know the Secrets in the policy files, so it keeps what a rule copied out of one.
+	params := redact.For(nil, nil, r.secrets)
+	admission := proto.CloneOf(entry.Admission)
+	admission.Object, admission.OldObject = withoutCopies(params, admission.GetObject()), withoutCopies(params, admission.GetOldObject())
 	testCase := &policytest.Case{
 		Name:    strings.ToLower(explained.Result.Operation) + " " + explained.Result.Title(),
-		Setting: policytest.Setting{Now: &policytest.Time{Time: entry.Time.UTC()}}, Request: admissions.RequestOf(entry.Admission),
+		Setting: policytest.Setting{Now: &policytest.Time{Time: entry.Time.UTC()}}, Request: admissions.RequestOf(admission),
 	}
 	if !r.Now.IsZero() {
 		testCase.Now.Time = r.Now
@@ -85,9 +89,24 @@ func (r *Replayer) caseOf(explained *Explanation) (*policytest.Case, error) {
 		case redact.For(nil, []*gavelv1.Fact{fact}, nil).Found():
 			return nil, errors.New("a rule read a Secret from the state, and a test file must not hold its values")
 		}
+		fact = proto.CloneOf(fact)
+		for i, item := range fact.GetFound().GetItems() {
+			fact.GetFound().Items[i] = withoutCopies(params, item)
+		}
 		testCase.Facts = append(testCase.Facts, policytest.Fact{Recorded: fact})
 	}
 	return testCase, nil
+}
+
+func withoutCopies(secrets *redact.Redactor, object *gavelv1.Object) *gavelv1.Object {
+	if !secrets.Found() {
+		return object
+	}
+	document := secrets.Open(admissions.Text(object), "")
+	if secrets.ScrubDocuments(document); !document.Changed {
+		return object
+	}
+	return gavelv1.JSONObject(document.JSON())
 }
 
 // expectation judges the case as gavel test will.
