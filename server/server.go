@@ -140,7 +140,7 @@ func (s *Server) Describe(_ context.Context, request *gavelv1.DescribeRequest) (
 	if request.GetKnownRevision() != serving.set.Revision {
 		full := serving.description
 		response.Interests, response.Reads, response.Prefetches = full.GetInterests(), full.GetReads(), full.GetPrefetches()
-		response.Controllers, response.Warnings = full.GetControllers(), full.GetWarnings()
+		response.Controllers, response.Warnings, response.Workloads = full.GetControllers(), full.GetWarnings(), full.GetWorkloads()
 	}
 	return response, nil
 }

@@ -71,7 +71,7 @@ func (x Read_Subject) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Read_Subject.Descriptor instead.
 func (Read_Subject) EnumDescriptor() ([]byte, []int) {
-	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{5, 0}
+	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{6, 0}
 }
 
 // DescribeRequest asks for the loaded policy set's outline.
@@ -132,7 +132,9 @@ type DescribeResponse struct {
 	// The users whose writes count as a controller's, and so may be excused through their owners.
 	Controllers []string `protobuf:"bytes,6,rep,name=controllers,proto3" json:"controllers,omitempty"`
 	// What loaded, but can never work as it is written.
-	Warnings      []*PolicyWarning `protobuf:"bytes,7,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Warnings []*PolicyWarning `protobuf:"bytes,7,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// The custom kinds whose pod templates some rule knows.
+	Workloads     []*Workload `protobuf:"bytes,8,rep,name=workloads,proto3" json:"workloads,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -216,6 +218,76 @@ func (x *DescribeResponse) GetWarnings() []*PolicyWarning {
 	return nil
 }
 
+func (x *DescribeResponse) GetWorkloads() []*Workload {
+	if x != nil {
+		return x.Workloads
+	}
+	return nil
+}
+
+// Workload is a custom kind that makes pods.
+type Workload struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  *Kind                  `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	// The plural name.
+	Resource string `protobuf:"bytes,2,opt,name=resource,proto3" json:"resource,omitempty"`
+	// The keys that lead to the pod's metadata and spec.
+	Template      []string `protobuf:"bytes,3,rep,name=template,proto3" json:"template,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Workload) Reset() {
+	*x = Workload{}
+	mi := &file_gavel_v1_describe_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Workload) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Workload) ProtoMessage() {}
+
+func (x *Workload) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_describe_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Workload.ProtoReflect.Descriptor instead.
+func (*Workload) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Workload) GetKind() *Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return nil
+}
+
+func (x *Workload) GetResource() string {
+	if x != nil {
+		return x.Resource
+	}
+	return ""
+}
+
+func (x *Workload) GetTemplate() []string {
+	if x != nil {
+		return x.Template
+	}
+	return nil
+}
+
 // PolicyWarning is a likely mistake in the policy set.
 type PolicyWarning struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -230,7 +302,7 @@ type PolicyWarning struct {
 
 func (x *PolicyWarning) Reset() {
 	*x = PolicyWarning{}
-	mi := &file_gavel_v1_describe_proto_msgTypes[2]
+	mi := &file_gavel_v1_describe_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -242,7 +314,7 @@ func (x *PolicyWarning) String() string {
 func (*PolicyWarning) ProtoMessage() {}
 
 func (x *PolicyWarning) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_describe_proto_msgTypes[2]
+	mi := &file_gavel_v1_describe_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -255,7 +327,7 @@ func (x *PolicyWarning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyWarning.ProtoReflect.Descriptor instead.
 func (*PolicyWarning) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{2}
+	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *PolicyWarning) GetFile() string {
@@ -313,7 +385,7 @@ type Interest struct {
 
 func (x *Interest) Reset() {
 	*x = Interest{}
-	mi := &file_gavel_v1_describe_proto_msgTypes[3]
+	mi := &file_gavel_v1_describe_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -325,7 +397,7 @@ func (x *Interest) String() string {
 func (*Interest) ProtoMessage() {}
 
 func (x *Interest) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_describe_proto_msgTypes[3]
+	mi := &file_gavel_v1_describe_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -338,7 +410,7 @@ func (x *Interest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Interest.ProtoReflect.Descriptor instead.
 func (*Interest) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{3}
+	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Interest) GetRule() string {
@@ -420,7 +492,7 @@ type ResourceRule struct {
 
 func (x *ResourceRule) Reset() {
 	*x = ResourceRule{}
-	mi := &file_gavel_v1_describe_proto_msgTypes[4]
+	mi := &file_gavel_v1_describe_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -432,7 +504,7 @@ func (x *ResourceRule) String() string {
 func (*ResourceRule) ProtoMessage() {}
 
 func (x *ResourceRule) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_describe_proto_msgTypes[4]
+	mi := &file_gavel_v1_describe_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -445,7 +517,7 @@ func (x *ResourceRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceRule.ProtoReflect.Descriptor instead.
 func (*ResourceRule) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{4}
+	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ResourceRule) GetGroups() []string {
@@ -507,7 +579,7 @@ type Read struct {
 
 func (x *Read) Reset() {
 	*x = Read{}
-	mi := &file_gavel_v1_describe_proto_msgTypes[5]
+	mi := &file_gavel_v1_describe_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -519,7 +591,7 @@ func (x *Read) String() string {
 func (*Read) ProtoMessage() {}
 
 func (x *Read) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_describe_proto_msgTypes[5]
+	mi := &file_gavel_v1_describe_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -532,7 +604,7 @@ func (x *Read) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Read.ProtoReflect.Descriptor instead.
 func (*Read) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{5}
+	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Read) GetSubject() Read_Subject {
@@ -612,7 +684,7 @@ type Prefetch struct {
 
 func (x *Prefetch) Reset() {
 	*x = Prefetch{}
-	mi := &file_gavel_v1_describe_proto_msgTypes[6]
+	mi := &file_gavel_v1_describe_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -624,7 +696,7 @@ func (x *Prefetch) String() string {
 func (*Prefetch) ProtoMessage() {}
 
 func (x *Prefetch) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_describe_proto_msgTypes[6]
+	mi := &file_gavel_v1_describe_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -637,7 +709,7 @@ func (x *Prefetch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prefetch.ProtoReflect.Descriptor instead.
 func (*Prefetch) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{6}
+	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Prefetch) GetQuery() *Query {
@@ -667,7 +739,7 @@ const file_gavel_v1_describe_proto_rawDesc = "" +
 	"\n" +
 	"\x17gavel/v1/describe.proto\x12\bgavel.v1\x1a\x18gavel/v1/admission.proto\x1a\x14gavel/v1/facts.proto\"8\n" +
 	"\x0fDescribeRequest\x12%\n" +
-	"\x0eknown_revision\x18\x01 \x01(\tR\rknownRevision\"\xb0\x02\n" +
+	"\x0eknown_revision\x18\x01 \x01(\tR\rknownRevision\"\xe2\x02\n" +
 	"\x10DescribeResponse\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\tR\brevision\x120\n" +
 	"\tinterests\x18\x02 \x03(\v2\x12.gavel.v1.InterestR\tinterests\x12$\n" +
@@ -678,7 +750,12 @@ const file_gavel_v1_describe_proto_rawDesc = "" +
 	"\n" +
 	"load_error\x18\x05 \x01(\tR\tloadError\x12 \n" +
 	"\vcontrollers\x18\x06 \x03(\tR\vcontrollers\x123\n" +
-	"\bwarnings\x18\a \x03(\v2\x17.gavel.v1.PolicyWarningR\bwarnings\"g\n" +
+	"\bwarnings\x18\a \x03(\v2\x17.gavel.v1.PolicyWarningR\bwarnings\x120\n" +
+	"\tworkloads\x18\b \x03(\v2\x12.gavel.v1.WorkloadR\tworkloads\"f\n" +
+	"\bWorkload\x12\"\n" +
+	"\x04kind\x18\x01 \x01(\v2\x0e.gavel.v1.KindR\x04kind\x12\x1a\n" +
+	"\bresource\x18\x02 \x01(\tR\bresource\x12\x1a\n" +
+	"\btemplate\x18\x03 \x03(\tR\btemplate\"g\n" +
 	"\rPolicyWarning\x12\x12\n" +
 	"\x04file\x18\x01 \x01(\tR\x04file\x12\x12\n" +
 	"\x04line\x18\x02 \x01(\x05R\x04line\x12\x14\n" +
@@ -735,38 +812,41 @@ func file_gavel_v1_describe_proto_rawDescGZIP() []byte {
 }
 
 var file_gavel_v1_describe_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_gavel_v1_describe_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_gavel_v1_describe_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_gavel_v1_describe_proto_goTypes = []any{
 	(Read_Subject)(0),        // 0: gavel.v1.Read.Subject
 	(*DescribeRequest)(nil),  // 1: gavel.v1.DescribeRequest
 	(*DescribeResponse)(nil), // 2: gavel.v1.DescribeResponse
-	(*PolicyWarning)(nil),    // 3: gavel.v1.PolicyWarning
-	(*Interest)(nil),         // 4: gavel.v1.Interest
-	(*ResourceRule)(nil),     // 5: gavel.v1.ResourceRule
-	(*Read)(nil),             // 6: gavel.v1.Read
-	(*Prefetch)(nil),         // 7: gavel.v1.Prefetch
-	(Phase)(0),               // 8: gavel.v1.Phase
-	(Operation)(0),           // 9: gavel.v1.Operation
-	(*Kind)(nil),             // 10: gavel.v1.Kind
-	(*Query)(nil),            // 11: gavel.v1.Query
+	(*Workload)(nil),         // 3: gavel.v1.Workload
+	(*PolicyWarning)(nil),    // 4: gavel.v1.PolicyWarning
+	(*Interest)(nil),         // 5: gavel.v1.Interest
+	(*ResourceRule)(nil),     // 6: gavel.v1.ResourceRule
+	(*Read)(nil),             // 7: gavel.v1.Read
+	(*Prefetch)(nil),         // 8: gavel.v1.Prefetch
+	(*Kind)(nil),             // 9: gavel.v1.Kind
+	(Phase)(0),               // 10: gavel.v1.Phase
+	(Operation)(0),           // 11: gavel.v1.Operation
+	(*Query)(nil),            // 12: gavel.v1.Query
 }
 var file_gavel_v1_describe_proto_depIdxs = []int32{
-	4,  // 0: gavel.v1.DescribeResponse.interests:type_name -> gavel.v1.Interest
-	6,  // 1: gavel.v1.DescribeResponse.reads:type_name -> gavel.v1.Read
-	7,  // 2: gavel.v1.DescribeResponse.prefetches:type_name -> gavel.v1.Prefetch
-	3,  // 3: gavel.v1.DescribeResponse.warnings:type_name -> gavel.v1.PolicyWarning
-	8,  // 4: gavel.v1.Interest.phase:type_name -> gavel.v1.Phase
-	5,  // 5: gavel.v1.Interest.resources:type_name -> gavel.v1.ResourceRule
-	9,  // 6: gavel.v1.ResourceRule.operations:type_name -> gavel.v1.Operation
-	0,  // 7: gavel.v1.Read.subject:type_name -> gavel.v1.Read.Subject
-	10, // 8: gavel.v1.Read.kind:type_name -> gavel.v1.Kind
-	11, // 9: gavel.v1.Prefetch.query:type_name -> gavel.v1.Query
-	8,  // 10: gavel.v1.Prefetch.phase:type_name -> gavel.v1.Phase
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	5,  // 0: gavel.v1.DescribeResponse.interests:type_name -> gavel.v1.Interest
+	7,  // 1: gavel.v1.DescribeResponse.reads:type_name -> gavel.v1.Read
+	8,  // 2: gavel.v1.DescribeResponse.prefetches:type_name -> gavel.v1.Prefetch
+	4,  // 3: gavel.v1.DescribeResponse.warnings:type_name -> gavel.v1.PolicyWarning
+	3,  // 4: gavel.v1.DescribeResponse.workloads:type_name -> gavel.v1.Workload
+	9,  // 5: gavel.v1.Workload.kind:type_name -> gavel.v1.Kind
+	10, // 6: gavel.v1.Interest.phase:type_name -> gavel.v1.Phase
+	6,  // 7: gavel.v1.Interest.resources:type_name -> gavel.v1.ResourceRule
+	11, // 8: gavel.v1.ResourceRule.operations:type_name -> gavel.v1.Operation
+	0,  // 9: gavel.v1.Read.subject:type_name -> gavel.v1.Read.Subject
+	9,  // 10: gavel.v1.Read.kind:type_name -> gavel.v1.Kind
+	12, // 11: gavel.v1.Prefetch.query:type_name -> gavel.v1.Query
+	10, // 12: gavel.v1.Prefetch.phase:type_name -> gavel.v1.Phase
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_gavel_v1_describe_proto_init() }
@@ -782,7 +862,7 @@ func file_gavel_v1_describe_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gavel_v1_describe_proto_rawDesc), len(file_gavel_v1_describe_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -7,6 +7,7 @@ import (
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
@@ -19,11 +20,18 @@ var phases = []gavelv1.Phase{gavelv1.Phase_PHASE_MUTATE, gavelv1.Phase_PHASE_VAL
 // Describe lists what the rules match, read and usually ask for.
 func (e *Engine) Describe() *gavelv1.DescribeResponse {
 	description := &gavelv1.DescribeResponse{Controllers: e.controllers}
-	seenReads := map[string]bool{}
+	seenReads, seenWorkloads := map[string]bool{}, map[schema.GroupVersionKind]bool{}
 	for _, entry := range e.entries {
 		for _, phase := range phases {
 			if entry.runsIn(phase) && !entry.Passive && len(entry.resources) > 0 {
 				description.Interests = append(description.Interests, entry.interest(phase))
+			}
+		}
+		for _, custom := range entry.Rule.Workloads {
+			if !seenWorkloads[custom.Kind] {
+				seenWorkloads[custom.Kind] = true
+				kind := &gavelv1.Kind{ApiVersion: custom.Kind.GroupVersion().String(), Kind: custom.Kind.Kind}
+				description.Workloads = append(description.Workloads, &gavelv1.Workload{Kind: kind, Resource: custom.Resource, Template: custom.Template})
 			}
 		}
 		for _, read := range slices.Concat(entry.reads, entry.ownerReads) {
