@@ -76,6 +76,20 @@ func testAudit(t *testing.T, cluster *testcluster.Cluster) {
 			t.Error("no list was continued")
 		}
 	})
+	t.Run("leaves out excluded namespaces", func(t *testing.T) {
+		audit(t, "--exclude-namespaces", "shop,default").exits(0).says("pods/trial").omits("namespaces/shop")
+	})
+	t.Run("excuses a pod through its owner, as admission does", func(t *testing.T) {
+		create(t, "{apiVersion: v1, kind: Namespace, metadata: {name: owned}}")
+		defer kubectlOrFail(t, cluster, "", "delete", "pods,daemonsets", "--all", "-n", "owned")
+		uid := kubectlOrFail(t, cluster, "---\n"+workloadOf("DaemonSet", "namespace: owned, name: agent", "", privilegedContainer), "create", "-f", "-", "-o", "jsonpath={.metadata.uid}")
+		ofAgent := strings.Replace(controlledBy("apps/v1", "DaemonSet", "agent"), "DaemonSet-agent", uid, 1)
+		policies := saved(t, "policies.yaml", baselineRule, exceptionFor(agentByName))
+		create(t, podWith("namespace: owned, name: agent-a, "+ofAgent, privilegedContainer))
+		auditAs(t, cluster.Kubeconfig, policies, "-n", "owned").exits(0).gives("allow DaemonSet owned/agent baseline")
+		create(t, podWith("namespace: owned, name: intruder, "+ofAgent, goodContainer+", ports: [{containerPort: 80, hostPort: 80}]"))
+		auditAs(t, cluster.Kubeconfig, policies, "-n", "owned").exits(1).says("intruder")
+	})
 	t.Run("judges custom resources", func(t *testing.T) {
 		create(t, "{apiVersion: example.com/v1, kind: Widget, metadata: {namespace: lab, name: big}, spec: {size: 9}}")
 		policy := saved(t, "policy.yaml", validatingPolicy("example.com", "widgets", requiring("object.spec.size < 5")))

@@ -5,6 +5,7 @@ import (
 	"net"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -143,12 +144,10 @@ func TestCheckExplains(t *testing.T) {
 	withEvidence.run(t, "check", "-p", saved(t, "rule.yaml", probeRule), "--explain", file).says("object.spec.replicas is 9")
 }
 
-func TestCheckAsksAServer(t *testing.T) {
-	// The build is part of the revision.
-	version := strings.Fields(runCLI(t, "version").stdout)[1]
-	decisions, err := server.New(server.Options{
-		Policies: []string{cliPolicies}, Modules: []rules.Module{podsecurity.New()}, Version: version, CEL: rules.CELOptions{KubernetesVersion: "1.34"},
-	})
+// serveCLI starts a server of the command line's own build, which is part of the revision.
+func serveCLI(t *testing.T, options server.Options) (address string, stop func()) {
+	options.Version, options.CEL = strings.Fields(runCLI(t, "version").stdout)[1], rules.CELOptions{KubernetesVersion: "1.34"}
+	decisions, err := server.New(options)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -156,18 +155,27 @@ func TestCheckAsksAServer(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	ctx, stop := context.WithCancel(t.Context())
+	ctx, cancel := context.WithCancel(t.Context())
 	stopped := make(chan error)
 	go func() { stopped <- decisions.Serve(ctx, listener) }()
-	defer func() { stop(); <-stopped }()
+	stop = sync.OnceFunc(func() {
+		cancel()
+		<-stopped
+		_ = decisions.Close()
+	})
+	t.Cleanup(stop)
+	return listener.Addr().String(), stop
+}
 
+func TestCheckAsksAServer(t *testing.T) {
+	address, _ := serveCLI(t, server.Options{Policies: []string{cliPolicies}, Modules: []rules.Module{podsecurity.New()}})
 	file := saved(t, "app.yaml", podWith("name: bad", foreignContainer), podWith("name: fine, namespace: lab", foreignContainer))
 	state := saved(t, "state.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: lab, labels: {images: any}}}")
-	remote := runCLI(t, "check", "--server", listener.Addr().String(), "--state", state, "-o", "json", file).exits(1).
+	remote := runCLI(t, "check", "--server", address, "--state", state, "-o", "json", file).exits(1).
 		gives("deny Pod default/bad images", "allow Pod lab/fine")
 	if local := runCLI(t, "check", "-p", cliPolicies, "--state", state, "-o", "json", file); local.stdout != remote.stdout {
 		t.Errorf("in process and over gRPC differ:\n%s", cmp.Diff(local.stdout, remote.stdout))
 	}
-	runCLI(t, "check", "--server", listener.Addr().String(), "--server-tls", file).exits(2).says("the server did not answer")
+	runCLI(t, "check", "--server", address, "--server-tls", file).exits(2).says("the server did not answer")
 	runCLI(t, "check", "--server", "unix://"+filepath.Join(t.TempDir(), "none"), file).exits(2).says("the server did not answer").omits("allow")
 }

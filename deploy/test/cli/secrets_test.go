@@ -113,11 +113,17 @@ func TestNoOutputHoldsACredential(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			work := strings.NewReplacer("Widget", "Work", "widgets", "works", "spec: {type: object,", "spec: {type: object, x-kubernetes-preserve-unknown-fields: true,")
 			policies := saved(t, "policies.yaml", probeRule, work.Replace(widgetCRD), c.param)
+			judged := c.object
+			if name == "a TokenReview" {
+				// As a manifest it is not judged, since the adapter's webhooks leave it out.
+				judged = `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{"uid":"u","operation":"CREATE",` +
+					`"resource":{"group":"authentication.k8s.io","version":"v1","resource":"tokenreviews"},"object":` + c.object + "}}"
+			}
 			for _, format := range []string{"text", "json", "sarif", "junit"} {
-				leaksAPIKey.run(t, "check", "-p", policies, "--explain", "-o", format, saved(t, "object.json", c.object)).exits(1).redacts()
+				leaksAPIKey.run(t, "check", "-p", policies, "--explain", "-o", format, saved(t, "object.json", judged)).exits(1).redacts()
 			}
 
-			failing := saved(t, "test.yaml", testFile(t, "", fmt.Sprintf("name: a, object: %s, expect: {verdict: allow, changed: false, object: %[1]s}", c.object)))
+			failing := saved(t, "test.yaml", testFile(t, "", fmt.Sprintf("name: a, object: %s, expect: {verdict: allow, changed: false, object: %s}", judged, c.object)))
 			for _, format := range []string{"text", "junit"} {
 				leaksAPIKey.run(t, "test", "-p", policies, "-o", format, failing).exits(1).redacts().says("object (- expected, + got)")
 			}

@@ -66,3 +66,16 @@ func ControllerUsers(names []string) []string {
 	others := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == KubeControllerManager })
 	return slices.Concat([]string{user.KubeControllerManager}, own, others)
 }
+
+// Writer is Controller, except that a custom kind's controller is none of Kubernetes' own: it is the first
+// other one of the users, or "" if there is none.
+func (k Kind) Writer(users []string) string {
+	if !k.IsCustom() {
+		return k.Controller(users)
+	}
+	kubernetes := ControllerUsers(nil)
+	if other := slices.IndexFunc(users, func(user string) bool { return !slices.Contains(kubernetes, user) }); other >= 0 {
+		return users[other]
+	}
+	return ""
+}

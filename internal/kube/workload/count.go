@@ -12,7 +12,10 @@ func (k Kind) Replicas(workload *unstructured.Unstructured) int64 {
 	case k.Is(Job):
 		return parallelism(workload.Object, "spec")
 	default:
-		replicas, _ := number(workload.Object, "spec", "replicas")
+		replicas, given := number(workload.Object, "spec", "replicas")
+		if !given {
+			return 1 // Only a custom kind can lack the field.
+		}
 		return max(0, replicas)
 	}
 }

@@ -52,19 +52,11 @@ func (a *auditor) writerOf(listed kinds.Resource, item *item) string {
 	if reference == nil {
 		return ""
 	}
-	if kind, builtIn := workload.BuiltIn.ByKind(reference.groupKind()); builtIn {
-		if child, makes := kind.Child(); makes && child.GroupKind() == listed.GroupKind() {
-			return kind.Controller(a.controllers)
-		}
+	kind, builtIn := workload.BuiltIn.ByKind(reference.groupKind())
+	if child, makes := kind.Child(); builtIn && (!makes || child.GroupKind() != listed.GroupKind()) {
 		return ""
 	}
-	// A custom kind's controller counts only if it was named.
-	kubernetes := workload.ControllerUsers(nil)
-	named := slices.IndexFunc(a.controllers, func(user string) bool { return !slices.Contains(kubernetes, user) })
-	if named < 0 {
-		return ""
-	}
-	return a.controllers[named]
+	return kind.Writer(a.controllers)
 }
 
 // isHistory reports whether the item is an old revision that a Deployment keeps for rolling back.

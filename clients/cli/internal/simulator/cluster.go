@@ -29,7 +29,9 @@ type Cluster struct {
 	// owners are the workloads whose children are being judged, whether or not they were admitted.
 	owners   []*unstructured.Unstructured
 	policies *PolicyObjects
-	types    map[schema.GroupVersionKind]*objectType
+	// workloads are the built-in kinds, and those that the rules know.
+	workloads workload.Kinds
+	types     map[schema.GroupVersionKind]*objectType
 }
 
 // NewCluster takes state for the whole cluster. Without it, only what is written is known, and only by name.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"hash/crc32"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -13,6 +12,7 @@ import (
 	"k8s.io/apiserver/pkg/storage/names"
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/offlineledger"
+	"github.com/gavel-policy/gavel/internal/json/jsondoc"
 	"github.com/gavel-policy/gavel/internal/kube/workload"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -35,11 +35,11 @@ type controller struct {
 }
 
 // workloadOf returns the kind of a write's object, if that has a controller that makes something of it.
-func workloadOf(w *write) (workload.Kind, bool) {
+func (c *Cluster) workloadOf(w *write) (workload.Kind, bool) {
 	if w.object == nil {
 		return workload.Kind{}, false
 	}
-	kind, isWorkload := workload.BuiltIn.ByKind(w.object.GroupVersionKind().GroupKind())
+	kind, isWorkload := c.workloads.ByKind(w.object.GroupVersionKind().GroupKind())
 	_, makes := kind.Child()
 	return kind, isWorkload && makes
 }
@@ -63,16 +63,20 @@ func (c *controller) plan() (p plan, err error) {
 	if p.before, _, err = c.count(old); err != nil {
 		return p, err
 	}
-	template := func(of *unstructured.Unstructured) any {
-		value, _, _ := unstructured.NestedFieldNoCopy(of.Object, c.kind.Template...)
-		return value
-	}
 	// A Job's pods are never replaced.
-	if p.sameTemplate = c.kind.Is(workload.Job) || reflect.DeepEqual(template(object), template(old)); p.sameTemplate {
+	if p.sameTemplate = c.kind.Is(workload.Job) || c.kind.SameTemplate(root(object), root(old)); p.sameTemplate {
 		p.first = min(p.before, p.wanted)
 	}
 	p.removed = p.before - p.first
 	return p, nil
+}
+
+func root(object *unstructured.Unstructured) jsondoc.Value {
+	parsed, err := jsondoc.Parse(string(encode(object)))
+	if err != nil {
+		return jsondoc.Value{}
+	}
+	return parsed.Root()
 }
 
 func (c *controller) count(object *unstructured.Unstructured) (pods int64, nodes []string, err error) {
@@ -273,6 +277,6 @@ func (c *controller) child(kind workload.Kind, owner *unstructured.Unstructured,
 
 func (c *controller) creation(owner workload.Kind, object *unstructured.Unstructured) (*write, error) {
 	of, err := c.cluster.findType(object.GroupVersionKind())
-	user := Impersonate(authenticationv1.UserInfo{Username: owner.Controller(c.description.GetControllers())})
+	user := Impersonate(authenticationv1.UserInfo{Username: owner.Writer(c.description.GetControllers())})
 	return &write{of: of, namespace: object.GetNamespace(), object: object, user: user}, c.located(err)
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/gavel-policy/gavel/clients/gavel"
 	"github.com/gavel-policy/gavel/internal/kube/factquery"
 	"github.com/gavel-policy/gavel/internal/kube/redact"
+	"github.com/gavel-policy/gavel/internal/kube/workload"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -70,6 +71,11 @@ func NewJudge(ctx context.Context, decider gavel.Decider, cluster *Cluster, opti
 	}
 	for _, read := range judge.description.GetReads() {
 		judge.read.Insert(factquery.KindOf(read.GetKind()).GroupKind())
+	}
+	cluster.workloads = slices.Clip(workload.BuiltIn)
+	for _, custom := range judge.description.GetWorkloads() {
+		kind := workload.Kind{GroupVersionKind: factquery.KindOf(custom.GetKind()), Resource: custom.GetResource(), Template: custom.GetTemplate()}
+		cluster.workloads = append(cluster.workloads, kind)
 	}
 	return judge, nil
 }

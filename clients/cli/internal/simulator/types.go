@@ -90,7 +90,11 @@ func (c *Cluster) findType(kind schema.GroupVersionKind) (*objectType, error) {
 		definition = []byte(items[0].GetJson())
 	}
 	if definition == nil {
-		return &objectType{custom: true, defaults: func(map[string]any) error { return nil }}, kinds.Misspelt(kind)
+		undefined := &objectType{custom: true, defaults: func(map[string]any) error { return nil }}
+		if known, isWorkload := c.workloads.ByKind(kind.GroupKind()); isWorkload {
+			undefined.resource = kinds.Resource{Group: kind.Group, Version: kind.Version, Kind: kind.Kind, Name: known.Resource, Namespaced: true}
+		}
+		return undefined, kinds.Misspelt(kind)
 	}
 	versions, err := kinds.FromCRD(definition)
 	if err != nil {

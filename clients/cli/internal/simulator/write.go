@@ -104,7 +104,7 @@ func (j *Judge) Write(ctx context.Context, document, old *manifest.Document) (*O
 		Document: source, APIVersion: source.APIVersion, Kind: source.Kind, Namespace: subject.GetNamespace(),
 		Name: cmp.Or(source.Name, subject.GetGenerateName()), NotJudged: j.whyNotSent(w),
 	}, w.namespace)
-	kind, isWorkload := workloadOf(w)
+	kind, isWorkload := j.cluster.workloadOf(w)
 	var candidates sets.Set[string]
 	if j.options.Caveats {
 		run.outcome.Caveats.Mistakes = j.mistakesIn(source, w.of)

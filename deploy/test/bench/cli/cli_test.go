@@ -129,13 +129,52 @@ func (c *denialCounter) Write(part []byte) (int, error) {
 	return len(part), nil
 }
 
-func BenchmarkCheck(b *testing.B) {
-	policyFile := harness.Policies(b, policies)
+// workloadManifest takes turns among the kinds, around the pod of podManifest.
+func workloadManifest(i int) string {
+	_, spec, _ := strings.Cut(podManifest(i), "\nspec:\n")
+	kind := []struct{ header, fields, restartPolicy string }{
+		{"apiVersion: apps/v1\nkind: Deployment", "replicas: 3\n  selector: {matchLabels: {app: web}}", "Always"},
+		{"apiVersion: apps/v1\nkind: StatefulSet", "replicas: 3\n  selector: {matchLabels: {app: web}}", "Always"},
+		{"apiVersion: apps/v1\nkind: DaemonSet", "selector: {matchLabels: {app: web}}", "Always"},
+		{"apiVersion: batch/v1\nkind: Job", "parallelism: 2", "Never"},
+	}[i%4]
+	return fmt.Sprintf(`%s
+metadata: {name: web-%d, namespace: team-%d}
+spec:
+  %s
+  template:
+    metadata:
+      labels: {app: web}
+    spec:
+    %s  restartPolicy: %s
+`, kind.header, i, i%namespaces, kind.fields, strings.ReplaceAll(spec, "\n", "\n    "), kind.restartPolicy)
+}
+
+func BenchmarkCheck(b *testing.B) { benchmarkCheck(b, policies, podManifest) }
+
+// BenchmarkCheckPods has every workload admitted through an Exception, so that it is stored and read back as an
+// owner, and then has its pods denied.
+func BenchmarkCheckPods(b *testing.B) {
+	benchmarkCheck(b, policies+`---
+apiVersion: gavel.dev/v1
+kind: Exception
+metadata: {name: workloads}
+spec:
+  rules: [restricted]
+  match:
+    resourceRules: [{apiGroups: [apps, batch], apiVersions: [v1], resources: [deployments, statefulsets, daemonsets, jobs], operations: [CREATE, UPDATE]}]
+`, workloadManifest, "--pods")
+}
+
+func benchmarkCheck(b *testing.B, policies string, manifest func(i int) string, flags ...string) {
+	check := func(file string) []string {
+		return append([]string{"check", "-p", harness.Policies(b, policies), file}, flags...)
+	}
 	files := map[int]string{}
 	for _, count := range []int{1000, 10000} {
 		var manifests strings.Builder
 		for i := range count {
-			manifests.WriteString("---\n" + podManifest(i))
+			manifests.WriteString("---\n" + manifest(i))
 		}
 		files[count] = filepath.Join(b.TempDir(), "manifests.yaml")
 		harness.WriteFile(b, files[count], manifests.String())
@@ -143,9 +182,9 @@ func BenchmarkCheck(b *testing.B) {
 	var few, many time.Duration
 	var peakMiB float64
 	for b.Loop() {
-		cpu, _ := measure(b, 1000, "check", "-p", policyFile, files[1000])
+		cpu, _ := measure(b, 1000, check(files[1000])...)
 		few += cpu
-		cpu, peak := measure(b, 10000, "check", "-p", policyFile, files[10000])
+		cpu, peak := measure(b, 10000, check(files[10000])...)
 		many, peakMiB = many+cpu, max(peakMiB, peak)
 	}
 	b.ReportMetric(float64(many)/float64(few), "cpu-10000/1000")
