@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"google.golang.org/protobuf/encoding/protojson"
+	"sigs.k8s.io/yaml"
 
 	"github.com/gavel-policy/gavel/clients/gavel"
 	"github.com/gavel-policy/gavel/deploy/test/internal/harness"
@@ -86,6 +87,41 @@ func TestDocumentedPoliciesWork(t *testing.T) {
 		if result := harness.Run(t, append(command, folder)...); result.ExitCode != 0 {
 			t.Errorf("%s: %+v", page, result)
 		}
+	}
+}
+
+func TestTheCIGuidesCommandsPassAndFail(t *testing.T) {
+	t.Parallel()
+	var scripts []string
+	for _, block := range blocks(t, "docs/ci.md", "yaml") {
+		var file struct {
+			Jobs  map[string]struct{ Steps []struct{ Name, Run string } }
+			Repos []struct{ Hooks []struct{ Entry string } }
+		}
+		harness.Must(t, yaml.Unmarshal([]byte(block), &file))
+		var script string
+		for _, step := range file.Jobs["check"].Steps {
+			if strings.HasPrefix(step.Name, "Check") {
+				script += step.Run
+			}
+		}
+		for _, repo := range file.Repos {
+			script += repo.Hooks[0].Entry
+		}
+		scripts = append(scripts, script)
+	}
+	repository := t.TempDir()
+	harness.Must(t, os.CopyFS(repository, os.DirFS("../../../examples")))
+	harness.Must(t, os.Rename(filepath.Join(repository, "state/cluster.yaml"), filepath.Join(repository, "cluster.yaml")))
+	for _, want := range []int{1, 0} {
+		for _, script := range scripts {
+			command := exec.CommandContext(t.Context(), "bash", "-ec", strings.Replace(script, "test policies", "test tests", 1))
+			command.Dir, command.Env = repository, append(os.Environ(), "PATH="+filepath.Dir(harness.Binary(t))+":"+os.Getenv("PATH"))
+			if output, _ := command.CombinedOutput(); command.ProcessState.ExitCode() != want {
+				t.Errorf("%s\ngave %v, want %d: %s", script, command.ProcessState, want, output)
+			}
+		}
+		harness.Must(t, os.RemoveAll(filepath.Join(repository, "manifests/denied.yaml")))
 	}
 }
 
