@@ -4,6 +4,9 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/gavel-policy/gavel/rules"
+	"github.com/gavel-policy/gavel/rules/cel"
 )
 
 // createdPod is a line of an audit log.
@@ -18,4 +21,8 @@ func TestReplayReadsALogThatPowerShellSaved(t *testing.T) {
 		t.Fatal(err)
 	}
 	cliOptions{stdin: text}.run(t, "replay", "-p", cliPolicies, "-").exits(1).says("1 record: 1 newly denied")
+}
+
+func TestReplayGivesEachPhaseItsOwnFacts(t *testing.T) {
+	cliOptions{modules: []rules.Module{cel.New()}}.run(t, "replay", "-p", "testdata/replay-facts/policy.yaml", "testdata/replay-facts/decisions.jsonl").exits(0).says("2 unchanged")
 }

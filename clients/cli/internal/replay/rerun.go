@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
@@ -57,8 +58,11 @@ func cannotRun(why string, rules ...string) *rerun {
 }
 
 func (r *Replayer) run(ctx context.Context, t input) *rerun {
-	// The engine takes the last fact for a query, so the record's own come last.
-	source := &recordedFacts{set: r.set, recorded: slices.Concat(t.otherPhaseFacts, t.entry.Facts), state: r.State}
+	// The cluster may have changed between the phases, so the other one answers only what this record does not.
+	borrowed := slices.DeleteFunc(slices.Clone(t.otherPhaseFacts), func(other record.Fact) bool {
+		return slices.ContainsFunc(t.entry.Facts, func(own record.Fact) bool { return proto.Equal(own.GetQuery(), other.GetQuery()) })
+	})
+	source := &recordedFacts{set: r.set, recorded: slices.Concat(t.entry.Facts, borrowed), state: r.State}
 	request := &gavelv1.DecideRequest{
 		Admission: t.admission, Phase: t.phase, Facts: source.usable(), Now: timestamppb.New(cmp.Or(r.Now, t.entry.Time)),
 		Explain: t.explain || whyIncomplete(t.entry) != "" || t.entry.Lost(record.PartFacts),
