@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gavel-policy/gavel/internal/kube/workload"
@@ -57,6 +58,11 @@ type violation struct {
 	undecided []*gavelv1.Finding
 	// ownerErr says why its owners could not excuse it.
 	ownerErr error
+}
+
+// mayExcuse is false where looking for excuses would be wasted.
+func (e *Entry) mayExcuse(request *rules.Request) bool {
+	return len(e.exceptions) > 0 || e.AllowPods || e.AllowExisting && request.Operation == admissionv1.Update
 }
 
 func (r *run) newWrite(entry *Entry, request *rules.Request, call ruleFunc, outcome *evaluation) *write {

@@ -43,6 +43,11 @@ func (r *run) judge(ctx context.Context, entry *Entry, phase gavelv1.Phase) {
 	if errors.Is(outcome.factErr, errAsked) {
 		return
 	}
+	if !entry.mayExcuse(r.request) {
+		r.addEffects(entry, &outcome.Result, entry.enforces())
+		r.record(entry, phase, &outcome, entry.findings(&outcome), nil)
+		return
+	}
 	w := r.newWrite(entry, r.request, call, &outcome)
 	if entry.AllowExisting {
 		w.excuseExisting(ctx)
