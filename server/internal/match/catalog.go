@@ -43,6 +43,10 @@ func inGroups(resources []kinds.Resource, groups []string) (found []kinds.Resour
 	return found
 }
 
+func (c *Catalog) builtInOf(groups, versions []string) []kinds.Resource {
+	return slices.DeleteFunc(inGroups(c.builtIn, groups), func(r kinds.Resource) bool { return !resourcerule.Has(versions, r.Version) })
+}
+
 // Versions returns those in which a resource is served, or nil if it is not known.
 func (c *Catalog) Versions(resource schema.GroupResource) (versions []string) {
 	for _, known := range c.named(resource.Resource, resource.Group) {

@@ -54,7 +54,13 @@ func (c *Catalog) Misses(resources registrationv1.MatchResources, path *field.Pa
 		}
 	}
 	for i, rule := range resources.ExcludeResourceRules {
-		found.addPartialWildcards(&rule, path.Child("excludeResourceRules").Index(i), "excludes")
+		at := path.Child("excludeResourceRules").Index(i)
+		found.addPartialWildcards(&rule, at, "excludes")
+		for j, pattern := range rule.Resources {
+			if why, _ := c.whyMissed(&rule.RuleWithOperations, pattern); why != "" {
+				found.add(at.Child("resources").Index(j), "%q excludes nothing: %s", pattern, why)
+			}
+		}
 	}
 	const contradiction = "selects nothing: no labels satisfy all of its terms, and all must hold; to allow several values, list them in one In"
 	if !selectors.Satisfiable(selectors.Terms(resources.NamespaceSelector)) {
@@ -108,6 +114,9 @@ func (m *misses) addUnsent(c *Catalog, rule *registrationv1.Rule, at *field.Path
 	for i, pattern := range rule.Resources {
 		name, _ := resourcerule.Split(pattern)
 		known := c.named(name, others...)
+		if name == resourcerule.Wildcard && !slices.ContainsFunc(others, c.isOpen) {
+			known = c.builtInOf(others, rule.APIVersions)
+		}
 		if len(known) > 0 && !slices.ContainsFunc(known, func(r kinds.Resource) bool { return unsent.Why(r.GroupResource()) == "" }) {
 			m.add(at.Child("resources").Index(i), format, pattern, unsent.Why(known[0].GroupResource()))
 		}
@@ -159,6 +168,9 @@ func (c *Catalog) whyMissed(rule *registrationv1.RuleWithOperations, pattern str
 		return "write its group in apiGroups without the version", false
 	case pattern != strings.ToLower(pattern):
 		return "write the resource's plural in lower case, not its kind", false
+	case name == resourcerule.Wildcard && !open && len(c.builtInOf(rule.APIGroups, rule.APIVersions)) == 0 &&
+		!slices.ContainsFunc(slices.Concat(rule.APIGroups, rule.APIVersions), isPartialWildcard):
+		return "nothing is served in these apiGroups and apiVersions; take them from kubectl api-versions", false
 	case name == resourcerule.Wildcard:
 		return c.whyNoOperation(rule, name, subresource), false
 	case absent != "":
@@ -184,7 +196,7 @@ func (c *Catalog) whyMissed(rule *registrationv1.RuleWithOperations, pattern str
 		if slices.ContainsFunc(rule.APIVersions, isPartialWildcard) {
 			return "", false
 		}
-		return fmt.Sprintf("it is served in apiVersions %q", versions), false
+		return fmt.Sprintf("it is served in apiVersions %q; name one of those", versions), false
 	case subresource != "" && subresource != resourcerule.Wildcard && !slices.Contains(subresources, subresource):
 		return "there is no such subresource" + suggest.Hint(subresource, subresources), false
 	case noOperation != "":

@@ -97,7 +97,7 @@ func (l *loader) checkBinding(entry sourcedEntry, policy, binding writtenMatch) 
 }
 
 func (l *loader) warnOfSubresources(written writtenMatch, targets []match.Target) {
-	for _, missed := range written.SubresourcesMissed(targets) {
+	for _, missed := range l.catalog.SubresourcesMissed(written.Matcher, targets) {
 		l.warn(written.source, strictjson.Mistake(written.path.Child("objectSelector"), missed))
 	}
 }
