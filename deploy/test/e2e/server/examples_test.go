@@ -110,12 +110,14 @@ func TestTheCIGuidesCommandsPassAndFail(t *testing.T) {
 		}
 		scripts = append(scripts, script)
 	}
+	examples, err := filepath.Abs("../../../examples")
+	harness.Must(t, err)
 	repository := t.TempDir()
-	harness.Must(t, os.CopyFS(repository, os.DirFS("../../../examples")))
+	harness.Must(t, os.CopyFS(repository, os.DirFS(examples)))
 	harness.Must(t, os.Rename(filepath.Join(repository, "state/cluster.yaml"), filepath.Join(repository, "cluster.yaml")))
 	for _, want := range []int{1, 0} {
 		for _, script := range scripts {
-			command := exec.CommandContext(t.Context(), "bash", "-ec", strings.Replace(script, "test policies", "test tests", 1))
+			command := exec.CommandContext(t.Context(), "bash", "-ec", strings.Replace(script, "test policies", `test "$0/tests"`, 1), examples)
 			command.Dir, command.Env = repository, append(os.Environ(), "PATH="+filepath.Dir(harness.Binary(t))+":"+os.Getenv("PATH"))
 			if output, _ := command.CombinedOutput(); command.ProcessState.ExitCode() != want {
 				t.Errorf("%s\ngave %v, want %d: %s", script, command.ProcessState, want, output)
