@@ -28,7 +28,7 @@ const workloadsPerSet = 10
 // constant keeps the webhooks registered for the same resources from one set to the next.
 const constant = `---
 {apiVersion: gavel.dev/v1, kind: Rule, metadata: {name: constant}, spec: {module: cel, settings: {appliesTo: podSpec,
-  validations: [{expression: "true"}], mutations: [{patchType: JSONPatch, jsonPatch: {expression: "[]"}}]}}}
+  validations: [{expression: "true"}], mutations: [{patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{}"}}]}}}
 `
 
 type dice struct{ *rand.Rand }
