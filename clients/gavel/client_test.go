@@ -61,6 +61,28 @@ func TestPrefetchSavesTheSecondRound(t *testing.T) {
 	}
 }
 
+// steadyServer answers as a real one does while its revision stays the same.
+type steadyServer struct{ askingServer }
+
+func (steadyServer) Describe(_ context.Context, request *gavelv1.DescribeRequest) (*gavelv1.DescribeResponse, error) {
+	if request.GetKnownRevision() == "r" {
+		return &gavelv1.DescribeResponse{Revision: "r"}, nil
+	}
+	return &gavelv1.DescribeResponse{
+		Revision: "r", Controllers: []string{"ours"}, Warnings: []*gavelv1.PolicyWarning{{}}, Workloads: []*gavelv1.Workload{{}},
+	}, nil
+}
+
+func TestASecondDescriptionIsWhole(t *testing.T) {
+	client := gavel.NewClient(steadyServer{}, nil)
+	for range 2 {
+		description, err := client.Describe(t.Context())
+		if err != nil || len(description.GetControllers())+len(description.GetWarnings())+len(description.GetWorkloads()) != 3 {
+			t.Errorf("%v, %v", description, err)
+		}
+	}
+}
+
 // deadlineSource records the deadline that it was given.
 type deadlineSource struct{ deadline *time.Time }
 

@@ -29,6 +29,7 @@ func (c *Client) Describe(ctx context.Context) (*gavelv1.DescribeResponse, error
 	}
 	if known != nil && description.GetRevision() == known.GetRevision() {
 		description.Interests, description.Reads, description.Prefetches = known.GetInterests(), known.GetReads(), known.GetPrefetches()
+		description.Controllers, description.Warnings, description.Workloads = known.GetControllers(), known.GetWarnings(), known.GetWorkloads()
 		return description, nil
 	}
 	plan := &prefetchPlan{description, map[string][]*gavelv1.Prefetch{}}
