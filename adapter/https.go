@@ -10,6 +10,9 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/zap"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/gavel-policy/gavel/adapter/internal/replica"
 )
 
 const (
@@ -20,6 +23,8 @@ const (
 	idleTimeout = 5 * time.Minute
 	// shutdownTimeout is how long open calls get to finish: the default webhook timeout.
 	shutdownTimeout = DefaultWebhookTimeout
+	// outageCheckInterval is how soon idle connections are closed once the server is known to be down.
+	outageCheckInterval = 200 * time.Millisecond
 )
 
 func (a *Adapter) serveHTTPS(ctx context.Context, listener net.Listener) error {
@@ -37,6 +42,12 @@ func (a *Adapter) serveHTTPS(ctx context.Context, listener net.Listener) error {
 		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          zap.NewStdLog(a.options.Logger),
 	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	// The API server pools connections, and pays no heed to readiness when it reuses one. Each would fail a call.
+	go wait.UntilWithContext(ctx, func(context.Context) {
+		server.SetKeepAlivesEnabled(replica.CanServe(a.revisions, a.certificates) == nil)
+	}, outageCheckInterval)
 	stopped := make(chan error, 1)
 	go func() { stopped <- server.ServeTLS(listener, "", "") }()
 	select {
@@ -63,7 +74,7 @@ func (a *Adapter) headerTimeout() time.Duration {
 }
 
 func (a *Adapter) serveHTTP(w http.ResponseWriter, r *http.Request) {
-	if a.draining.Load() {
+	if a.draining.Load() || a.Ready() != nil {
 		w.Header().Set("Connection", "close")
 	}
 	if a.options.Tracing != nil {

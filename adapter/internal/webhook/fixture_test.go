@@ -80,6 +80,9 @@ func post(t *testing.T, url string, body io.Reader) (response *admissionv1.Admis
 	defer reply.Body.Close()
 	text, _ := io.ReadAll(reply.Body)
 	if reply.StatusCode != http.StatusOK {
+		if !reply.Close {
+			t.Errorf("the connection stays open after %s", reply.Status)
+		}
 		return nil, string(text)
 	}
 	var answer admissionv1.AdmissionReview

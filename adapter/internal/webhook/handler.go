@@ -120,6 +120,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		// Only a failed call lets the registered failure policy decide. Of the fitting codes, 502 is
 		// the one whose body the API server shows to the user.
 		h.options.Logger.Warn("could not judge a review", zap.String("uid", request.UID), zap.Error(err))
+		h.options.Revisions.Refresh()
+		w.Header().Set("Connection", "close") // The next call may then reach another replica.
 		http.Error(w, "Gavel could not judge the request: "+err.Error(), http.StatusBadGateway)
 	} else {
 		send(w, request, response)

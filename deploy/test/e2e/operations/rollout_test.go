@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -152,5 +153,29 @@ func TestCallsAreAnsweredFromReadinessUntilWellAfterSIGTERM(t *testing.T) {
 	stop()
 	if code := replica.Adapter.Wait(); code != 0 {
 		t.Errorf("exit code %d", code)
+	}
+}
+
+func TestNoCallGoesToAReplicaWhoseServerHasDied(t *testing.T) {
+	gavel := harness.Install(t, useCluster(t), podRule)
+	doomed := gavel.StartReplica()
+	awaitEnforcement(t)
+	// These leave the API server with several pooled connections, all to the one replica.
+	var writers sync.WaitGroup
+	for range 12 {
+		writers.Go(func() { _ = tryForbiddenPod() })
+	}
+	writers.Wait()
+	gavel.StartReplica()
+	gavel.Remove(doomed.Adapter)
+	doomed.Server.Kill()
+	harness.Await(t, func() error {
+		if open := gavel.Connections(doomed.Adapter); open > 0 {
+			return fmt.Errorf("%d connections are open", open)
+		}
+		return nil
+	})
+	for range 12 {
+		harness.Must(t, harness.TryPod(cluster, "default"))
 	}
 }

@@ -15,6 +15,8 @@ type Balancer struct {
 	mutex    sync.Mutex
 	backends []string
 	next     int
+	// open counts connections by backend.
+	open map[string]int
 }
 
 // NewBalancer listens until the test ends. While it has no backends, it closes each connection.
@@ -25,7 +27,7 @@ func NewBalancer(t testing.TB) *Balancer {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = listener.Close() })
-	b := &Balancer{listener: listener}
+	b := &Balancer{listener: listener, open: map[string]int{}}
 	go func() {
 		for {
 			caller, err := listener.Accept()
@@ -57,6 +59,16 @@ func (b *Balancer) Remove(adapter *Process) {
 	b.backends = slices.DeleteFunc(b.backends, func(backend string) bool { return backend == address })
 }
 
+// Connections returns how many are open to an adapter.
+func (b *Balancer) Connections(adapter *Process) int { return b.count(adapter.Address("webhook"), 0) }
+
+func (b *Balancer) count(address string, change int) int {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	b.open[address] += change
+	return b.open[address]
+}
+
 func (b *Balancer) pick() (address string, found bool) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
@@ -78,6 +90,8 @@ func (b *Balancer) forward(caller net.Conn) {
 	if err != nil {
 		return
 	}
+	b.count(address, 1)
+	defer b.count(address, -1)
 	go func() {
 		defer backend.Close()
 		_, _ = io.Copy(backend, caller)
