@@ -122,27 +122,39 @@ func attribution(user, reason string) (text string) {
 }
 
 // suspend writes the record first, in the validating configuration, since adapters follow that one.
-func suspend(ctx context.Context, configurations installation.Configurations, suspension *installation.Suspension) (record *installation.Configuration, wasSuspended bool, err error) {
+// A failure with one configuration does not keep it from the other.
+func suspend(ctx context.Context, configurations installation.Configurations, suspension *installation.Suspension) (record *installation.Configuration, wasSuspended bool, _ error) {
+	var failures, absences []error
 	for _, kind := range []installation.Kind{installation.Validating, installation.Mutating} {
+		isIdle := false
 		err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 			configuration, err := configurations.Get(ctx, kind)
 			if err != nil {
 				return err
 			}
-			if configuration.Annotations[installation.NamespaceAnnotation] == "" {
+			if !installation.IsKept(configuration) {
+				isIdle = len(configuration.Webhooks) == 0
 				return fmt.Errorf("no adapter keeps %s %s, so none would end a suspension: edit it yourself", kind, configuration.Name)
-			}
-			if record == nil {
-				record = configuration
 			}
 			wasSuspended = wasSuspended || installation.SuspensionOf(configuration) != nil
 			installation.Suspend(configuration, suspension)
-			return configurations.Save(ctx, configuration)
+			if err = configurations.Save(ctx, configuration); err == nil && record == nil {
+				record = configuration
+			}
+			return err
 		})
-		// Someone may have deleted one of the two already, in the same emergency.
-		if err != nil && (!apierrors.IsNotFound(err) || kind == installation.Mutating && record == nil) {
-			return nil, false, err
+		// Someone may have deleted one of the two in the same emergency, or a platform may have refused its webhooks.
+		if apierrors.IsNotFound(err) || isIdle {
+			absences = append(absences, err)
+		} else if err != nil {
+			failures = append(failures, err)
 		}
+	}
+	switch {
+	case record == nil:
+		return nil, false, errors.Join(append(failures, absences...)...)
+	case len(failures) > 0:
+		return nil, false, fmt.Errorf("only %s %s was changed: %w", record.Kind, record.Name, failures[0])
 	}
 	return record, wasSuspended, nil
 }

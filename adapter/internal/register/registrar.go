@@ -45,6 +45,8 @@ type Registrar struct {
 	applied map[installation.Kind]string
 	// installed marks a configuration that an installer made. Its deletion is an uninstall.
 	installed map[installation.Kind]bool
+	// stored is each configuration as it was last read or written.
+	stored map[installation.Kind]*installation.Configuration
 
 	writes    prometheus.Counter
 	suspended prometheus.Gauge
@@ -55,6 +57,7 @@ func New(options Options) *Registrar {
 	factory := promauto.With(options.Metrics)
 	return &Registrar{
 		options: options, applied: map[installation.Kind]string{}, installed: map[installation.Kind]bool{},
+		stored:    map[installation.Kind]*installation.Configuration{},
 		writes:    factory.NewCounter(prometheus.CounterOpts{Name: "gavel_adapter_registration_writes_total", Help: "Writes of a webhook configuration."}),
 		suspended: factory.NewGauge(prometheus.GaugeOpts{Name: "gavel_breakglass_active", Help: "1 while gavel breakglass has suspended enforcement."}),
 	}
@@ -76,35 +79,59 @@ func (d Desired) Report() *installation.Registration {
 	return report
 }
 
-// ErrHalfRegistered means that one configuration is gone for good, and that the other is up to date.
-var ErrHalfRegistered = errors.New("only one webhook configuration is left")
+// ErrPartlyRegistered means that a configuration is not up to date, but that the replica must take calls all the same.
+var ErrPartlyRegistered = errors.New("only some webhooks are registered")
 
-var errGone = errors.New("install again to restore it")
+var (
+	errGone    = errors.New("install again to restore it")
+	errForeign = errors.New("delete it, or give this one another --name")
+)
 
-// Sync brings both configurations up to date. It returns the roots that the API server now trusts,
-// also with ErrHalfRegistered.
+// Sync brings each configuration up to date, whatever becomes of the other. Even with an error, it
+// returns those of the wanted roots that every webhook is known to trust.
 func (r *Registrar) Sync(ctx context.Context, want Desired) (trusted []*x509.Certificate, err error) {
-	lostRace := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
+	var failures []error
 	err = retry.OnError(retry.DefaultRetry, lostRace, func() error {
-		trusted, err = r.sync(ctx, want)
-		return err
+		failures = r.sync(ctx, want)
+		if i := slices.IndexFunc(failures, lostRace); i >= 0 {
+			return failures[i]
+		}
+		return nil
 	})
-	return trusted, err
+	if r.isSuspended() {
+		r.suspended.Set(1)
+	} else {
+		r.suspended.Set(0)
+	}
+	trusted, isCalled := r.trusted(want.Roots)
+	oneIsGone := len(failures) == 1 && errors.Is(failures[0], errGone)
+	// Staying unready would fail the calls of the webhooks that are in place.
+	if err == nil && len(failures) > 0 && (oneIsGone || isCalled && len(trusted) > 0) {
+		return trusted, fmt.Errorf("%w: %w", ErrPartlyRegistered, errors.Join(failures...))
+	}
+	return trusted, errors.Join(failures...)
 }
 
-func (r *Registrar) sync(ctx context.Context, want Desired) ([]*x509.Certificate, error) {
+func lostRace(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
+
+// sync returns an error for each configuration that is not up to date.
+func (r *Registrar) sync(ctx context.Context, want Desired) (failures []error) {
+	var found []*installation.Configuration
+	record := &installation.Configuration{}
 	// gavel breakglass writes in the other order, so a mutating configuration is never newer than the record.
-	mutating, err := r.read(ctx, installation.Mutating)
-	if err != nil {
-		return nil, err
-	}
-	validating, err := r.read(ctx, installation.Validating)
-	if err != nil {
-		return nil, err
-	}
-	record := validating
-	if isBlank(record) {
-		record = mutating
+	for _, kind := range []installation.Kind{installation.Mutating, installation.Validating} {
+		configuration, err := r.read(ctx, kind)
+		if errors.Is(err, errForeign) {
+			want.Plan = nil // The other configuration's name is that installation's too.
+		}
+		if err != nil {
+			failures = append(failures, err)
+			continue
+		}
+		if found = append(found, configuration); installation.IsKept(configuration) {
+			record = configuration
+		}
+		r.stored[kind] = configuration
 	}
 	suspension := installation.SuspensionOf(record)
 	expired := suspension != nil && !suspension.ActiveAt(time.Now())
@@ -112,30 +139,42 @@ func (r *Registrar) sync(ctx context.Context, want Desired) ([]*x509.Certificate
 		suspension = nil
 	}
 	peers := sync.OnceValues(func() ([]installation.Replica, error) { return r.options.Replicas.List(ctx) })
-	var gone []error
-	for _, configuration := range []*installation.Configuration{mutating, validating} {
-		// The one that is left still sends calls here, so it must be looked after.
-		if err := r.reconcile(ctx, configuration, want, suspension, peers); errors.Is(err, errGone) {
-			gone = append(gone, err)
-		} else if err != nil {
-			return nil, err
+	for _, configuration := range found {
+		if err := r.reconcile(ctx, configuration, want, suspension, peers); err != nil {
+			failures = append(failures, err)
 		}
 	}
-	if suspension != nil {
-		r.suspended.Set(1)
-	} else {
-		r.suspended.Set(0)
-	}
-	if expired {
+	if expired && !r.isSuspended() {
 		r.options.Logger.Warn("the break-glass time is over, and policies are enforced again")
 		if err := installation.Announce(ctx, r.options.Core, record, installation.SuspensionEnded, "Its time is over: policies are enforced again."); err != nil {
 			r.options.Logger.Warn("could not announce the end of a suspension", zap.Error(err))
 		}
 	}
-	if len(gone) == 1 {
-		return want.Roots, fmt.Errorf("%w: %w", ErrHalfRegistered, gone[0])
+	return failures
+}
+
+// isSuspended goes by what the API server holds, which may be a suspension whose time is over.
+func (r *Registrar) isSuspended() bool {
+	for _, configuration := range r.stored {
+		if installation.SuspensionOf(configuration) != nil {
+			return true
+		}
 	}
-	return want.Roots, errors.Join(gone...)
+	return false
+}
+
+// trusted returns those of the roots that every webhook has, and whether there is any webhook.
+func (r *Registrar) trusted(roots []*x509.Certificate) (_ []*x509.Certificate, isCalled bool) {
+	if len(r.stored) == 0 {
+		return nil, false
+	}
+	for _, configuration := range r.stored {
+		if len(configuration.Webhooks) > 0 {
+			bundle := rootsIn(configuration)
+			roots, isCalled = slices.DeleteFunc(slices.Clone(roots), func(root *x509.Certificate) bool { return bundle[digest(root.Raw)] == nil }), true
+		}
+	}
+	return roots, isCalled
 }
 
 func isBlank(configuration *installation.Configuration) bool {
@@ -153,7 +192,7 @@ func (r *Registrar) read(ctx context.Context, kind installation.Kind) (*installa
 		return nil, err
 	}
 	if owner := configuration.Annotations[installation.NamespaceAnnotation]; owner != "" && owner != r.options.Namespace {
-		return nil, fmt.Errorf("%s %s belongs to the installation in namespace %s: delete it, or give this one another --name", kind, configuration.Name, owner)
+		return nil, fmt.Errorf("%s %s belongs to the installation in namespace %s: %w", kind, configuration.Name, owner, errForeign)
 	}
 	r.installed[kind] = configuration.Labels[installation.Label] == ""
 	return configuration, nil
@@ -170,6 +209,12 @@ func (r *Registrar) reconcile(ctx context.Context, found *installation.Configura
 	err := r.update(ctx, found, want, suspension, peers)
 	if isBlank(found) && apierrors.IsForbidden(err) {
 		return fmt.Errorf("%w; grant that, or %w", err, errGone)
+	}
+	if err != nil && !lostRace(err) && !isBlank(found) && want.Plan != nil {
+		// A platform may refuse the new webhooks. The old ones still need their CA, and the end of a suspension.
+		if upkeepErr := r.update(ctx, found, Desired{Roots: want.Roots}, suspension, peers); upkeepErr != nil {
+			return upkeepErr
+		}
 	}
 	return err
 }
@@ -198,6 +243,7 @@ func (r *Registrar) update(ctx context.Context, found *installation.Configuratio
 		if err := r.options.Configurations.Save(ctx, next); err != nil {
 			return err
 		}
+		r.stored[kind] = next
 		r.writes.Inc()
 		r.options.Logger.Info("wrote a webhook configuration", zap.String("kind", found.Kind), zap.Int("webhooks", len(next.Webhooks)),
 			zap.String("fingerprint", next.Annotations[installation.FingerprintAnnotation]))

@@ -121,12 +121,12 @@ func CanServe(revisions *RevisionWatcher, certificates *certs.Manager) error {
 	return cmp.Or(serverErr, certificateErr)
 }
 
-// Ready is CanServe, but also waits for the caches, and for every configuration that exists to be up to date.
+// Ready is CanServe, but also waits for the caches, and for the webhooks to be registered as far as they can be.
 func (r *Reconciler) Ready() error {
 	if err := CanServe(r.options.Revisions, r.options.Certificates); err != nil || r.wasReady.Load() {
 		return err
 	}
-	if err := cmp.Or(r.options.Caches.Ready(), r.registered()); err != nil && !errors.Is(err, register.ErrHalfRegistered) {
+	if err := cmp.Or(r.options.Caches.Ready(), r.registered()); err != nil && !errors.Is(err, register.ErrPartlyRegistered) {
 		return err
 	}
 	r.wasReady.Store(true)
@@ -201,10 +201,10 @@ func (r *Reconciler) register(ctx context.Context, want register.Desired, outdat
 		want.Plan = nil // Nobody could call a replica that has no certificate.
 	}
 	trusted, err := r.registrar.Sync(ctx, want)
-	if err != nil && !errors.Is(err, register.ErrHalfRegistered) {
+	r.options.Certificates.Trusted(trusted)
+	if err != nil && !errors.Is(err, register.ErrPartlyRegistered) {
 		return err
 	}
-	r.options.Certificates.Trusted(trusted)
 	if want.Plan == nil {
 		err = errNotRegistered
 	}

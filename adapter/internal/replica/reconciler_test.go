@@ -50,7 +50,7 @@ func TestRegistrationCountsForReadinessOnlyUntilItHasBeenInOrder(t *testing.T) {
 	for _, step := range []struct{ server, registration, want error }{
 		{errNotAsked, nil, errNotAsked},
 		{nil, errNotRegistered, errNotRegistered},
-		{nil, register.ErrHalfRegistered, nil},
+		{nil, register.ErrPartlyRegistered, nil},
 		{nil, errNotRegistered, nil},
 		{errNotAsked, nil, errNotAsked},
 	} {

@@ -35,6 +35,11 @@ const (
 // Configuration is of either kind: a validating webhook is a mutating one with no reinvocation policy.
 type Configuration = registrationv1.MutatingWebhookConfiguration
 
+// IsKept tells whether an adapter has taken charge of the configuration.
+func IsKept(configuration *Configuration) bool {
+	return configuration.Annotations[NamespaceAnnotation] != ""
+}
+
 // Configurations reads and writes an installation's webhook configurations.
 type Configurations struct {
 	Client dynamic.Interface
