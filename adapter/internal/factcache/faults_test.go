@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -92,6 +94,49 @@ func TestAKindThatCannotBeListedFailsAloneUntilItIsGranted(t *testing.T) {
 	}
 }
 
+func TestAReadThatMaySucceedLaterInvitesARetry(t *testing.T) {
+	for name, c := range map[string]struct {
+		code int
+		// paths are those that fail.
+		paths, want string
+	}{
+		"an internal error":           {500, "/routes", "NOT_SYNCED"},
+		"unavailable":                 {503, "/routes", "NOT_SYNCED"},
+		"a timeout":                   {504, "/routes", "NOT_SYNCED"},
+		"a token that was not found":  {401, "/routes", "NOT_SYNCED"},
+		"the roles are not loaded":    {403, "/routes|/readyz", "NOT_SYNCED"},
+		"nor are those for discovery": {403, ".", "NOT_SYNCED"},
+		"a role is missing":           {403, "/routes", "FORBIDDEN"},
+		"a bad request":               {400, "/routes", "UNSPECIFIED"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			source := ready(t, intercepted(t, func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+				if regexp.MustCompile(c.paths).MatchString(request.URL.Path) {
+					return &http.Response{StatusCode: c.code, Body: http.NoBody}, nil
+				}
+				return next.RoundTrip(request)
+			}), &gavelv1.Read{Kind: route})
+			expect(t, source, fresh(route, "shop", "web"), c.want)
+			ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+			defer cancel()
+			if got := summary(source.Lookup(ctx, all(route, "shop"))); got != c.want {
+				t.Errorf("the cache gave %s", got)
+			}
+		})
+	}
+}
+
+func TestARefusalJustBeforeTheAPIServerTurnsReadyIsNotBelieved(t *testing.T) {
+	var refused atomic.Bool
+	source := ready(t, intercepted(t, func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if strings.HasSuffix(request.URL.Path, "/routes/web") && !refused.Swap(true) {
+			return &http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody}, nil
+		}
+		return next.RoundTrip(request)
+	}))
+	expect(t, source, fresh(route, "shop", "web"), "shop/web")
+}
+
 func TestFailedDiscoveryIsNotAbsence(t *testing.T) {
 	// An aggregated API whose Service does not exist.
 	const broken = `{"apiVersion":"apiregistration.k8s.io/v1","kind":"APIService","metadata":{"name":"v1.broken.example.com"},
@@ -102,7 +147,7 @@ func TestFailedDiscoveryIsNotAbsence(t *testing.T) {
 	source := ready(t, server(t).Config, &gavelv1.Read{Kind: kind})
 	awaitState(t, source, informers.Failed)
 	for _, query := range []*gavelv1.Query{all(kind, ""), fresh(kind, "shop", "a"), schemaOf(kind)} {
-		if got := text(expect(t, source, query, "UNSPECIFIED")); !strings.Contains(got, "discovering broken.example.com/v1 Metric") {
+		if got := text(expect(t, source, query, "NOT_SYNCED")); !strings.Contains(got, "discovering broken.example.com/v1 Metric") {
 			t.Errorf("%q does not name the cause", got)
 		}
 	}

@@ -139,7 +139,7 @@ func (s *Source) reviewAccess(ctx context.Context, spec *gavelv1.Object) (*gavel
 		return nil, fmt.Errorf("encoding an access review: %w", err)
 	}
 	s.metrics.liveReads.WithLabelValues(string(causeAccess)).Inc()
-	if body, err = kubeclient.Do(ctx, s.client.Request(http.MethodPost, accessReviews, "").Body(body)); err == nil {
+	if body, err = s.client.Ask(ctx, s.client.Request(http.MethodPost, accessReviews, "").Body(body)); err == nil {
 		err = json.Unmarshal(body, &review)
 	}
 	if err != nil {

@@ -3,6 +3,7 @@ package informers
 import (
 	"context"
 	"errors"
+	"net/http"
 	"sync/atomic"
 	"time"
 
@@ -163,7 +164,10 @@ func (i *Informer) setFailed(err error) State {
 	case gavelv1.Unavailable_REASON_FORBIDDEN:
 		next.State = Forbidden
 	case gavelv1.Unavailable_REASON_NOT_SYNCED:
-		next.State = Syncing
+		// Requests wait for a cache that is syncing, and an aggregated API can be down for days.
+		if code := statusCode(err); code < http.StatusInternalServerError && code != http.StatusUnauthorized {
+			next.State = Syncing
+		}
 	default:
 	}
 	before := i.Status()

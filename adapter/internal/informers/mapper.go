@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -62,14 +63,25 @@ func (m *Mapper) Explain(ctx context.Context, doing string, kind schema.GroupVer
 	return Failure(doing, kind, err)
 }
 
-// Failure gives an error its reason. When the API server is away or busy, a retry may succeed.
+// Failure gives an error its reason. When the API server is away, busy, starting or at fault, a retry may succeed.
 func Failure(doing string, kind schema.GroupVersionKind, err error) error {
 	reason := gavelv1.Unavailable_REASON_UNSPECIFIED
-	switch status, answered := errors.AsType[*apierrors.StatusError](err); {
-	case !answered, status.ErrStatus.Code == http.StatusTooManyRequests, status.ErrStatus.Code == http.StatusGone:
+	switch code := statusCode(err); {
+	case code == 0, code >= http.StatusInternalServerError, slices.Contains(passingCodes, code), errors.Is(err, kubeclient.ErrNotReady):
 		reason = gavelv1.Unavailable_REASON_NOT_SYNCED
-	case apierrors.IsForbidden(err):
+	case code == http.StatusForbidden:
 		reason = gavelv1.Unavailable_REASON_FORBIDDEN
 	}
 	return fmt.Errorf("%w: %w", factquery.Errorf(reason, "%s %s", doing, factquery.KindName(kind)), err)
+}
+
+// passingCodes has 401, which is what an API server says when it cannot look a token up, or of one about to be renewed.
+var passingCodes = []int32{http.StatusUnauthorized, http.StatusRequestTimeout, http.StatusGone, http.StatusTooManyRequests}
+
+// statusCode is 0 if the API server did not answer.
+func statusCode(err error) int32 {
+	if status, answered := errors.AsType[*apierrors.StatusError](err); answered {
+		return status.ErrStatus.Code
+	}
+	return 0
 }

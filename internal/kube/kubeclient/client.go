@@ -4,10 +4,12 @@ package kubeclient
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -47,12 +49,37 @@ func (c *Client) Request(verb string, to kinds.Resource, namespace string) *rest
 
 // Get returns one object.
 func (c *Client) Get(ctx context.Context, from kinds.Resource, namespace, name string) ([]byte, error) {
-	return Do(ctx, c.Request(http.MethodGet, from, namespace).Name(name))
+	return c.Ask(ctx, c.Request(http.MethodGet, from, namespace).Name(name))
+}
+
+// Ask is Do for a request that changes nothing. Like every read, it may fail with ErrNotReady.
+func (c *Client) Ask(ctx context.Context, request *rest.Request) ([]byte, error) {
+	return readAll(c.stream(ctx, request))
+}
+
+// ErrNotReady comes with a "forbidden" that may not last. An API server that is starting answers
+// before it has loaded the roles, and so refuses everyone.
+var ErrNotReady = errors.New("the API server is not ready")
+
+// stream believes a "forbidden" only from an API server that was ready beforehand.
+func (c *Client) stream(ctx context.Context, request *rest.Request) (io.ReadCloser, error) {
+	body, err := request.Stream(ctx)
+	if !apierrors.IsForbidden(err) {
+		return body, err
+	}
+	// A proxy may not pass this path on.
+	if readyErr := c.rest.Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error(); readyErr != nil && !apierrors.IsNotFound(readyErr) {
+		return nil, fmt.Errorf("%w: %w", ErrNotReady, err)
+	}
+	return request.Stream(ctx)
 }
 
 // Do sends a request, and returns the body of its response.
 func Do(ctx context.Context, request *rest.Request) ([]byte, error) {
-	body, err := request.Stream(ctx)
+	return readAll(request.Stream(ctx))
+}
+
+func readAll(body io.ReadCloser, err error) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}

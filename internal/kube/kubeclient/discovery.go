@@ -2,6 +2,7 @@ package kubeclient
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -82,6 +83,9 @@ func (c *Client) find(ctx context.Context, version schema.GroupVersion, matches 
 	list, err := c.discovery.ServerResourcesForGroupVersionWithContext(ctx, version.String())
 	if apierrors.IsNotFound(err) {
 		return kinds.Resource{}, false, nil
+	} else if apierrors.IsForbidden(err) {
+		// Every user may read discovery, once the roles are loaded.
+		return kinds.Resource{}, false, fmt.Errorf("%w: %w", ErrNotReady, err)
 	} else if err != nil {
 		return kinds.Resource{}, false, err
 	}

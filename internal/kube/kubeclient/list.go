@@ -51,7 +51,7 @@ func List[T any](ctx context.Context, c *Client, from kinds.Resource, options Li
 		if token != "" {
 			request.Param("continue", token)
 		}
-		body, err := request.Stream(ctx)
+		body, err := c.stream(ctx, request)
 		if err != nil {
 			return page, err
 		}
@@ -85,8 +85,8 @@ type item struct{}
 
 // Watch returns the stream of events after a resourceVersion. The API server ends it after the timeout.
 func (c *Client) Watch(ctx context.Context, from kinds.Resource, options ListOptions, resourceVersion string, timeout time.Duration) (io.ReadCloser, error) {
-	return c.collection(from, options, "PartialObjectMetadata").Param("watch", "true").Param("allowWatchBookmarks", "true").
-		Param("resourceVersion", resourceVersion).Param("timeoutSeconds", strconv.Itoa(int(timeout.Seconds()))).Stream(ctx)
+	return c.stream(ctx, c.collection(from, options, "PartialObjectMetadata").Param("watch", "true").Param("allowWatchBookmarks", "true").
+		Param("resourceVersion", resourceVersion).Param("timeoutSeconds", strconv.Itoa(int(timeout.Seconds()))))
 }
 
 func (c *Client) collection(from kinds.Resource, options ListOptions, metadataKind string) *rest.Request {
