@@ -42,7 +42,8 @@ const minLifetime = 30 * time.Second
 // Options configure an Adapter. Only Server is required.
 type Options struct {
 	Server gavel.Decider
-	// Cluster supplies the facts, and holds the ledger and the adapter's own objects.
+	// Cluster supplies the facts, and holds the ledger and the adapter's own objects. How soon a silent
+	// connection is noticed depends on client-go's HTTP2_ variables, which gavel adapter sets.
 	Cluster *rest.Config
 	// Namespace, required with Cluster, is where those objects go.
 	Namespace string

@@ -1,10 +1,12 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
+	"os"
 
 	"github.com/spf13/cobra"
 	"go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc"
@@ -100,7 +102,14 @@ func (f *clusterFlags) applyTo(options *adapter.Options) (err error) {
 	if f.registration.Service != "" || f.registration.URL != "" {
 		options.Registration = &f.registration
 	}
-	return nil
+	return pingOften()
+}
+
+// pingOften has client-go drop a silent connection after 9 s. With its own 45 s, the caches would be stale for that long.
+// It takes these settings only from the environment.
+func pingOften() error {
+	setDefault := func(name, seconds string) error { return os.Setenv(name, cmp.Or(os.Getenv(name), seconds)) }
+	return errors.Join(setDefault("HTTP2_READ_IDLE_TIMEOUT_SECONDS", "2"), setDefault("HTTP2_PING_TIMEOUT_SECONDS", "7"))
 }
 
 func adapterCommand() *cobra.Command {

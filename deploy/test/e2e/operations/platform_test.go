@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -11,6 +12,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -113,4 +115,84 @@ func TestARefusedMutatingConfigurationHoldsUpNothingElse(t *testing.T) {
 	awaitMetric(t, adapter, 1, "gavel_breakglass_active")
 	refuseAll.Store(false)
 	awaitMetric(t, adapter, 0, "gavel_breakglass_active")
+}
+
+// silenceable passes a kubeconfig's connections on. After silence, those that are open stay so, but carry nothing.
+func silenceable(t *testing.T, kubeconfig string) (silence func()) {
+	t.Helper()
+	config, err := clientcmd.LoadFromFile(kubeconfig)
+	harness.Must(t, err)
+	listener, err := net.Listen("tcp", harness.AnyPort)
+	harness.Must(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	address := config.Clusters[config.Contexts[config.CurrentContext].Cluster]
+	target, err := url.Parse(address.Server)
+	harness.Must(t, err)
+	address.Server = "https://" + listener.Addr().String()
+	harness.Must(t, clientcmd.WriteToFile(*config, kubeconfig))
+
+	var silences atomic.Int32
+	pass := func(to, from net.Conn, opened int32) {
+		defer to.Close()
+		for buffer := make([]byte, 32<<10); ; {
+			count, err := from.Read(buffer)
+			if silences.Load() != opened {
+				<-t.Context().Done()
+				return
+			}
+			if _, _ = to.Write(buffer[:count]); err != nil {
+				return
+			}
+		}
+	}
+	go func() {
+		for {
+			caller, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			if server, err := net.Dial("tcp", target.Host); err == nil {
+				go pass(server, caller, silences.Load())
+				go pass(caller, server, silences.Load())
+			}
+		}
+	}()
+	return func() { silences.Add(1) }
+}
+
+const freezePolicy = `
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: freeze}
+spec:
+  paramKind: {apiVersion: v1, kind: ConfigMap}
+  matchConstraints:
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]
+  validations: [{expression: "false", messageExpression: "'the freeze is ' + params.data.freeze"}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: freeze}
+spec: {policyName: freeze, validationActions: [Deny], paramRef: {namespace: default, name: freeze, parameterNotFoundAction: Deny}}
+`
+
+func TestASilentConnectionDoesNotKeepACacheStale(t *testing.T) {
+	gavel := harness.Install(t, useCluster(t), freezePolicy)
+	silence := silenceable(t, gavel.Kubeconfig)
+	awaitParam := func(value string) {
+		t.Helper()
+		harness.Must(t, cluster.Apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: freeze, namespace: default}, data: {freeze: "+value+"}}"))
+		harness.Await(t, func() error { return harness.FailsWith(harness.TryPod(cluster, "default"), "the freeze is "+value) })
+	}
+	gavel.StartReplica()
+	awaitParam("near")
+	silence()
+	began := time.Now()
+	awaitParam("here")
+	// The bound is 10 s. This leaves room for a busy machine, and is still far from client-go's own 45 s.
+	if stale := time.Since(began); stale > 30*time.Second {
+		t.Errorf("the cache was stale for %s", stale)
+	} else {
+		t.Logf("the cache was stale for %s", stale)
+	}
 }
