@@ -37,6 +37,7 @@ type RevisionWatcher struct {
 	// describing is held during a call.
 	describing *semaphore.Weighted
 	state      atomic.Pointer[serverState]
+	answered   atomic.Pointer[time.Time]
 }
 
 type serverState struct {
@@ -73,6 +74,12 @@ func (w *RevisionWatcher) latest() (*gavelv1.DescribeResponse, error) {
 // Revision is the last one that was prepared for.
 func (w *RevisionWatcher) Revision() string { return w.state.Load().description.GetRevision() }
 
+// AnsweredSince tells whether the server has answered a poll after a time.
+func (w *RevisionWatcher) AnsweredSince(since time.Time) bool {
+	answered := w.answered.Load()
+	return answered != nil && answered.After(since)
+}
+
 // Refresh has the server asked soon. It does not block.
 func (w *RevisionWatcher) Refresh() { w.refresh.Fire() }
 
@@ -106,6 +113,9 @@ func (w *RevisionWatcher) describe(ctx context.Context) error {
 	defer cancel()
 	before := w.state.Load()
 	description, err := w.Client.Describe(callCtx)
+	if err == nil {
+		w.answered.Store(new(time.Now()))
+	}
 	now := &serverState{description, nil, before.firstSeen}
 	switch {
 	case ctx.Err() != nil:

@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"go.uber.org/zap"
 	admissionv1 "k8s.io/api/admission/v1"
@@ -37,7 +38,12 @@ func always(decision *gavelv1.Decision) script {
 
 var allowAll = always(&gavelv1.Decision{Allowed: true, Id: "d1"})
 
-type testRevisions struct{ revision string }
+type testRevisions struct {
+	revision string
+	hung     bool
+}
+
+func (f *testRevisions) AnsweredSince(time.Time) bool { return !f.hung }
 
 func (f *testRevisions) Revision() string { return f.revision }
 func (f *testRevisions) Refresh()         {}
@@ -51,7 +57,7 @@ func newHandler(server gavel.Decider, options Options) *Handler {
 	options.Client, options.Logger = cmp.Or(options.Client, gavel.NewClient(server, nil)), zap.NewNop()
 	options.MaxRequests, options.MaxBytes = cmp.Or(options.MaxRequests, 8), cmp.Or(options.MaxBytes, 64<<20)
 	if options.Revisions == nil {
-		options.Revisions = &testRevisions{testRevision}
+		options.Revisions = &testRevisions{revision: testRevision}
 	}
 	return New(options)
 }

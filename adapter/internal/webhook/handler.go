@@ -46,6 +46,8 @@ type RevisionWatcher interface {
 	Refresh()
 	// CatchUp asks the server now, unless Revision has already moved on from stale.
 	CatchUp(ctx context.Context, stale string) error
+	// AnsweredSince tells whether the server has answered a poll after a time.
+	AnsweredSince(time.Time) bool
 }
 
 // Options configure a Handler. Only Ledger may be left out.
@@ -66,6 +68,7 @@ type Handler struct {
 	options         Options
 	requests, bytes *semaphore.Weighted
 	inFlight        inFlightMetrics
+	traffic         traffic
 	phases          map[string]*phase
 }
 
@@ -105,7 +108,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithDeadline(r.Context(), start.Add(timeToAnswer(r)))
 	defer cancel()
 
-	var queued queue
+	queued := h.newQueue(start)
 	request, release, err := h.receive(ctx, &queued, w, r)
 	defer release()
 	var response *admissionv1.AdmissionResponse

@@ -178,7 +178,7 @@ func (a asksForAFact) Decide(ctx context.Context, request *gavelv1.DecideRequest
 }
 
 func TestADecisionOnFactsCachedForAnotherRevisionIsMadeAgain(t *testing.T) {
-	revisions := &testRevisions{"older"}
+	revisions := &testRevisions{revision: "older"}
 	client := gavel.NewClient(asksForAFact{revisions: revisions}, facts.NewFiles())
 	if got, _ := postPod(t, serve(t, nil, Options{Client: client, Revisions: revisions}).URL+ValidatePath); !got.Allowed {
 		t.Error("the first decision was used")

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	admissionv1 "k8s.io/api/admission/v1"
@@ -21,31 +20,21 @@ import (
 // stalePause lets the caches catch up with a quota that changed during a decision.
 const stalePause = 50 * time.Millisecond
 
-// queue remembers whether a review has had to wait for its share of a limit.
-type queue struct{ waited bool }
-
-func (q *queue) take(ctx context.Context, limit *semaphore.Weighted, share int64) error {
-	if limit.TryAcquire(share) {
-		return nil
-	}
-	q.waited = true
-	return limit.Acquire(ctx, share)
-}
-
 // judge decides, and commits the decision's effects. An error other than a refusal means no verdict.
 func (h *Handler) judge(ctx context.Context, queue *queue, route *phase, admission *gavelv1.Admission) (*admissionv1.AdmissionResponse, error) {
 	if err := queue.take(ctx, h.requests, 1); err != nil {
-		return nil, busy("too many reviews are in flight")
+		return nil, queue.outOfTime("too many reviews are in flight")
 	}
+	queue.enter()
+	defer queue.leave()
 	defer h.requests.Release(1)
 	h.inFlight.requests.Inc()
 	defer h.inFlight.requests.Dec()
 
 	for {
 		response, err := h.decide(ctx, route, admission)
-		// A failed call here would let a flood of reviews past a failure policy of Ignore.
-		if queue.waited && (status.Code(err) == codes.DeadlineExceeded || status.Code(err) == codes.Unavailable && ctx.Err() != nil) {
-			return nil, busy("too many reviews are in flight")
+		if (status.Code(err) == codes.DeadlineExceeded || status.Code(err) == codes.Unavailable && ctx.Err() != nil) && queue.mayHaveWaited() {
+			return nil, queue.outOfTime("too many reviews are in flight")
 		}
 		if !errors.Is(err, effects.ErrStale) {
 			return response, err
@@ -62,6 +51,7 @@ func (h *Handler) decide(ctx context.Context, route *phase, admission *gavelv1.A
 	if err != nil {
 		return nil, classify(err, admission)
 	}
+	h.traffic.answers.Add(1)
 	route.metrics.rounds.Observe(float64(result.Rounds))
 	if route.phase == gavelv1.Phase_PHASE_VALIDATE {
 		if err := h.commit(ctx, admission, result.Decision); err != nil {

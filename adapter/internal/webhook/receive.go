@@ -52,7 +52,7 @@ func (h *Handler) receive(ctx context.Context, queue *queue, w http.ResponseWrit
 		err = queue.take(ctx, h.bytes, share)
 		body.owed = 0 // The wait was not the sender's fault.
 		if err != nil {
-			return body.discard(buffer), release, busy("too many bytes of reviews are in flight")
+			return body.discard(buffer), release, queue.outOfTime("too many bytes of reviews are in flight")
 		}
 		h.inFlight.bytes.Add(float64(share))
 		release = func() {
@@ -67,15 +67,18 @@ func (h *Handler) receive(ctx context.Context, queue *queue, w http.ResponseWrit
 		return body.discard(buffer), release, tooLarge("the review")
 	case errors.Is(err, errOutOfTime):
 		release()
-		return body.discard(buffer), func() {}, busy("the review's time ran out while it was being read")
+		const cause = "the review's time ran out while it was being read"
+		if queue.waited {
+			return body.discard(buffer), func() {}, queue.outOfTime(cause)
+		}
+		return body.discard(buffer), func() {}, busy(cause)
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		w.Header().Set("Connection", "close")
 		return salvage(buffer), release, busy("the review arrived too slowly")
 	case err != nil:
 		return salvage(buffer), release, malformed(err.Error())
 	}
-	// One this large may queue in the server too, which the adapter cannot see.
-	queue.waited = queue.waited || buffer.Len() > grpctuning.StreamWindowBytes
+	queue.large = buffer.Len() > grpctuning.StreamWindowBytes
 	request, err := review.Parse(buffer.Bytes())
 	if err != nil {
 		return request, release, malformed(err.Error())

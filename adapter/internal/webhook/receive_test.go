@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -133,10 +134,36 @@ func TestSendersThatStallAreCutOffAndStarveNobody(t *testing.T) {
 	}
 }
 
-func TestALargeReviewThatRunsOutOfTimeInTheServerIsToldToRetry(t *testing.T) {
-	url := serve(t, script(func(context.Context, *gavelv1.DecideRequest) (*gavelv1.Decision, error) {
+func TestALargeReviewThatRunsOutOfTimeInTheServerIsToldToRetryUnlessItWasAlone(t *testing.T) {
+	held := make(chan struct{})
+	server := serve(t, script(func(_ context.Context, request *gavelv1.DecideRequest) (*gavelv1.Decision, error) {
+		if request.GetPhase() == gavelv1.Phase_PHASE_MUTATE {
+			held <- struct{}{}
+			<-held
+		}
 		return nil, status.FromContextError(context.DeadlineExceeded).Err()
-	}), Options{}).URL + ValidatePath
-	got, _ := post(t, url, reviewOfSize(1<<20))
+	}), Options{})
+	if got, failure := post(t, server.URL+ValidatePath, reviewOfSize(1<<20)); !strings.Contains(failure, "DeadlineExceeded") {
+		t.Errorf("alone, it got %v", got)
+	}
+
+	var other sync.WaitGroup
+	other.Go(func() { postPod(t, server.URL+MutatePath) })
+	<-held
+	got, _ := post(t, server.URL+ValidatePath, reviewOfSize(1<<20))
+	close(held)
+	other.Wait()
 	expectDenial(t, got, 429, "too many reviews")
+}
+
+func TestAQueueBehindAHungServerIsLeftToTheFailurePolicy(t *testing.T) {
+	for name, options := range map[string]Options{"for a turn": {MaxRequests: 1}, "for bytes": {MaxBytes: 1 << 20}} {
+		t.Run(name, func(t *testing.T) {
+			options.Revisions = &testRevisions{revision: testRevision, hung: true}
+			got, failure := post(t, occupy(t, options, 2<<20)+"?timeout=2s", reviewOfSize(smallBytes+1000))
+			if !strings.Contains(failure, "the server does not answer") {
+				t.Errorf("got %v, %q", got, failure)
+			}
+		})
+	}
 }

@@ -3,6 +3,7 @@ package operations_test
 import (
 	"errors"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/gavel-policy/gavel/deploy/test/internal/harness"
@@ -117,4 +118,17 @@ func TestBreakglassWorksWithGavelDownAndOutlastsARestart(t *testing.T) {
 		}
 		return err
 	})
+}
+
+func TestALargeWriteThatOnlyAnAuditRuleMatchesGetsPastAHungServer(t *testing.T) {
+	replica := harness.Install(t, useCluster(t), harness.ForbidRule("advice", "configmaps", "mode: audit")).StartReplica("--register-timeout", "2s")
+	harness.Await(t, func() error {
+		if err := harness.TryConfigMap(cluster, "default"); err != nil || replica.Adapter.Metric("gavel_adapter_reviews_total") > 0 {
+			return err
+		}
+		return errors.New("the adapter is not called yet")
+	})
+	replica.Server.Signal(syscall.SIGSTOP)
+	large := `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"large"},"data":{"a":"` + strings.Repeat("x", 300_000) + `"}}`
+	harness.Must(t, kubectl(large, "create", "--dry-run=server", "-f", "-"))
 }
