@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/testutil"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 	"golang.org/x/time/rate"
@@ -63,6 +64,20 @@ func TestAMissThatCannotBeConfirmedInTimeIsNotAbsence(t *testing.T) {
 		if got := summary(source.Lookup(ctx, byName(route, "shop", "absent"))); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
+	}
+}
+
+func TestAbsentParamsAreNoLimitOnAdmissions(t *testing.T) {
+	source := ready(t, laggingWatches(t), &gavelv1.Read{Kind: configMap, Name: "optional"}, &gavelv1.Read{Kind: configMap, Namespace: "team-7"})
+	kubectl(t, "", "create", "configmap", "optional")
+	expect(t, source, byName(configMap, "default", "optional"), "default/optional")
+
+	const admissions = 1000
+	for i := range admissions {
+		expect(t, source, byName(configMap, fmt.Sprint("team-", i%50), "optional"), "none")
+	}
+	if reads := testutil.ToFloat64(source.metrics.liveReads); reads > admissions/10 {
+		t.Errorf("%v live reads", reads)
 	}
 }
 

@@ -3,6 +3,7 @@ package factcache
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -117,10 +118,19 @@ func (s *Source) objects(ctx context.Context, query *gavelv1.ObjectQuery) (*gave
 		return nil, err
 	}
 	objects, err := current.Store.Find(query, selected)
-	if isMiss(query, objects) {
+	if isMiss(query, objects) && (!s.isNamedByPolicy(query) || s.secondLookLimiter.Allow()) {
 		return s.readLive(ctx, query, c.Fields, causeMiss)
 	}
 	return objects, err
+}
+
+// isNamedByPolicy is true of params, whose absence may be the usual state of things. An object that
+// a request names, such as its owner, is more likely to be absent for being new.
+func (s *Source) isNamedByPolicy(query *gavelv1.ObjectQuery) bool {
+	asked := factquery.ScopeOf(query)
+	return slices.ContainsFunc(s.caches.Load().byKind[asked.Kind], func(c *informers.Informer) bool {
+		return c.Scope.Name != "" && c.Scope.Contains(asked)
+	})
 }
 
 // mayBeServed allows a second look at a missing kind. Rules take it as having no objects, and its CRD

@@ -35,6 +35,9 @@ const (
 	liveReadBurst      = 400
 	// So are second looks at whether a kind has come to be served.
 	rediscoveriesPerSecond = 20
+	// And those at an object that a policy names. A few serve someone who has just created it.
+	secondLooksPerSecond = 1
+	secondLookBurst      = 10
 )
 
 // Options configure a Source. Each may be left out.
@@ -55,6 +58,7 @@ type Source struct {
 	metrics            *metrics
 	liveReadLimiter    *rate.Limiter
 	rediscoveryLimiter *rate.Limiter
+	secondLookLimiter  *rate.Limiter
 
 	caches atomic.Pointer[cacheSet]
 	// mutex orders the changes to caches. Lookups do not take it.
@@ -87,6 +91,7 @@ func New(config *rest.Config, options Options) (*Source, error) {
 		client: client, informers: informers.NewFactory(client, options.Logger), options: options,
 		liveReadLimiter:    rate.NewLimiter(liveReadsPerSecond, liveReadBurst),
 		rediscoveryLimiter: rate.NewLimiter(rediscoveriesPerSecond, rediscoveriesPerSecond),
+		secondLookLimiter:  rate.NewLimiter(secondLooksPerSecond, secondLookBurst),
 	}
 	s.caches.Store(&cacheSet{})
 	s.metrics = newMetrics(s.Health)
