@@ -40,7 +40,10 @@ func TestEachFindingGoesWhereItsActionSays(t *testing.T) {
 		},
 	}), Options{}).URL+ValidatePath)
 
-	expectDenial(t, got, http.StatusForbidden, "(decision d1)\n  images: spec.image: not\\nours (https://wiki.test)\n  limits: required")
+	expectDenial(t, got, http.StatusForbidden, "")
+	if want := "images: spec.image: not\\nours (https://wiki.test)\n  limits: required\n  (decision d1)"; got.Result.Message != want {
+		t.Errorf("the message is %q", got.Result.Message)
+	}
 	wantCauses := []metav1.StatusCause{
 		{Type: "Registry", Field: "spec.image", Message: `images: not\nours (https://wiki.test) (decision d1)`}, {Message: "limits: required (decision d1)"},
 	}

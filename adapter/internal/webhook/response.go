@@ -58,22 +58,21 @@ func describe(finding *gavelv1.Finding, field string) string {
 }
 
 // denial gives each violation twice: kubectl shows only the causes of an Invalid status, and only
-// the message of any other.
+// the message of any other. The id comes last, since lists of Events show only a message's first line.
 func denial(admission *gavelv1.Admission, decision *gavelv1.Decision) *metav1.Status {
 	violations := findingsThat(gavelv1.Action_ACTION_DENY, decision)
 	id := "(decision " + decision.GetId() + ")"
 	var message strings.Builder
-	message.WriteString(id)
 	causes := make([]metav1.StatusCause, len(violations))
 	for i, violation := range violations {
-		message.WriteString("\n  " + describe(violation, violation.GetField()))
+		message.WriteString(describe(violation, violation.GetField()) + "\n  ")
 		causes[i] = metav1.StatusCause{
 			Type:    metav1.CauseType(violation.GetCode()),
 			Field:   plaintext.Line(violation.GetField()),
 			Message: describe(violation, "") + " " + id,
 		}
 	}
-	status := newStatus(reasonOf(violations), message.String())
+	status := newStatus(reasonOf(violations), message.String()+id)
 	status.Details.Kind, status.Details.Name = admission.GetTarget().GetKind().GetKind(), admission.GetName()
 	status.Details.Causes = causes
 	return status
