@@ -3,6 +3,7 @@ package webhook
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -74,14 +75,28 @@ func TestTheCodeFollowsTheFirstLastingViolation(t *testing.T) {
 	}
 }
 
-func TestWarningsFitTheAPIServersLimitsAndCountTheRest(t *testing.T) {
-	decision := &gavelv1.Decision{Id: "d1"}
-	for range 40 {
-		decision.Findings = append(decision.Findings, &gavelv1.Finding{Message: strings.Repeat("é", 300), Actions: warn})
-	}
-	lines := warnings(decision)
-	if len(lines) != 16 || utf8.RuneCountInString(lines[0]) != 256 || lines[15] != "and 25 more warnings (decision d1)" {
-		t.Errorf("got %q", lines)
+func TestWarningsAreCutOnlyWhereTheAPIServerWouldAndTheRestAreCounted(t *testing.T) {
+	for name, c := range map[string]struct {
+		count, runes, wantCount, wantRunes int
+		wantLast                           string
+	}{
+		"one long warning":        {1, 300, 1, 300, "é"},
+		"all that fits whole":     {4, 1024, 4, 1024, "é"},
+		"a little more":           {4, 1025, 4, 256, "é..."},
+		"the last starts in time": {17, 255, 17, 255, "é"},
+		"too many":                {40, 300, 16, 256, "and 25 more warnings (decision d1)"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			decision := &gavelv1.Decision{Id: "d1"}
+			for i := range 2 * c.count { // The API server merges duplicates.
+				message := strings.Repeat("é", c.runes-len("00: "))
+				decision.Findings = append(decision.Findings, &gavelv1.Finding{Rule: fmt.Sprintf("%02d", i/2), Message: message, Actions: warn})
+			}
+			lines := warnings(decision)
+			if len(lines) != c.wantCount || utf8.RuneCountInString(lines[0]) != c.wantRunes || !strings.HasSuffix(lines[len(lines)-1], c.wantLast) {
+				t.Errorf("got %q", lines)
+			}
+		})
 	}
 }
 

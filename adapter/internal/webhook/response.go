@@ -9,13 +9,15 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gavel-policy/gavel/clients/gavel"
 	"github.com/gavel-policy/gavel/internal/text/plaintext"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
-// Past these lengths the API server cuts warnings, and drops the later ones without a word.
+// Once all its warnings together pass maxAllWarningRunes, the API server cuts each to maxWarningRunes.
+// It then drops, without a word, those that would start past that total.
 const (
 	maxWarningRunes    = 256
 	maxAllWarningRunes = 4096
@@ -89,18 +91,26 @@ func reasonOf(violations []*gavelv1.Finding) metav1.StatusReason {
 	return reason
 }
 
+// warnings cuts only what the API server would, and says that it has.
 func warnings(decision *gavelv1.Decision) (lines []string) {
-	findings := findingsThat(gavelv1.Action_ACTION_WARN, decision)
-	room := maxAllWarningRunes - maxWarningRunes
-	for i, finding := range findings {
-		line := describe(finding, finding.GetField())
-		if utf8.RuneCountInString(line) > maxWarningRunes {
-			line = fmt.Sprintf("%.*s...", maxWarningRunes-len("..."), line)
+	total, seen := 0, sets.New[string]()
+	for _, finding := range findingsThat(gavelv1.Action_ACTION_WARN, decision) {
+		if line := describe(finding, finding.GetField()); !seen.Has(line) {
+			seen.Insert(line)
+			lines, total = append(lines, line), total+utf8.RuneCountInString(line)
 		}
-		if room -= utf8.RuneCountInString(line); room < 0 && i < len(findings)-1 {
-			return append(lines, fmt.Sprintf("and %d more warnings (decision %s)", len(findings)-i, decision.GetId()))
+	}
+	if total <= maxAllWarningRunes {
+		return lines
+	}
+	room := maxAllWarningRunes
+	for i := range lines {
+		if utf8.RuneCountInString(lines[i]) > maxWarningRunes {
+			lines[i] = fmt.Sprintf("%.*s...", maxWarningRunes-len("..."), lines[i])
 		}
-		lines = append(lines, line)
+		if room -= utf8.RuneCountInString(lines[i]); room <= 0 && i < len(lines)-1 {
+			return append(lines[:i], fmt.Sprintf("and %d more warnings (decision %s)", len(lines)-i, decision.GetId()))
+		}
 	}
 	return lines
 }
