@@ -131,3 +131,22 @@ func TestObjectThatMakesARuleFailCanStillBeDeleted(t *testing.T) {
 		expect(t, call(t, decider, update(old, withMetadata("labels: {a: b}"))), "deny", "r Error deny")
 	}
 }
+
+func TestObjectThatIsBeingDeletedCanGo(t *testing.T) {
+	const deleted, held = "deletionTimestamp: '2027-01-01T00:00:00Z'", "spec: {finalizers: [kubernetes]}"
+	namespace := func(metadata, rest string) *gavelv1.Object {
+		return object("{apiVersion: v1, kind: Namespace, metadata: {name: shop, " + metadata + "}, " + rest + "}")
+	}
+	decider := load(t, rule("r", "settings: {refuse: always, allowExisting: true}"))
+	for name, c := range map[string]struct {
+		old, object *gavelv1.Object
+		want        []string
+	}{
+		"its status":          {namespace(deleted, held), namespace(deleted, held+", status: {conditions: [{type: A}]}"), []string{"allow", "r Refused existing_violation"}},
+		"its finalizers":      {namespace(deleted, held), namespace(deleted, "spec: {}"), []string{"allow", "r Refused existing_violation"}},
+		"its labels":          {namespace(deleted, held), namespace(deleted+", labels: {a: b}", held), []string{"deny", "r Refused deny"}},
+		"before its deletion": {namespace("", held), namespace("", held+", status: {conditions: [{type: A}]}"), []string{"deny", "r Refused deny"}},
+	} {
+		t.Run(name, func(t *testing.T) { expect(t, call(t, decider, update(c.old, c.object)), c.want[0], c.want[1:]...) })
+	}
+}

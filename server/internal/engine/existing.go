@@ -122,6 +122,9 @@ func (w *write) carriedOver(ctx context.Context, violations []*violation) []*vio
 }
 
 func (w *write) isUnchanged(v *violation) bool {
+	if onlyAdvancesDeletion(w.request) {
+		return true
+	}
 	if v.DependsOnWrite && !w.run.isByController() {
 		return sameButForFinalizers(w.request)
 	}
@@ -167,6 +170,18 @@ func sameButForFinalizers(request *rules.Request) bool {
 func onlyChangesFinalizers(request *rules.Request) bool {
 	return request.Operation == admissionv1.Update &&
 		!request.Object.SameAt(request.OldObject, "metadata", "finalizers") && sameButForFinalizers(request)
+}
+
+// onlyAdvancesDeletion reports whether the request updates an object that is being deleted, and only
+// in its status or its finalizers. A Namespace has some of those in its spec.
+func onlyAdvancesDeletion(request *rules.Request) bool {
+	if request.Operation != admissionv1.Update || request.OldObject.Text("metadata", "deletionTimestamp") == "" {
+		return false
+	}
+	object, old := root(request.Object), root(request.OldObject)
+	return sameExcept(object, old, "metadata", "spec", "status") &&
+		sameExcept(object.Member("metadata"), old.Member("metadata"), "finalizers", "managedFields", "resourceVersion") &&
+		(request.Object.SameAt(request.OldObject, "spec") || request.IsNamespace() && sameExcept(object.Member("spec"), old.Member("spec"), "finalizers"))
 }
 
 func sameExcept(a, b jsondoc.Value, ignored ...string) bool {

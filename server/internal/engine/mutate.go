@@ -70,6 +70,9 @@ func (r *run) evaluateMutation(ctx context.Context, entry *Entry, call ruleFunc)
 		// So could a failure to match, and the rule would change nothing either way.
 		return evaluation{Result: rules.Result{Skipped: "only finalizers change"}}
 	}
+	if entry.AllowExisting && onlyAdvancesDeletion(r.request) {
+		return evaluation{Result: rules.Result{Skipped: "the object is being deleted"}}
+	}
 	return r.evaluate(ctx, entry, r.request, call)
 }
 

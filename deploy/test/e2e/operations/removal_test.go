@@ -67,3 +67,23 @@ func TestASuspensionOutlastsTheReturnOfADeletedConfiguration(t *testing.T) {
 	awaitStatus(t, 1, "outage")
 	harness.Must(t, tryForbiddenPod())
 }
+
+func TestANamespaceThatBreaksARuleCanBeDeleted(t *testing.T) {
+	harness.Must(t, useCluster(t).Apply("{apiVersion: v1, kind: Namespace, metadata: {name: unowned}}"))
+	harness.Install(t, cluster, `
+apiVersion: gavel.dev/v1
+kind: Rule
+metadata: {name: owned}
+spec:
+  module: cel
+  match:
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [namespaces, namespaces/status, namespaces/finalize], operations: [CREATE, UPDATE]}]
+  settings:
+    validations: [{expression: "object.metadata.?labels.owner.hasValue()", message: needs an owner}]
+`).StartReplica()
+	harness.Await(t, func() error {
+		return harness.FailsWith(kubectl("", "create", "namespace", "other", "--dry-run=server"), "needs an owner")
+	})
+	harness.Must(t, kubectl("", "delete", "namespace", "unowned", "--wait=false"))
+	harness.Await(t, func() error { return harness.FailsWith(kubectl("", "get", "namespace", "unowned"), "not found") })
+}
