@@ -11,7 +11,7 @@ bench: build $(OPA) $(KUBEBUILDER_ASSETS)/kube-apiserver ## Measure speed and me
 bench-all: bench ## Run make bench, then every other benchmark in docs/performance.md
 	$(BENCH) -bench Fifty -benchtime 1x ./deploy/test/bench
 	$(BENCH) -bench . -benchtime 1x ./deploy/test/bench/cli ./deploy/test/e2e/memory ./deploy/test/e2e/quota ./deploy/test/e2e/replay ./internal/kube/manifest
-	$(BENCH) -bench . ./internal/kube/factquery ./rules/admissionpolicy
+	$(BENCH) -bench . ./adapter/internal/register ./internal/kube/factquery ./rules/admissionpolicy
 
 $(OPA):
 	GOBIN=$(@D) go install github.com/open-policy-agent/opa@v$(OPA_VERSION)

@@ -28,7 +28,8 @@ const (
 )
 
 // classify sorts interests into classes. A request goes to the first class that matches it, so
-// those that fail closed come first, and among them the widest.
+// those that fail closed come first, and among them the widest. While selectors can still be given
+// up, it stops at one class more than can be registered.
 func classify(interests []*gavelv1.Interest, keep precision, served servedResources) ([]class, error) {
 	alike := map[string]*class{}
 	for _, interest := range interests {
@@ -55,10 +56,13 @@ func classify(interests []*gavelv1.Interest, keep precision, served servedResour
 	if err != nil {
 		return nil, err
 	}
-	for i := range classes {
-		classes[i].dropCovered(classes[:i])
+	var needed []class
+	for i := 0; i < len(classes) && (len(needed) <= maxWebhooks || keep == noSelectors); i++ {
+		if classes[i].dropCovered(needed); len(classes[i].rules) > 0 {
+			needed = append(needed, classes[i])
+		}
 	}
-	return slices.DeleteFunc(classes, func(c class) bool { return len(c.rules) == 0 }), nil
+	return needed, nil
 }
 
 func classOf(interest *gavelv1.Interest, keep precision) (c class, err error) {
@@ -92,13 +96,15 @@ func (c *class) rank() int {
 // dropCovered leaves out what earlier classes match wholly.
 func (c *class) dropCovered(earlier []class) {
 	for _, other := range earlier {
-		if c.namespaces.within(other.namespaces) && other.takesObjectsOf(c) && (c.exactVersion || !other.exactVersion) {
+		// Comparing selectors costs the most, so it comes last.
+		if (c.exactVersion || !other.exactVersion) && slices.ContainsFunc(c.rules, func(r webhookRule) bool { return r.without(other.rules) != r }) &&
+			c.namespaces.within(other.namespaces) && other.takesObjectsOf(c) {
 			for i, r := range c.rules {
 				c.rules[i] = r.without(other.rules)
 			}
+			c.rules = slices.DeleteFunc(c.rules, func(r webhookRule) bool { return r.operations == 0 })
 		}
 	}
-	c.rules = slices.DeleteFunc(c.rules, func(r webhookRule) bool { return r.operations == 0 })
 }
 
 // takesObjectsOf allows for requests with no labelled object, such as an exec, which only the empty selector accepts.
