@@ -79,7 +79,8 @@ func (a *Adapter) manageCertificates(own certs.Source) {
 }
 
 func (a *Adapter) joinCluster(issuer certs.Issuer) error {
-	options, config := a.options, replica.NewConfig(a.options.Cluster)
+	options := a.options
+	config, clock := replica.NewConfig(options.Cluster)
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return err
@@ -112,7 +113,7 @@ func (a *Adapter) joinCluster(issuer certs.Issuer) error {
 		a.ledger.SetDescription(description)
 	}
 	a.replica, err = replica.NewReconciler(replica.Options{
-		Config: config, Client: client, Namespace: options.Namespace, Name: options.Name, Version: options.Version, Endpoint: endpoint,
+		Config: config, Clock: clock, Client: client, Namespace: options.Namespace, Name: options.Name, Version: options.Version, Endpoint: endpoint,
 		Revisions: a.revisions, Caches: a.caches, Certificates: a.certificates, Logger: options.Logger, Metrics: options.Metrics,
 	})
 	return err

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/gavel-policy/gavel/internal/kube/kubeclient"
 	"github.com/gavel-policy/gavel/internal/stored/installation"
 	"github.com/gavel-policy/gavel/internal/text/plaintext"
 )
@@ -25,6 +26,8 @@ const maxReasonBytes = 500
 type installationFlags struct {
 	*kubeconfigFlags
 	name string
+	// clock is set by the calls of the clients that connect returns.
+	clock kubeclient.Clock
 }
 
 func addInstallationFlags(command *cobra.Command) *installationFlags {
@@ -39,6 +42,7 @@ func (f *installationFlags) connect() (kubernetes.Interface, installation.Config
 	if err != nil {
 		return nil, configurations, err
 	}
+	config.Wrap(f.clock.Observe)
 	if configurations.Client, err = dynamic.NewForConfig(config); err != nil {
 		return nil, configurations, err
 	}
@@ -79,7 +83,7 @@ is over, any running adapter restores enforcement. Running it again replaces the
 		eventReason, message := installation.SuspensionEnded, "Policies are enforced again"
 		if !*end {
 			// Rounded up, so that it is never shorter than was asked.
-			until := time.Now().Add(*duration).Add(time.Second).Truncate(time.Second).UTC()
+			until := target.clock.Now().Add(*duration).Add(time.Second).Truncate(time.Second).UTC()
 			suspension = &installation.Suspension{Until: until, Reason: *reason, By: user}
 			eventReason, message = installation.SuspensionStarted, "Enforcement is suspended until "+until.Format(time.RFC3339)
 		}

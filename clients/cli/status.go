@@ -2,7 +2,6 @@ package cli
 
 import (
 	"encoding/json"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -27,13 +26,14 @@ kubeconfig. The exit code is 1 when something is wrong, and 2 when the cluster c
 		if err != nil {
 			return err
 		}
-		status.Diagnose(time.Now())
+		now := target.clock.Now()
+		status.Diagnose(now)
 		if *output == "json" {
 			encoder := json.NewEncoder(command.OutOrStdout())
 			encoder.SetIndent("", "  ")
 			err = encoder.Encode(status)
 		} else {
-			err = status.WriteText(command.OutOrStdout(), time.Now())
+			err = status.WriteText(command.OutOrStdout(), now)
 		}
 		if err != nil {
 			return err

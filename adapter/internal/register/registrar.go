@@ -29,6 +29,8 @@ type Options struct {
 	Configurations installation.Configurations
 	Replicas       installation.Replicas
 	Core           coreclient.CoreV1Interface
+	// Now is the API server's time.
+	Now func() time.Time
 	// Namespace is the replicas' own.
 	Namespace string
 	Logger    *zap.Logger
@@ -134,11 +136,14 @@ func (r *Registrar) sync(ctx context.Context, want Desired) (failures []error) {
 		r.stored[kind] = configuration
 	}
 	suspension := installation.SuspensionOf(record)
-	expired := suspension != nil && !suspension.ActiveAt(time.Now())
+	expired := suspension != nil && !suspension.ActiveAt(r.options.Now())
 	if expired {
 		suspension = nil
 	}
-	peers := sync.OnceValues(func() ([]installation.Replica, error) { return r.options.Replicas.List(ctx) })
+	peers := sync.OnceValues(func() ([]installation.Replica, error) {
+		replicas, err := r.options.Replicas.List(ctx)
+		return slices.DeleteFunc(replicas, func(peer installation.Replica) bool { return !peer.AliveAt(r.options.Now()) }), err
+	})
 	for _, configuration := range found {
 		if err := r.reconcile(ctx, configuration, want, suspension, peers); err != nil {
 			failures = append(failures, err)
@@ -219,6 +224,7 @@ func (r *Registrar) reconcile(ctx context.Context, found *installation.Configura
 	return err
 }
 
+// listPeers returns the live replicas.
 type listPeers = func() ([]installation.Replica, error)
 
 func (r *Registrar) update(ctx context.Context, found *installation.Configuration, want Desired, suspension *installation.Suspension, peers listPeers) error {
@@ -277,6 +283,6 @@ func neededRoots(found *installation.Configuration, want Desired, peers listPeer
 func mayBeWanted(peers listPeers, wants func(installation.Replica) bool) bool {
 	replicas, err := peers()
 	return err != nil || slices.ContainsFunc(replicas, func(peer installation.Replica) bool {
-		return peer.AliveAt(time.Now()) && peer.Registration != nil && wants(peer)
+		return peer.Registration != nil && wants(peer)
 	})
 }

@@ -39,17 +39,19 @@ const (
 
 var errNotRegistered = errors.New("the webhooks are not registered yet")
 
-// NewConfig adapts a cluster's configuration to calls for the installation's own objects.
-func NewConfig(cluster *rest.Config) *rest.Config {
-	config := rest.CopyConfig(cluster)
+// NewConfig adapts a cluster's configuration to calls for the installation's own objects. Those calls set the clock.
+func NewConfig(cluster *rest.Config) (*rest.Config, *kubeclient.Clock) {
+	config, clock := rest.CopyConfig(cluster), &kubeclient.Clock{}
+	config.Wrap(clock.Observe)
 	config.Timeout, config.QPS, config.Burst = apiTimeout, 50, 100
-	return config
+	return config, clock
 }
 
 // Options configure a Reconciler.
 type Options struct {
-	// Config comes from NewConfig, and Client from that.
+	// Config and Clock come from NewConfig, and Client from Config.
 	Config *rest.Config
+	Clock  *kubeclient.Clock
 	Client kubernetes.Interface
 	// Namespace and Name are the installation's, and Version is the build's.
 	Namespace, Name, Version string
@@ -82,7 +84,7 @@ type Reconciler struct {
 // NewReconciler makes no call.
 func NewReconciler(options Options) (*Reconciler, error) {
 	replicas := installation.Replicas{Leases: options.Client.CoordinationV1().Leases(options.Namespace), Name: options.Name}
-	r := &Reconciler{options: options, reporter: reporter{replicas: replicas, logger: options.Logger}}
+	r := &Reconciler{options: options, reporter: reporter{replicas: replicas, now: options.Clock.Now, logger: options.Logger}}
 	r.registration.Store(new(error))
 	if options.Endpoint == nil {
 		return r, nil
@@ -97,7 +99,7 @@ func NewReconciler(options Options) (*Reconciler, error) {
 	r.registration.Store(&errNotRegistered)
 	r.registrar = register.New(register.Options{
 		Configurations: installation.Configurations{Client: untyped, Name: options.Name}, Replicas: replicas,
-		Core: options.Client.CoreV1(), Namespace: options.Namespace, Logger: options.Logger, Metrics: options.Metrics,
+		Core: options.Client.CoreV1(), Now: options.Clock.Now, Namespace: options.Namespace, Logger: options.Logger, Metrics: options.Metrics,
 	})
 	promauto.With(options.Metrics).NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "gavel_adapter_registered", Help: "1 while the replica can keep the webhook configurations up to date.",

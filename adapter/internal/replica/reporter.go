@@ -31,6 +31,8 @@ type reporter struct {
 	replicas installation.Replicas
 	name     string
 	logger   *zap.Logger
+	// now is the API server's time.
+	now func() time.Time
 
 	last              installation.Report
 	published, pruned time.Time
@@ -67,7 +69,7 @@ func (r *reporter) publish(ctx context.Context, report installation.Report) {
 func (r *reporter) pruneDead(ctx context.Context) error {
 	replicas, err := r.replicas.List(ctx)
 	for _, replica := range replicas {
-		if err == nil && time.Since(replica.Reported) > deadReportLifetime {
+		if err == nil && r.now().Sub(replica.Reported) > deadReportLifetime {
 			err = r.replicas.Withdraw(ctx, replica.Name)
 		}
 	}

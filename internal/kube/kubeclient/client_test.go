@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -91,5 +92,22 @@ func TestDiscoveryTellsAbsenceFromFailure(t *testing.T) {
 	listable, failed, err := client.Resources(t.Context(), "list")
 	if got := fmt.Sprint(listable); got != "[{a.io v2 Cat cats false []} {a.io v1 Cat cats false [status]}]" || len(failed) != 1 || err != nil {
 		t.Errorf("got %s, with the failures %v and %v", got, failed, err)
+	}
+}
+
+func TestTheClockFollowsTheAPIServers(t *testing.T) {
+	for _, skew := range []time.Duration{0, time.Hour, -time.Hour} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Date", time.Now().Add(skew).UTC().Format(http.TimeFormat))
+		}))
+		defer server.Close()
+		clock := &Clock{}
+		client, err := New(&rest.Config{Host: server.URL, WrapTransport: clock.Observe})
+		if err == nil {
+			_, err = client.Get(t.Context(), kinds.Resource{Version: "v1", Name: "nodes"}, "", "a")
+		}
+		if offset := time.Duration(clock.offset.Load()); err != nil || (offset-skew).Abs() > skew.Abs()/60 {
+			t.Errorf("with a skew of %s, got %s and %v", skew, offset, err)
+		}
 	}
 }

@@ -4,12 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/utils/ptr"
 )
 
 const (
@@ -60,13 +62,14 @@ type Registration struct {
 
 // Replica is a report, as read from the replica's Lease.
 type Replica struct {
-	Namespace string    `json:"namespace"`
-	Name      string    `json:"name"`
-	Reported  time.Time `json:"reported"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	// Reported is by the API server's clock.
+	Reported time.Time `json:"reported"`
 	Report
 }
 
-// AliveAt tells whether the report is recent.
+// AliveAt tells whether the report is recent. The time must be the API server's.
 func (r Replica) AliveAt(now time.Time) bool { return now.Sub(r.Reported) < ReportLifetime }
 
 // Replicas reads and writes an installation's reports, one Lease for each replica.
@@ -120,13 +123,20 @@ func (r Replicas) List(ctx context.Context) ([]Replica, error) {
 	}
 	replicas := make([]Replica, len(leases.Items))
 	for i, lease := range leases.Items {
-		replicas[i] = Replica{Namespace: lease.Namespace, Name: lease.Name}
-		if lease.Spec.RenewTime != nil {
-			replicas[i].Reported = lease.Spec.RenewTime.Time
-		}
+		replicas[i] = Replica{Namespace: lease.Namespace, Name: lease.Name, Reported: renewedAt(&lease)}
 		if err := json.Unmarshal([]byte(lease.Annotations[reportAnnotation]), &replicas[i].Report); err != nil {
 			replicas[i].ReadyError = "its report is unreadable: " + err.Error()
 		}
 	}
 	return replicas, nil
+}
+
+// renewedAt prefers the time that the API server noted for the write, since renewTime is by the replica's clock.
+func renewedAt(lease *coordinationv1.Lease) time.Time {
+	for _, entry := range lease.ManagedFields {
+		if entry.Time != nil && entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.GetRawString(), `"f:renewTime"`) {
+			return entry.Time.Time
+		}
+	}
+	return ptr.Deref(lease.Spec.RenewTime, metav1.MicroTime{}).Time
 }

@@ -25,6 +25,7 @@ const (
 // Suspension is a time for which the API server does not call Gavel. The validating configuration's
 // record is the one that counts, so that a change of mind is one write.
 type Suspension struct {
+	// Until is by the API server's clock.
 	Until  time.Time `json:"until"`
 	Reason string    `json:"reason"`
 	// By is the user's name, if the API server told it.

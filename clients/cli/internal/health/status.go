@@ -53,7 +53,7 @@ func Read(ctx context.Context, leases coordinationclient.LeasesGetter, configura
 	return status, err
 }
 
-// Diagnose fills in Problems.
+// Diagnose fills in Problems. The time is the API server's.
 func (s *Status) Diagnose(now time.Time) {
 	var revisions []string
 	for _, replica := range s.Replicas {

@@ -2,9 +2,12 @@ package operations_test
 
 import (
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -87,4 +90,22 @@ func TestAnInstallersConfigurationsAreFilledInButNeverRestored(t *testing.T) {
 	harness.Must(t, deleteConfigurations())
 	awaitStatus(t, 1, "install again")
 	expectUnregistered(t)
+}
+
+func TestAReplicasOwnClockDoesNotDecideWhetherItIsAlive(t *testing.T) {
+	gavel := harness.Install(t, useCluster(t), podRule)
+	renew := func(name string, skew time.Duration) error {
+		return cluster.Apply(fmt.Sprintf(`{apiVersion: coordination.k8s.io/v1, kind: Lease, spec: {renewTime: %q}, metadata: {name: %s, namespace: %s,
+  labels: {gavel.dev/installation: gavel}, annotations: {gavel.dev/report: "{}"}}}`, time.Now().Add(skew).Format(metav1.RFC3339Micro), name, harness.Namespace))
+	}
+	harness.Must(t, renew("ahead", time.Hour), renew("behind", -time.Hour))
+	gavel.StartReplica() // It removes the Leases of replicas that it takes for long dead.
+	harness.Must(t, kubectl("", "get", "lease", "behind", "-n", harness.Namespace))
+	harness.Await(t, func() error {
+		harness.Must(t, renew("behind", -time.Hour))
+		if status := run(t, "status").Stdout; !strings.Contains(status, "ahead has not reported") || strings.Contains(status, "behind has not") {
+			return errors.New(status)
+		}
+		return nil
+	})
 }
