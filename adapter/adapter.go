@@ -9,11 +9,15 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 
 	"github.com/gavel-policy/gavel/adapter/internal/certs"
 	"github.com/gavel-policy/gavel/adapter/internal/factcache"
+	"github.com/gavel-policy/gavel/adapter/internal/failures"
 	"github.com/gavel-policy/gavel/adapter/internal/ledger"
 	"github.com/gavel-policy/gavel/adapter/internal/register"
 	"github.com/gavel-policy/gavel/adapter/internal/replica"
@@ -61,6 +65,12 @@ func New(options Options) (*Adapter, error) {
 	a.revisions.Client = gavel.NewClient(options.Server, source)
 	handling.Client = a.revisions.Client
 	a.handler = webhook.New(handling)
+	promauto.With(options.Metrics).NewGaugeFunc(prometheus.GaugeOpts{Name: "gavel_adapter_ready", Help: "1 while the replica is ready, and not shutting down."}, func() float64 {
+		if !a.takesCalls() {
+			return 0
+		}
+		return 1
+	})
 
 	if options.CertificateDir != "" || options.Cluster == nil {
 		if err := a.certificates.Load(context.Background()); err != nil {
@@ -101,8 +111,10 @@ func (a *Adapter) joinCluster(issuer certs.Issuer) error {
 	if err != nil {
 		return err
 	}
+	ledgerConfig, ledgerWrites := rest.CopyConfig(options.Cluster), &failures.Recent{}
+	ledgerConfig.Wrap(ledgerWrites.ObserveWrites)
 	a.ledger, err = ledger.New(ledger.Options{
-		Config: options.Cluster, Informers: a.caches.Informers(), Decider: options.Server, Facts: a.caches, Namespace: options.Namespace,
+		Config: ledgerConfig, Informers: a.caches.Informers(), Decider: options.Server, Facts: a.caches, Namespace: options.Namespace,
 		Logger: options.Logger, Metrics: options.Metrics, Expiry: options.ReservationExpiry, RecountInterval: options.RecountInterval,
 	})
 	if err != nil {
@@ -114,7 +126,7 @@ func (a *Adapter) joinCluster(issuer certs.Issuer) error {
 	}
 	a.replica, err = replica.NewReconciler(replica.Options{
 		Config: config, Clock: clock, Client: client, Namespace: options.Namespace, Name: options.Name, Version: options.Version, Endpoint: endpoint,
-		Revisions: a.revisions, Caches: a.caches, Certificates: a.certificates, Logger: options.Logger, Metrics: options.Metrics,
+		Revisions: a.revisions, Caches: a.caches, Certificates: a.certificates, LedgerWrites: ledgerWrites, Logger: options.Logger, Metrics: options.Metrics,
 	})
 	return err
 }
@@ -129,6 +141,8 @@ func (a *Adapter) Ready() error {
 	}
 	return a.replica.Ready()
 }
+
+func (a *Adapter) takesCalls() bool { return !a.draining.Load() && a.Ready() == nil }
 
 // Drain begins a shutdown. Reviews are still answered, but callers are told to connect anew, which
 // moves them to other replicas, and the webhook configurations are no longer updated.

@@ -74,7 +74,7 @@ func (a *Adapter) headerTimeout() time.Duration {
 }
 
 func (a *Adapter) serveHTTP(w http.ResponseWriter, r *http.Request) {
-	if a.draining.Load() || a.Ready() != nil {
+	if !a.takesCalls() {
 		w.Header().Set("Connection", "close")
 	}
 	if a.options.Tracing != nil {

@@ -119,6 +119,7 @@ func checkName(what, name string) error {
 func (r *Registration) endpoint(ownNamespace string) (endpoint register.Endpoint, host string, err error) {
 	endpoint = register.Endpoint{
 		URL: r.URL, Timeout: cmp.Or(r.Timeout, DefaultWebhookTimeout), ExcludedNamespaces: slices.Concat(r.ExcludedNamespaces, []string{ownNamespace}),
+		Namespace: ownNamespace,
 	}
 	for _, namespace := range r.ExcludedNamespaces {
 		if err := checkName("the excluded namespace", namespace); err != nil {

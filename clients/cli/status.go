@@ -12,8 +12,10 @@ func newStatusCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "status",
 		Short: "Show the health of Gavel in a cluster",
-		Long: `Show each replica's revision, load error, caches, certificate and registration. It needs only a
-kubeconfig. The exit code is 1 when something is wrong, and 2 when the cluster could not be read.`,
+		Long: `Show each replica's revision, load error, caches, certificate and registration, and check by a dry run
+that the API server can reach the webhook. It needs only a kubeconfig.
+
+The exit code is 1 when something is wrong, and 2 when the cluster could not be read.`,
 		Args: cobra.NoArgs,
 	}
 	target, output := addInstallationFlags(command), addOutputFlag(command, "text", "json")
@@ -26,6 +28,7 @@ kubeconfig. The exit code is 1 when something is wrong, and 2 when the cluster c
 		if err != nil {
 			return err
 		}
+		status.Probe(command.Context(), client.CoreV1())
 		now := target.clock.Now()
 		status.Diagnose(now)
 		if *output == "json" {

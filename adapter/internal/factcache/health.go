@@ -8,6 +8,7 @@ import (
 
 	"github.com/gavel-policy/gavel/adapter/internal/informers"
 	"github.com/gavel-policy/gavel/internal/kube/factquery"
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
 // CacheHealth describes one cache.
@@ -88,5 +89,14 @@ func (s *Source) AwaitReady(ctx context.Context) error {
 				return notSynchronized(caches[i], current)
 			}
 		}
+	}
+}
+
+// Refusals returns why live reads have lately been forbidden.
+func (s *Source) Refusals() []string { return s.refusals.Texts() }
+
+func (s *Source) noteRefusal(subject string, err error) {
+	if err == nil || factquery.ReasonOf(err) == gavelv1.Unavailable_REASON_FORBIDDEN {
+		s.refusals.Note(subject, err)
 	}
 }

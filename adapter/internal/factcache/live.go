@@ -39,8 +39,9 @@ func named(kind schema.GroupVersionKind, name string) *gavelv1.ObjectQuery {
 }
 
 // readLive answers a query from the API server.
-func (s *Source) readLive(ctx context.Context, query *gavelv1.ObjectQuery, keep factquery.Projection, why cause) (*gavelv1.Objects, error) {
+func (s *Source) readLive(ctx context.Context, query *gavelv1.ObjectQuery, keep factquery.Projection, why cause) (_ *gavelv1.Objects, err error) {
 	asked := factquery.ScopeOf(query)
+	defer func() { s.noteRefusal(factquery.KindName(asked.Kind)+" "+asked.Namespace, err) }()
 	if why != causeFresh && s.liveReadLimiter.Wait(ctx) != nil {
 		return nil, factquery.Errorf(gavelv1.Unavailable_REASON_NOT_SYNCED,
 			"caches not synchronized: no time is left for a live read of %s", factquery.KindName(asked.Kind))
@@ -143,7 +144,10 @@ func (s *Source) reviewAccess(ctx context.Context, spec *gavelv1.Object) (*gavel
 		err = json.Unmarshal(body, &review)
 	}
 	if err != nil {
-		return nil, informers.Failure("creating", accessReviews.GroupVersionKind(), err)
+		err = informers.Failure("creating", accessReviews.GroupVersionKind(), err)
+	}
+	if s.noteRefusal(accessReviews.Kind, err); err != nil {
+		return nil, err
 	}
 	return &gavelv1.Objects{Items: []*gavelv1.Object{gavelv1.JSONObject(string(review.Status))}, ClusterScoped: true}, nil
 }

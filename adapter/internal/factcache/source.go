@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
+	"github.com/gavel-policy/gavel/adapter/internal/failures"
 	"github.com/gavel-policy/gavel/adapter/internal/informers"
 	"github.com/gavel-policy/gavel/internal/kube/factquery"
 	"github.com/gavel-policy/gavel/internal/kube/kubeclient"
@@ -59,6 +60,8 @@ type Source struct {
 	liveReadLimiter    *rate.Limiter
 	rediscoveryLimiter *rate.Limiter
 	secondLookLimiter  *rate.Limiter
+
+	refusals failures.Recent
 
 	caches atomic.Pointer[cacheSet]
 	// mutex orders the changes to caches. Lookups do not take it.

@@ -30,7 +30,7 @@ func (p *Plan) applyTo(configuration *installation.Configuration) {
 	_ = json.Unmarshal([]byte(configuration.Annotations[termsAnnotation]), &written) // With no record, every term is kept.
 	old, writing := configuration.Webhooks, map[string]ownTerms{}
 	configuration.Webhooks = nil
-	for _, planned := range p.webhooks[installation.Kind(configuration.Kind)] {
+	for _, planned := range p.webhooksOf(installation.Kind(configuration.Kind)) {
 		webhook := *planned.DeepCopy()
 		writing[webhook.Name] = ownTerms{
 			selector(webhook.NamespaceSelector.MatchExpressions).texts(), selector(webhook.ObjectSelector.MatchExpressions).texts(),

@@ -34,11 +34,15 @@ type Endpoint struct {
 	URL                string
 	Timeout            time.Duration
 	ExcludedNamespaces []string
+	// Namespace is Gavel's own, where gavel status sends its probe.
+	Namespace string
 }
 
 // Plan is the webhooks that a policy set needs.
 type Plan struct {
 	webhooks map[installation.Kind][]registrationv1.MutatingWebhook
+	// probe follows the validating webhooks. It is nil if Gavel is never called.
+	probe *registrationv1.MutatingWebhook
 	// Fingerprint is the same for revisions that need the same webhooks.
 	Fingerprint string
 }
@@ -69,9 +73,19 @@ func NewPlan(interests []*gavelv1.Interest, endpoint Endpoint, discover func() (
 			}
 		}
 	}
-	text, err := json.Marshal(plan.webhooks)
+	if len(plan.webhooks) > 0 {
+		plan.probe = endpoint.probe()
+	}
+	text, err := json.Marshal(slices.Concat(plan.webhooksOf(installation.Mutating), plan.webhooksOf(installation.Validating)))
 	plan.Fingerprint = digest(text)
 	return plan, err
+}
+
+func (p *Plan) webhooksOf(kind installation.Kind) []registrationv1.MutatingWebhook {
+	if kind == installation.Validating && p.probe != nil {
+		return append(slices.Clip(p.webhooks[kind]), *p.probe)
+	}
+	return p.webhooks[kind]
 }
 
 func digest(content []byte) string {
@@ -163,6 +177,17 @@ func (e Endpoint) template(kind installation.Kind, sideEffects bool) *registrati
 		template.ClientConfig.URL = new(strings.TrimSuffix(e.URL, "/") + path)
 	}
 	return template
+}
+
+// probe is called as the other webhooks are. It fails closed, since only then does the API server say why a call failed.
+func (e Endpoint) probe() *registrationv1.MutatingWebhook {
+	webhook := e.template(installation.Validating, false)
+	webhook.Name = installation.ProbeName
+	webhook.NamespaceSelector.MatchExpressions = []term{{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: []string{e.Namespace}}}
+	webhook.ObjectSelector = &metav1.LabelSelector{MatchExpressions: []term{{Key: installation.ProbeLabel, Operator: metav1.LabelSelectorOpExists}}}
+	events := webhookRule{name: "events", versions: "v1", scope: string(registrationv1.NamespacedScope), operations: 1 << gavelv1.Operation_OPERATION_CREATE}
+	webhook.Rules = []registrationv1.RuleWithOperations{events.toAPI()}
+	return webhook
 }
 
 // webhook is named as in validate.gavel.dev, validate-2.gavel.dev or validate-ignore.gavel.dev.

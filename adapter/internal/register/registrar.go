@@ -174,7 +174,7 @@ func (r *Registrar) trusted(roots []*x509.Certificate) (_ []*x509.Certificate, i
 		return nil, false
 	}
 	for _, configuration := range r.stored {
-		if len(configuration.Webhooks) > 0 {
+		if installation.CountWebhooks(configuration) > 0 {
 			bundle := rootsIn(configuration)
 			roots, isCalled = slices.DeleteFunc(slices.Clone(roots), func(root *x509.Certificate) bool { return bundle[digest(root.Raw)] == nil }), true
 		}

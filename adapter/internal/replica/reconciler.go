@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,6 +21,7 @@ import (
 
 	"github.com/gavel-policy/gavel/adapter/internal/certs"
 	"github.com/gavel-policy/gavel/adapter/internal/factcache"
+	"github.com/gavel-policy/gavel/adapter/internal/failures"
 	"github.com/gavel-policy/gavel/adapter/internal/register"
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/kube/kubeclient"
@@ -60,6 +62,7 @@ type Options struct {
 	Revisions    *RevisionWatcher
 	Caches       *factcache.Source
 	Certificates *certs.Manager
+	LedgerWrites *failures.Recent
 	Logger       *zap.Logger
 	Metrics      prometheus.Registerer
 }
@@ -70,6 +73,7 @@ type Reconciler struct {
 	reporter reporter
 	// wasReady is set once the caches and the registration have been in order.
 	wasReady, draining atomic.Bool
+	missing            atomic.Pointer[missingPermissions]
 
 	// registrar is nil unless the adapter was asked to register.
 	registrar       *register.Registrar
@@ -86,6 +90,7 @@ func NewReconciler(options Options) (*Reconciler, error) {
 	replicas := installation.Replicas{Leases: options.Client.CoordinationV1().Leases(options.Namespace), Name: options.Name}
 	r := &Reconciler{options: options, reporter: reporter{replicas: replicas, now: options.Clock.Now, logger: options.Logger}}
 	r.registration.Store(new(error))
+	r.missing.Store(&missingPermissions{})
 	if options.Endpoint == nil {
 		return r, nil
 	}
@@ -145,6 +150,9 @@ func (r *Reconciler) Drain() {
 func (r *Reconciler) Run(ctx context.Context, address net.Addr) {
 	r.reporter.name = replicaName(r.options.Name, address)
 	defer r.reporter.withdraw(ctx)
+	var checking sync.WaitGroup
+	defer checking.Wait()
+	checking.Go(func() { r.checkPermissions(ctx) })
 	for {
 		want, err := r.desired(ctx)
 		// Other replicas must be able to see what this one wants before they see its writes.
@@ -237,7 +245,9 @@ func (r *Reconciler) report(want register.Desired) installation.Report {
 	report := installation.Report{
 		Version: r.options.Version, Revision: description.GetRevision(), LoadError: clip(description.GetLoadError()),
 		ReadyError: errorText(r.Ready()), Draining: r.draining.Load(),
-		Certificate: installation.Certificate{Expires: expires, Error: errorText(certificateErr)},
+		Certificate:  installation.Certificate{Expires: expires, Error: errorText(certificateErr)},
+		ReadErrors:   clipAll(r.missing.Load().reads, r.options.Caches.Refusals()),
+		LedgerErrors: clipAll(r.missing.Load().ledger, r.options.LedgerWrites.Texts()),
 	}
 	for _, cache := range r.options.Caches.Health() {
 		report.Caches = append(report.Caches, cacheReport(cache))

@@ -9,6 +9,7 @@ import (
 	"path"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -100,3 +101,10 @@ func errorText(err error) string {
 }
 
 func clip(text string) string { return fmt.Sprintf("%.*s", maxTextRunes, text) }
+
+func clipAll(lists ...[]string) (clipped []string) {
+	for _, text := range slices.Concat(lists...) {
+		clipped = append(clipped, clip(text))
+	}
+	return clipped
+}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/gavel-policy/gavel/clients/gavel"
 	"github.com/gavel-policy/gavel/internal/kube/review"
+	"github.com/gavel-policy/gavel/internal/stored/installation"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -111,6 +112,10 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	queued := h.newQueue(start)
 	request, release, err := h.receive(ctx, &queued, w, r)
 	defer release()
+	if err == nil && isProbe(request.Admission) {
+		send(w, request, &admissionv1.AdmissionResponse{Allowed: true})
+		return
+	}
 	var response *admissionv1.AdmissionResponse
 	if err == nil {
 		response, err = h.judge(ctx, &queued, route, request.Admission)
@@ -130,6 +135,12 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		send(w, request, response)
 	}
 	route.metrics.observe(outcomeOf(response), time.Since(start))
+}
+
+// isProbe recognises what gavel status sends. It stores nothing, and has no place in the metrics or the decision log.
+func isProbe(admission *gavelv1.Admission) bool {
+	return admission.GetName() == installation.ProbeName && admission.GetDryRun() &&
+		admission.GetTarget().GetGroup() == "" && admission.GetTarget().GetResource() == "events"
 }
 
 // timeToAnswer leaves a margin, since the API server rounds the time that it has left up to a second.

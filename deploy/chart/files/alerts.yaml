@@ -3,10 +3,10 @@ groups:
   - name: gavel
     rules:
       - alert: GavelDown
-        expr: absent(gavel_adapter_server_up{namespace="NAMESPACE"} == 1)
+        expr: absent(gavel_adapter_ready{namespace="NAMESPACE"} == 1)
         for: 1m
         labels: {severity: critical}
-        annotations: {summary: "No replica answers, so writes that enforcing rules match are refused."}
+        annotations: {summary: "No replica is ready, so writes that enforcing rules match are refused."}
       - alert: GavelCallsFailing
         expr: sum(rate(gavel_adapter_reviews_total{namespace="NAMESPACE",verdict=~"error|retry"}[5m])) / sum(rate(gavel_adapter_reviews_total{namespace="NAMESPACE"}[5m])) > 0.05
         for: 10m

@@ -34,6 +34,9 @@ type Report struct {
 	Draining    bool          `json:"draining,omitempty"`
 	Caches      []CacheReport `json:"caches,omitempty"`
 	Certificate Certificate   `json:"certificate"`
+	// ReadErrors are why live reads are forbidden, and LedgerErrors why quotas or claims cannot be written.
+	ReadErrors   []string `json:"readErrors,omitempty"`
+	LedgerErrors []string `json:"ledgerErrors,omitempty"`
 	// Registration is nil if the replica was not asked to register.
 	Registration *Registration `json:"registration,omitempty"`
 }

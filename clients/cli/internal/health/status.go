@@ -11,6 +11,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/gavel-policy/gavel/internal/stored/installation"
 )
@@ -22,6 +23,12 @@ type Status struct {
 	Breakglass     *installation.Suspension `json:"breakglass,omitempty"`
 	// Problems is empty when all is well.
 	Problems []string `json:"problems"`
+	// Unchecked says what could not be looked into, and why.
+	Unchecked []string `json:"unchecked,omitempty"`
+
+	// probeNamespace is empty if no webhook takes the probe.
+	probeNamespace string
+	unreachable    error
 }
 
 // Configuration outlines a webhook configuration that exists.
@@ -46,11 +53,29 @@ func Read(ctx context.Context, leases coordinationclient.LeasesGetter, configura
 		}
 		namespace = cmp.Or(namespace, found.Annotations[installation.NamespaceAnnotation])
 		status.Breakglass = cmp.Or(status.Breakglass, installation.SuspensionOf(found))
-		status.Configurations = append(status.Configurations, Configuration{kind, found.Name, len(found.Webhooks), found.Annotations[installation.FingerprintAnnotation]})
+		status.Configurations = append(status.Configurations,
+			Configuration{kind, found.Name, installation.CountWebhooks(found), found.Annotations[installation.FingerprintAnnotation]})
+		if installation.HasProbe(found) {
+			status.probeNamespace = found.Annotations[installation.NamespaceAnnotation]
+		}
 	}
 	var err error
 	status.Replicas, err = installation.Replicas{Leases: leases.Leases(namespace), Name: configurations.Name}.List(ctx)
 	return status, err
+}
+
+// Probe has the API server call the webhook, which no replica can do for itself. Call it before Diagnose.
+func (s *Status) Probe(ctx context.Context, events coreclient.EventsGetter) {
+	if s.probeNamespace == "" {
+		return
+	}
+	switch err := installation.Probe(ctx, events, s.probeNamespace); {
+	case err == nil:
+	case strings.Contains(err.Error(), fmt.Sprintf("failed calling webhook %q", installation.ProbeName)):
+		s.unreachable = err
+	default:
+		s.Unchecked = append(s.Unchecked, "whether the API server can reach the webhook: "+err.Error())
+	}
 }
 
 // Diagnose fills in Problems. The time is the API server's.
@@ -71,6 +96,9 @@ func (s *Status) Diagnose(now time.Time) {
 	} else if len(revisions) > 1 {
 		s.complain("the replicas hold different revisions: %s", strings.Join(revisions, ", "))
 	}
+	if s.unreachable != nil {
+		s.complain("the API server cannot reach the webhook: %v", s.unreachable)
+	}
 	if suspension := s.Breakglass; suspension.ActiveAt(now) {
 		s.complain("breakglass: enforcement is suspended until %s, by %s: %s", stamp(suspension.Until), cmp.Or(suspension.By, "an unknown user"), suspension.Reason)
 	} else if suspension != nil {
@@ -88,6 +116,12 @@ func (s *Status) diagnoseReplica(replica installation.Replica) {
 	complainOf("the newest policies did not load", replica.LoadError)
 	for _, cache := range replica.Caches {
 		complainOf("cache of "+cache.Name, cache.Error)
+	}
+	for _, problem := range replica.ReadErrors {
+		complainOf("live reads", problem)
+	}
+	for _, problem := range replica.LedgerErrors {
+		complainOf("the ledger cannot write", problem)
 	}
 	complainOf("certificate", replica.Certificate.Error)
 	complainOf("registration", s.registrationProblem(replica))

@@ -34,6 +34,9 @@ func (s *Status) WriteText(output io.Writer, now time.Time) error {
 		fmt.Fprintf(&text, "%s %s: webhooks: %d\n", configuration.Kind, configuration.Name, configuration.Webhooks)
 	}
 	palette := terminal.PaletteFor(output)
+	for _, unchecked := range s.Unchecked {
+		fmt.Fprintln(&text, palette.Caution("not checked:"), plaintext.Line(unchecked))
+	}
 	for _, problem := range s.Problems {
 		// A policy set that does not load has a line for each mistake.
 		margin := palette.Bad("problem:")
