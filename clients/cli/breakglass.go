@@ -61,6 +61,7 @@ is over, any running adapter restores enforcement. Running it again replaces the
 		Args: cobra.NoArgs,
 	}
 	target, flags := addInstallationFlags(command), command.Flags()
+	command.Flag("namespace").Usage = "Gavel's own namespace; a suspension always covers the whole cluster"
 	duration := flags.Duration("for", 0, "how long to suspend enforcement, such as 30m")
 	reason := flags.String("reason", "", "why, for the Event and for gavel status")
 	end := flags.Bool("end", false, "restore enforcement now")
@@ -78,6 +79,9 @@ is over, any running adapter restores enforcement. Running it again replaces the
 			return err
 		}
 		ctx := command.Context()
+		if err := checkNamespace(ctx, configurations, target.namespace()); err != nil {
+			return err
+		}
 		user := whoAmI(ctx, client)
 		var suspension *installation.Suspension
 		eventReason, message := installation.SuspensionEnded, "Policies are enforced again"
@@ -102,6 +106,26 @@ is over, any running adapter restores enforcement. Running it again replaces the
 		return err
 	}
 	return command
+}
+
+// checkNamespace takes -n as gavel status does, for Gavel's own. Whoever names another expects less than would be suspended.
+func checkNamespace(ctx context.Context, configurations installation.Configurations, namespace string) error {
+	if namespace == "" {
+		return nil
+	}
+	for _, kind := range []installation.Kind{installation.Validating, installation.Mutating} {
+		configuration, err := configurations.Get(ctx, kind)
+		if apierrors.IsNotFound(err) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		if own := configuration.Annotations[installation.NamespaceAnnotation]; own != "" && own != namespace {
+			return fmt.Errorf("-n %s: a suspension covers the whole cluster, so nothing was changed. Leave -n out, or name Gavel's own namespace, %s. "+
+				"To spare one namespace, write an Exception", namespace, own)
+		}
+	}
+	return nil
 }
 
 // whoAmI gives up soon and returns nothing: in an emergency, a name is not worth a wait.

@@ -90,7 +90,12 @@ func TestBreakglassWorksWithGavelDownAndOutlastsARestart(t *testing.T) {
 			t.Fatalf("%+v", result)
 		}
 	}
-	breakglass("--for", "30m", "--reason", "hotfix")
+	before := registered(t).ResourceVersion
+	if result := run(t, "breakglass", "--for", "30m", "--reason", "hotfix", "-n", "shop"); result.ExitCode != 2 ||
+		!strings.Contains(result.Stderr, "whole cluster") || registered(t).ResourceVersion != before {
+		t.Errorf("with another namespace: %+v", result)
+	}
+	breakglass("--for", "30m", "--reason", "hotfix", "-n", harness.Namespace)
 	harness.Await(t, tryForbiddenPod)
 
 	// The new replica needs other webhooks, which must be suspended too.
