@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
+	_ "k8s.io/client-go/plugin/pkg/client/auth" // kubectl's auth providers, for every client in the program.
 	"k8s.io/client-go/rest"
 
 	"github.com/gavel-policy/gavel/internal/kube/kinds"

@@ -1,6 +1,7 @@
 package kubeclient
 
 import (
+	"encoding/base64"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -11,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
 )
@@ -109,5 +111,20 @@ func TestTheClockFollowsTheAPIServers(t *testing.T) {
 		if offset := time.Duration(clock.offset.Load()); err != nil || (offset-skew).Abs() > skew.Abs()/60 {
 			t.Errorf("with a skew of %s, got %s and %v", skew, offset, err)
 		}
+	}
+}
+
+func TestAnOIDCAuthProviderSendsItsToken(t *testing.T) {
+	token := "e30." + base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, `{"exp":%d}`, time.Now().Add(time.Hour).Unix())) + ".c2ln"
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Header.Get("Authorization")) }))
+	defer server.Close()
+	client, err := New(&rest.Config{Host: server.URL, AuthProvider: &clientcmdapi.AuthProviderConfig{
+		Name: "oidc", Config: map[string]string{"idp-issuer-url": server.URL, "client-id": "kubectl", "id-token": token},
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, err := client.Get(t.Context(), kinds.Resource{Version: "v1", Name: "nodes"}, "", "a"); string(got) != "Bearer "+token {
+		t.Errorf("got %q, %v", got, err)
 	}
 }
