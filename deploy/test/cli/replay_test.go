@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"strconv"
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
@@ -25,4 +26,24 @@ func TestReplayReadsALogThatPowerShellSaved(t *testing.T) {
 
 func TestReplayGivesEachPhaseItsOwnFacts(t *testing.T) {
 	cliOptions{modules: []rules.Module{cel.New()}}.run(t, "replay", "-p", "testdata/replay-facts/policy.yaml", "testdata/replay-facts/decisions.jsonl").exits(0).says("2 unchanged")
+}
+
+func TestExplainDoesNotSayAllowOfWhatTheLedgerDecides(t *testing.T) {
+	const pod = `{"apiVersion":"v1","kind":"Pod","metadata":{"name":"web","namespace":"shop"},"spec":{"hostname":"a"}}`
+	for mode, headline := range map[string]string{"enforce": "\nunknown Pod shop/web", "audit": "\nallow   Pod shop/web"} {
+		policies := saved(t, "rule.yaml", `{apiVersion: gavel.dev/v1, kind: Rule, metadata: {name: hosts}, spec: {module: unique, mode: `+mode+`,
+  match: {resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE]}]},
+  settings: {kind: {apiVersion: v1, kind: Pod}, path: spec.hostname}}}`)
+		log := saved(t, "decisions.jsonl", `{"format":"gavel.dev/decision","version":1,"id":"d1","time":"2027-01-04T09:00:12Z","revision":"r1","phase":"validate",`+
+			`"admission":{"operation":"CREATE","namespace":"shop","name":"web","kind":{"version":"v1","kind":"Pod"},"resource":{"version":"v1","resource":"pods"},"object":`+pod+`},`+
+			`"decision":{"verdict":"allow","allowed":true,"claims":[{"rule":"hosts","value":"a","advisory":`+strconv.FormatBool(mode == "audit")+`}]}}`)
+		explain := []string{"explain", "d1", "-p", policies, "--state", saved(t, "state.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}"), log}
+		text, asJSON := runCLI(t, explain...).exits(0).says(headline), runCLI(t, append(explain, "-o", "json")...).exits(0)
+		if mode == "enforce" {
+			text.omits("allow").says("The ledger has the last word")
+			asJSON.says(`"ledgerDecides": true`)
+		} else {
+			text.omits("ledger")
+		}
+	}
 }

@@ -33,6 +33,9 @@ type Explanation struct {
 	// Differs says that Result and Recorded disagree on the verdict, the findings or the patch.
 	Differs  bool          `json:"differs"`
 	Redacted []record.Part `json:"redacted,omitempty"`
+	// LedgerDecides says that the rules allowed the request on condition that the ledger granted its quota or
+	// its unique values. A decision log does not record whether it did.
+	LedgerDecides bool `json:"ledgerDecides,omitzero"`
 	// Facts are those that some rule read.
 	Facts []FactRead `json:"facts"`
 
@@ -81,9 +84,25 @@ func (r *Replayer) Explain(ctx context.Context, entry *traffic.Entry) *Explanati
 		Revision: r.set.GetRevision(), Result: resultOf(again.decision), RecordedRevision: entry.Revision, Recorded: resultOf(entry.Decision),
 		Redacted: entry.Redacted, Facts: factsRead(again, redact.For(entry.Admission, again.facts, r.secrets)), input: t, again: again,
 	}
+	e.LedgerDecides = ledgerDecides(entry.Decision) || ledgerDecides(again.decision)
 	_, patchedOtherwise := divergingObjects(entry, again)
 	e.Differs = e.Result.Verdict != e.Recorded.Verdict || patchedOtherwise != nil || !slices.Equal(outline(e.Result), outline(e.Recorded))
 	return e
+}
+
+// ledgerDecides leaves out the charges and claims of rules that do not enforce.
+func ledgerDecides(decision *gavelv1.Decision) bool {
+	return decision.GetAllowed() &&
+		(slices.ContainsFunc(decision.GetCharges(), func(charge *gavelv1.Charge) bool { return len(charge.GetLimit()) > 0 }) ||
+			slices.ContainsFunc(decision.GetClaims(), func(claim *gavelv1.Claim) bool { return !claim.GetAdvisory() }))
+}
+
+// textOf does not headline as allowed what the ledger may have refused.
+func textOf(result report.Result, decision *gavelv1.Decision, palette terminal.Palette) string {
+	if ledgerDecides(decision) {
+		result.Verdict = report.Unknown
+	}
+	return result.Text(palette)
 }
 
 func outline(result *report.Result) (findings []string) {
@@ -153,17 +172,18 @@ func (e *Explanation) Write(output io.Writer, format string) error {
 		line("redacted in the log: %s", strings.ReplaceAll(strings.Trim(fmt.Sprint(e.Redacted), "[]"), " ", ", "))
 	}
 	if e.Differs {
-		fmt.Fprintf(&text, "\nAs recorded:\n%s\nWith the policies given:", e.Recorded.Text(palette))
+		fmt.Fprintf(&text, "\nAs recorded:\n%s\nWith the policies given:", textOf(*e.Recorded, e.input.entry.Decision, palette))
 	}
-	text.WriteString("\n" + e.Result.Text(palette))
+	text.WriteString("\n" + textOf(*e.Result, e.again.decision, palette))
 	if len(e.Facts) > 0 {
 		line("  facts")
 	}
 	for _, fact := range e.Facts {
 		line("    %s: %s", fact.Query, fact.Answer)
 	}
-	if effects := e.input.entry.Decision; len(effects.GetCharges())+len(effects.GetClaims()) > 0 {
-		text.WriteString("\nThe decision had quota charges or claims. The ledger may still have refused the request, which the log does not record.\n")
+	if e.LedgerDecides {
+		text.WriteString("\nThe ledger has the last word on this request, which needs quota or a unique value. Its answer is not in the decision log.\n" +
+			"If it refused, the denial that the client got says why.\n")
 	}
 	_, err := io.WriteString(output, text.String())
 	return err
