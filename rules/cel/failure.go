@@ -2,7 +2,6 @@ package cel
 
 import (
 	"slices"
-	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	plugincel "k8s.io/apiserver/pkg/admission/plugin/cel"
@@ -10,21 +9,17 @@ import (
 	"github.com/gavel-policy/gavel/rules/internal/celenv"
 )
 
-const noSuchKey = "no such key: "
-
+// readsSecret is about lookups. The scope knows of the request's own objects.
 func (e *evaluation) readsSecret() bool {
-	return e.Request.Target.Kind.Kind == "Secret" || slices.ContainsFunc(e.lookups, (*lookup).readsSecrets)
+	return slices.ContainsFunc(e.lookups, (*lookup).readsSecrets)
 }
 
 // explainFailure words an expression's error for whoever made the request.
 func (e *evaluation) explainFailure(expression *celenv.Expression, err error) string {
-	text := err.Error()
-	_, key, lacksKey := strings.Cut(text, noSuchKey)
-	// Errors quote the value that they met, which the reader may have no right to see. A key that the
-	// rule spells out is no secret.
-	if e.readsSecret() && (!lacksKey || !strings.Contains(expression.Source, key)) {
-		text = "expression '" + expression.Source + "' resulted in an error, whose text is withheld: it may hold a Secret's data"
+	if e.readsSecret() {
+		err = e.input.Withhold(expression, err)
 	}
+	text := err.Error()
 	if e.Request.Operation == admissionv1.Delete && expression.References(plugincel.ObjectVarName) {
 		text += "; object is null in a DELETE, so the rule should read oldObject, or not match DELETE"
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gavel-policy/gavel/internal/kube/testcluster"
 	"github.com/gavel-policy/gavel/rules"
+	"github.com/gavel-policy/gavel/rules/cel"
 )
 
 func TestCheckNeverPrintsASecretsValues(t *testing.T) {
@@ -168,4 +169,56 @@ func TestTestMatchesWordsThatASecretHappensToHold(t *testing.T) {
 	expecting("field: data.password, message: the password is short").exits(0)
 	expecting(`field: "data.[redacted]", message: "the [redacted] is short"`).exits(0)
 	expecting("message: is long").exits(1).says("the [redacted] is short")
+}
+
+// The errors quote pieces too short for the command's own redaction to find, so they are as a denial would have them.
+func TestNoErrorQuotesACredential(t *testing.T) {
+	const (
+		match   = `{resourceRules: [{apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: [CREATE]}]}`
+		head    = "---\n{apiVersion: admissionregistration.k8s.io/v1, metadata: {name: p}, "
+		rule    = "---\n{apiVersion: gavel.dev/v1, kind: Rule, metadata: {name: r}, spec: {module: cel, match: " + match + ", "
+		failing = `"object.metadata[VALUE.substring(0, 6)] == 1"`
+	)
+	policy := func(kind, binding, spec string) string {
+		return head + "kind: " + kind + ", spec: {PARAMKIND matchConstraints: " + match + ", " + spec + "}}\n" +
+			head + "kind: " + kind + "Binding, spec: {PARAMREF policyName: p, " + binding + "}}\n"
+	}
+	validating := func(spec string) string {
+		return policy("ValidatingAdmissionPolicy", "validationActions: [Deny]", spec)
+	}
+	mutating := func(patch string) string {
+		return policy("MutatingAdmissionPolicy", "", `reinvocationPolicy: Never, mutations: [{patchType: JSONPatch, jsonPatch: {expression: "[JSONPatch{`+patch+`}]"}}]`)
+	}
+	policies := map[string]string{
+		"a Rule's condition":      rule + "matchConditions: [{name: c, expression: " + failing + "}], settings: {validations: [{expression: 'true'}]}}}",
+		"a Rule's validation":     rule + "settings: {validations: [{expression: " + failing + "}]}}}",
+		"a policy's condition":    validating("matchConditions: [{name: c, expression: " + failing + "}], validations: [{expression: 'true'}]"),
+		"a policy's validation":   validating("validations: [{expression: " + failing + "}]"),
+		"a policy's variable":     validating("variables: [{name: v, expression: " + failing + "}], validations: [{expression: variables.v}]"),
+		"a policy's annotation":   validating(`auditAnnotations: [{key: k, valueExpression: "string(object.metadata[VALUE.substring(0, 6)])"}]`),
+		"a patch that cannot be":  mutating("op: 'remove', path: '/' + VALUE.substring(0, 6)"),
+		"a patch's unknown field": mutating("op: 'add', path: '/' + VALUE.substring(0, 6), value: 1"),
+	}
+	secret := `{"apiVersion":"v1","kind":"Secret","metadata":{"name":"api","namespace":"default"},"data":{"key":"` + base64Of(apiKey) + `"}}`
+	withCEL := cliOptions{modules: []rules.Module{cel.New()}}
+	for place, c := range map[string]struct{ object, value, params string }{
+		"the object": {object: secret, value: "object.data.key"},
+		"embedded":   {object: `{"apiVersion":"apps/v1","kind":"ControllerRevision","metadata":{"name":"api"},"data":` + secret + `}`, value: "object.data.data.key"},
+		"params":     {object: `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"api"}}`, value: "params.data.key", params: "\n---\n" + secret},
+	} {
+		fill := strings.NewReplacer("VALUE", c.value, "PARAMKIND", "", "PARAMREF", "")
+		if c.params != "" {
+			fill = strings.NewReplacer("VALUE", c.value, "PARAMKIND", "paramKind: {apiVersion: v1, kind: Secret},",
+				"PARAMREF", "paramRef: {name: api, namespace: default, parameterNotFoundAction: Deny},")
+		}
+		for name, text := range policies {
+			if c.params != "" && !strings.Contains(text, "PARAMKIND") {
+				continue
+			}
+			t.Run(place+", "+name, func(t *testing.T) {
+				withCEL.run(t, "check", "-p", saved(t, "policies.yaml", fill.Replace(text)+c.params), "--explain", saved(t, "object.json", c.object)).
+					exits(1).says("whose text is withheld").omits(base64Of(apiKey)[:6])
+			})
+		}
+	}
 }

@@ -41,6 +41,13 @@ func (r *Redactor) learn(text, kind string) {
 	}
 }
 
+// Holds reports whether an object has a credential, of its own or in an object that it embeds. The kind may be empty.
+func Holds(text, kind string) bool {
+	r := &Redactor{}
+	r.learn(text, kind)
+	return r.Found()
+}
+
 // KindOf returns the kind of an admission's objects, or "" if its caller did not say.
 func KindOf(admission *gavelv1.Admission) string {
 	if target := admission.GetTarget(); target.GetResource() == "secrets" && target.GetGroup() == "" {

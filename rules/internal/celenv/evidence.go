@@ -37,9 +37,9 @@ func (s *Scope) Evidence(expression *Expression, readsSecret bool) []rules.Evide
 	if details == nil || details.State() == nil {
 		return nil
 	}
-	request, tree := s.input.Request, expression.AST.NativeRep()
+	tree := expression.AST.NativeRep()
 	w := explainer{state: details.State(), source: tree.SourceInfo()}
-	w.redact = readsSecret || request.Target.Kind.Kind == "Secret" || s.input.Params.Text("kind") == "Secret"
+	w.redact = readsSecret || s.input.readsSecret()
 	w.explain(tree.Expr())
 	return w.evidence
 }

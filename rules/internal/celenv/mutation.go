@@ -91,13 +91,14 @@ func (m Mutation) Apply(ctx context.Context, input Input, request *rules.Request
 	}
 	patched, err := patcher.Patch(ctx, job, Budget)
 	if err != nil {
-		return nil, err
+		return nil, input.patchFailure(m.Expression, err)
 	}
 	content, isUnstructured := patched.(*unstructured.Unstructured)
 	if !isUnstructured {
 		return nil, fmt.Errorf("the patch gave a %T", patched)
 	}
-	return validateAndDefault(request.Object, content.Object, definition)
+	valid, err := validateAndDefault(request.Object, content.Object, definition)
+	return valid, input.patchFailure(m.Expression, err)
 }
 
 var objectInterfaces = admission.NewObjectInterfacesFromScheme(scheme.Scheme)

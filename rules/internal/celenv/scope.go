@@ -3,7 +3,6 @@ package celenv
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
 
 	"github.com/google/cel-go/cel"
@@ -70,7 +69,7 @@ func (s *Scope) Eval(expression *Expression) (Outcome, error) {
 	case s.Remaining < 0:
 		return Outcome{}, ErrOutOfBudget
 	case err != nil:
-		return Outcome{Err: fmt.Errorf("expression '%s' resulted in error: %w", expression.Source, err)}, nil
+		return Outcome{Err: s.input.failure(expression, err)}, nil
 	}
 	return Outcome{Value: value}, nil
 }
