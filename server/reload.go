@@ -20,26 +20,40 @@ const DefaultReloadInterval = 500 * time.Millisecond
 
 func (s *Server) watchFiles(ctx context.Context) {
 	s.files.Watch(ctx, cmp.Or(s.options.ReloadInterval, DefaultReloadInterval), s.options.Logger, func() (bool, func()) {
-		set, problems := policyset.Load(s.files, s.options.loading())
-		return set != nil, func() { s.reloaded(set, problems) }
+		newest := s.load()
+		return newest.set != nil, func() { s.reloaded(newest) }
 	})
 }
 
+// loaded is what came of reading the policy files: a set, or an error.
+type loaded struct {
+	set           *policyset.Set
+	err           error
+	digest        string
+	folderDigests []string
+}
+
+func (s *Server) load() loaded {
+	set, digest, problems := policyset.Load(s.files, s.options.loading())
+	return loaded{set: set, err: loadError(problems), digest: digest, folderDigests: s.files.FolderDigests()}
+}
+
 // reloaded serves the new set or, when there is none, reports why beside the last good one.
-func (s *Server) reloaded(set *policyset.Set, problems []Problem) {
-	s.metrics.countReload(set != nil)
-	if set != nil {
-		s.install(set)
+func (s *Server) reloaded(newest loaded) {
+	s.metrics.countReload(newest.set != nil)
+	if newest.set != nil {
+		s.install(newest)
 		return
 	}
 	kept := *s.serving.Load()
-	kept.loadError = loadError(problems).Error()
+	kept.newest = newest
 	s.serving.Store(&kept)
 	s.options.Logger.Error("policy files refused; the last good set keeps serving",
-		zap.String("revision", kept.set.Revision), zap.String("problems", kept.loadError))
+		zap.String("revision", kept.set.Revision), zap.String("problems", newest.err.Error()))
 }
 
-func (s *Server) install(set *policyset.Set) {
+func (s *Server) install(newest loaded) {
+	set := newest.set
 	description := set.Engine.Describe()
 	for _, warning := range set.Warnings {
 		description.Warnings = append(description.Warnings, &gavelv1.PolicyWarning{
@@ -53,6 +67,6 @@ func (s *Server) install(set *policyset.Set) {
 			s.options.Logger.Warn("an exception has expired, and excuses nothing: renew it, or delete it", zap.String("exception", name), zap.Time("expires", end))
 		}
 	}
-	s.serving.Store(&revision{set: set, description: description, observe: s.metrics.follow(set, description)})
+	s.serving.Store(&revision{set: set, description: description, observe: s.metrics.follow(set, description), newest: newest})
 	s.options.Logger.Info("policies loaded", zap.String("revision", set.Revision))
 }

@@ -31,6 +31,8 @@ import (
 type Options struct {
 	// Policies are files and folders.
 	Policies []string
+	// FallbackPolicies serve if Policies do not load at the start, and until they do. That counts as a failed reload.
+	FallbackPolicies []string
 	// Modules need not list Kubernetes' admission policies, which are always there.
 	Modules []rules.Module
 	CEL     rules.CELOptions
@@ -74,7 +76,7 @@ type revision struct {
 	set         *policyset.Set
 	description *gavelv1.DescribeResponse
 	observe     engine.Observer
-	loadError   string
+	newest      loaded
 }
 
 // New loads the policy set. A bad or empty one is an error that lists every mistake.
@@ -84,9 +86,13 @@ func New(options Options) (*Server, error) {
 	if options.Metrics != nil && options.CEL.Evaluated == nil {
 		server.options.CEL.Evaluated = server.metrics.countEvaluation
 	}
-	set, problems := policyset.Load(server.files, server.options.loading())
-	if set == nil {
-		return nil, loadError(problems)
+	newest := server.load()
+	first := newest
+	if first.set == nil && len(options.FallbackPolicies) > 0 {
+		first.set, _, _ = policyset.Load(policyfiles.New(options.FallbackPolicies), server.options.loading()) // The mistakes to mend are those in Policies.
+	}
+	if first.set == nil {
+		return nil, newest.err
 	}
 	var err error
 	if server.log, err = openDecisionLog(&options); err != nil {
@@ -94,7 +100,10 @@ func New(options Options) (*Server, error) {
 	}
 	// Only now, so that a caller can try again with the same registry.
 	server.metrics.register(options.Metrics)
-	server.install(set)
+	server.install(first)
+	if newest.set == nil {
+		server.reloaded(newest)
+	}
 	return server, nil
 }
 
@@ -136,7 +145,10 @@ func newDecisionID() string { return fmt.Sprintf("%012x", rand.Uint64()>>16) }
 // Describe outlines the policy set that is serving.
 func (s *Server) Describe(_ context.Context, request *gavelv1.DescribeRequest) (*gavelv1.DescribeResponse, error) {
 	serving := s.serving.Load()
-	response := &gavelv1.DescribeResponse{Revision: serving.set.Revision, LoadError: serving.loadError}
+	response := &gavelv1.DescribeResponse{Revision: serving.set.Revision, PolicyDigest: serving.newest.digest, FolderDigests: serving.newest.folderDigests}
+	if err := serving.newest.err; err != nil {
+		response.LoadError = err.Error()
+	}
 	if request.GetKnownRevision() != serving.set.Revision {
 		full := serving.description
 		response.Interests, response.Reads, response.Prefetches = full.GetInterests(), full.GetReads(), full.GetPrefetches()

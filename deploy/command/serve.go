@@ -4,8 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/gavel-policy/gavel/clients/cli"
 	"github.com/gavel-policy/gavel/internal/grpc/grpctls"
@@ -67,6 +73,25 @@ func (f *serverFlags) newServer(p *process) (*server.Server, error) {
 	return f.started, err
 }
 
+// dryRun leaves out the decision log, which it must not touch, and the fallback, which would hide a mistake.
+func (f *serverFlags) dryRun() error {
+	if len(f.policies.Paths) == 0 {
+		return policyflags.ErrNoPolicies
+	}
+	_, err := server.New(withPolicies(server.Options{Modules: f.options.Modules}, cli.PolicySet(*f.policies)))
+	return err
+}
+
+func awaitPaths(ctx context.Context, logger *zap.Logger, paths []string) error {
+	logger.Info("waiting for the policy files", zap.Strings("paths", paths))
+	return wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(context.Context) (bool, error) {
+		return !slices.ContainsFunc(paths, func(path string) bool {
+			_, err := os.Stat(path)
+			return errors.Is(err, fs.ErrNotExist)
+		}), nil
+	})
+}
+
 func serveCommand(modules []rules.Module) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "serve -p PATH",
@@ -80,6 +105,9 @@ set is a refusal to start; later, it leaves the last good set serving.`,
 	plainText := flags.Bool("insecure-plaintext", false, "allow plain text on an address that other machines can reach")
 	flags.IntVar(&serving.options.MaxInFlightRequests, "max-inflight-requests", server.DefaultMaxInFlightRequests, "the most decisions in progress at once")
 	flags.Int64Var(&serving.options.MaxInFlightBytes, "max-inflight-bytes", server.DefaultMaxInFlightBytes, "the most bytes of large objects being judged at once")
+	flags.StringArrayVar(&serving.options.FallbackPolicies, "fallback-policies", nil, "a file or folder to serve if those of -p do not load at the start; may be repeated")
+	waits := flags.Bool("wait-for-policies", false, "do not start until each path of -p exists")
+	dryRun := flags.Bool("dry-run", false, "only load the policies, and fail if the server would refuse them")
 	var transport grpctls.ServerFlags
 	transport.AddTo(flags)
 
@@ -87,9 +115,17 @@ set is a refusal to start; later, it leaves the last good set serving.`,
 		if serving.options.MaxInFlightRequests <= 0 || serving.options.MaxInFlightBytes <= 0 {
 			return errors.New("--max-inflight-requests and --max-inflight-bytes must be positive")
 		}
+		if *dryRun {
+			return serving.dryRun()
+		}
 		p, err := running.start(command, "gavel-server")
 		if err != nil {
 			return err
+		}
+		if *waits {
+			if err := awaitPaths(command.Context(), p.logger, serving.policies.Paths); err != nil {
+				return err
+			}
 		}
 		if serving.options.TLS, err = transport.Config(); err != nil {
 			return err

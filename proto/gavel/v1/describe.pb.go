@@ -134,7 +134,12 @@ type DescribeResponse struct {
 	// What loaded, but can never work as it is written.
 	Warnings []*PolicyWarning `protobuf:"bytes,7,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// The custom kinds whose pod templates some rule knows.
-	Workloads     []*Workload `protobuf:"bytes,8,rep,name=workloads,proto3" json:"workloads,omitempty"`
+	Workloads []*Workload `protobuf:"bytes,8,rep,name=workloads,proto3" json:"workloads,omitempty"`
+	// A hash of what the newest policy files say, whether or not they were refused. Unlike the revision, it is the same
+	// in every build and under all flags. It is empty if a file could not be parsed.
+	PolicyDigest string `protobuf:"bytes,9,opt,name=policy_digest,json=policyDigest,proto3" json:"policy_digest,omitempty"`
+	// A hash of the newest bytes in each folder of policy files. With no load_error, those bytes are serving.
+	FolderDigests []string `protobuf:"bytes,10,rep,name=folder_digests,json=folderDigests,proto3" json:"folder_digests,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -221,6 +226,20 @@ func (x *DescribeResponse) GetWarnings() []*PolicyWarning {
 func (x *DescribeResponse) GetWorkloads() []*Workload {
 	if x != nil {
 		return x.Workloads
+	}
+	return nil
+}
+
+func (x *DescribeResponse) GetPolicyDigest() string {
+	if x != nil {
+		return x.PolicyDigest
+	}
+	return ""
+}
+
+func (x *DescribeResponse) GetFolderDigests() []string {
+	if x != nil {
+		return x.FolderDigests
 	}
 	return nil
 }
@@ -739,7 +758,7 @@ const file_gavel_v1_describe_proto_rawDesc = "" +
 	"\n" +
 	"\x17gavel/v1/describe.proto\x12\bgavel.v1\x1a\x18gavel/v1/admission.proto\x1a\x14gavel/v1/facts.proto\"8\n" +
 	"\x0fDescribeRequest\x12%\n" +
-	"\x0eknown_revision\x18\x01 \x01(\tR\rknownRevision\"\xe2\x02\n" +
+	"\x0eknown_revision\x18\x01 \x01(\tR\rknownRevision\"\xae\x03\n" +
 	"\x10DescribeResponse\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\tR\brevision\x120\n" +
 	"\tinterests\x18\x02 \x03(\v2\x12.gavel.v1.InterestR\tinterests\x12$\n" +
@@ -751,7 +770,10 @@ const file_gavel_v1_describe_proto_rawDesc = "" +
 	"load_error\x18\x05 \x01(\tR\tloadError\x12 \n" +
 	"\vcontrollers\x18\x06 \x03(\tR\vcontrollers\x123\n" +
 	"\bwarnings\x18\a \x03(\v2\x17.gavel.v1.PolicyWarningR\bwarnings\x120\n" +
-	"\tworkloads\x18\b \x03(\v2\x12.gavel.v1.WorkloadR\tworkloads\"f\n" +
+	"\tworkloads\x18\b \x03(\v2\x12.gavel.v1.WorkloadR\tworkloads\x12#\n" +
+	"\rpolicy_digest\x18\t \x01(\tR\fpolicyDigest\x12%\n" +
+	"\x0efolder_digests\x18\n" +
+	" \x03(\tR\rfolderDigests\"f\n" +
 	"\bWorkload\x12\"\n" +
 	"\x04kind\x18\x01 \x01(\v2\x0e.gavel.v1.KindR\x04kind\x12\x1a\n" +
 	"\bresource\x18\x02 \x01(\tR\bresource\x12\x1a\n" +

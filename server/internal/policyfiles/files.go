@@ -23,12 +23,14 @@ type Files struct {
 	paths []string
 	// read is the state of the files when they were last loaded, and accepted when they last gave a set.
 	read, accepted stamp
+	// loading is their state when the load in progress began.
+	loading stamp
 }
 
 // New notes the state of the files, so call it before they are first read.
 func New(paths []string) *Files {
 	now := stampOf(paths)
-	return &Files{paths: paths, read: now, accepted: now}
+	return &Files{paths: paths, read: now, accepted: now, loading: now}
 }
 
 func (f *Files) String() string { return strings.Join(f.paths, ", ") }
@@ -41,6 +43,20 @@ func (f *Files) Documents() iter.Seq2[*manifest.Document, error] {
 		}
 	}
 	return manifest.ReadPaths(f.paths, nil)
+}
+
+// FolderDigests hashes each path that is a folder. Call it after reading the documents: it gives
+// nothing if the files have changed since that began.
+func (f *Files) FolderDigests() (digests []string) {
+	for _, path := range f.paths {
+		if digest, err := manifest.FolderDigest(path); err == nil {
+			digests = append(digests, digest)
+		}
+	}
+	if !f.loading.equal(stampOf(f.paths)) {
+		return nil
+	}
+	return digests
 }
 
 // Load reads the documents. It returns whether they make a policy set, and what puts that outcome into effect.
@@ -67,6 +83,7 @@ func (f *Files) Watch(ctx context.Context, interval time.Duration, logger *zap.L
 		if unchangedFor == 0 || current.equal(f.read) || mayBeTruncated && unchangedFor > 1 {
 			continue
 		}
+		f.loading = current
 		switch valid, commit := load(); {
 		case !current.equal(stampOf(f.paths)): // Changed while being read.
 		case valid && mayBeTruncated:

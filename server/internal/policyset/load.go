@@ -74,6 +74,8 @@ type loader struct {
 	modules     map[string]rules.Module
 	environment rules.Environment
 	catalog     *match.Catalog
+	sums        documentSums
+	digest      string
 
 	policies   []policy
 	entries    []sourcedEntry
@@ -86,11 +88,12 @@ type loader struct {
 	linters []func()
 }
 
-// Load returns the set, or else every mistake that keeps it from loading.
-func Load(source Source, options Options) (*Set, []manifest.Problem) {
+// Load returns the set, or else every mistake that keeps it from loading. The digest identifies
+// the documents in either case, unless some could not be read.
+func Load(source Source, options Options) (_ *Set, digest string, _ []manifest.Problem) {
 	l := compile(source, options)
 	if len(l.problems) > 0 {
-		return nil, sortProblems(l.problems)
+		return nil, l.digest, sortProblems(l.problems)
 	}
 	revision, digests := l.digests()
 	set := &Set{Revision: revision, Expiries: map[string]time.Time{}, Warnings: sortProblems(l.warnings)}
@@ -113,11 +116,11 @@ func Load(source Source, options Options) (*Set, []manifest.Problem) {
 		}
 	}
 	set.Engine = engine.New(entries, exceptions, resources, options.Controllers)
-	return set, nil
+	return set, l.digest, nil
 }
 
 func compile(source Source, options Options) *loader {
-	l := &loader{Options: options, modules: map[string]rules.Module{}, paramKinds: sets.New[schema.GroupVersionKind]()}
+	l := &loader{Options: options, sums: documentSums{}, modules: map[string]rules.Module{}, paramKinds: sets.New[schema.GroupVersionKind]()}
 	for _, module := range options.Modules {
 		if l.modules[module.Name()] != nil {
 			l.problems = append(l.problems, manifest.Problem{Message: fmt.Sprintf("this build has two modules named %q", module.Name())})
@@ -128,7 +131,9 @@ func compile(source Source, options Options) *loader {
 			l.languages = append(l.languages, &languageDocuments{Language: language})
 		}
 	}
-	l.read(source)
+	if l.read(source); len(l.problems) == 0 {
+		l.digest = l.contentDigest()
+	}
 	l.environment = rules.Environment{Objects: objectsOf(l.others), CEL: options.CEL}
 	l.catalog = l.newCatalog()
 	for _, document := range l.ruleDocuments {

@@ -54,7 +54,7 @@ func TestConflicts(t *testing.T) {
 		"two params of one name":            {inV1 + params("x") + params("z"), "the name is taken by the ConfigMap at memory:4"},
 		"no policies":                       {params("x"), "no policies in memory"},
 	} {
-		set, problems := Load(text(c.documents), Options{Modules: []rules.Module{allowing{}}})
+		set, _, problems := Load(text(c.documents), Options{Modules: []rules.Module{allowing{}}})
 		if (set != nil) != (c.want == "") || !strings.Contains(fmt.Sprint(problems), c.want) {
 			t.Errorf("%s: got %v, want %q", name, problems, c.want)
 		}
