@@ -19,6 +19,7 @@ import (
 	"github.com/gavel-policy/gavel/adapter/internal/factcache"
 	"github.com/gavel-policy/gavel/adapter/internal/failures"
 	"github.com/gavel-policy/gavel/adapter/internal/ledger"
+	"github.com/gavel-policy/gavel/adapter/internal/policysync"
 	"github.com/gavel-policy/gavel/adapter/internal/register"
 	"github.com/gavel-policy/gavel/adapter/internal/replica"
 	"github.com/gavel-policy/gavel/adapter/internal/webhook"
@@ -37,6 +38,8 @@ type Adapter struct {
 	caches  *factcache.Source
 	ledger  *ledger.Ledger
 	replica *replica.Reconciler
+	// policies is nil unless they come from a ConfigMap.
+	policies *policysync.Syncer
 
 	draining atomic.Bool
 }
@@ -61,6 +64,9 @@ func New(options Options) (*Adapter, error) {
 			return nil, err
 		}
 		source, handling.Ledger = a.caches, a.ledger
+	}
+	if a.policies != nil {
+		handling.PoliciesAreChanging = a.policies.IsChanging
 	}
 	a.revisions.Client = gavel.NewClient(options.Server, source)
 	handling.Client = a.revisions.Client
@@ -124,11 +130,31 @@ func (a *Adapter) joinCluster(issuer certs.Issuer) error {
 		a.caches.SetReads(description.GetReads())
 		a.ledger.SetDescription(description)
 	}
+	if err := a.syncPolicies(); err != nil {
+		return err
+	}
 	a.replica, err = replica.NewReconciler(replica.Options{
 		Config: config, Clock: clock, Client: client, Namespace: options.Namespace, Name: options.Name, Version: options.Version, Endpoint: endpoint,
 		Revisions: a.revisions, Caches: a.caches, Certificates: a.certificates, LedgerWrites: ledgerWrites, Logger: options.Logger, Metrics: options.Metrics,
+		Policies: a.policies, PodName: options.PodName, PodUID: options.PodUID,
 	})
 	return err
+}
+
+func (a *Adapter) syncPolicies() error {
+	from := a.options.Policies
+	if from == nil {
+		return nil
+	}
+	client, err := kubernetes.NewForConfig(a.options.Cluster)
+	if err != nil {
+		return err
+	}
+	a.policies = policysync.New(policysync.Options{
+		Client: client, Namespace: a.options.Namespace, ConfigMap: from.Name, LastGood: from.LastGood, Folder: from.Dir,
+		Describe: a.revisions.Description, Logger: a.options.Logger,
+	})
+	return nil
 }
 
 // Ready returns nil if the replica should be sent reviews, and otherwise the reason why not.
@@ -165,6 +191,9 @@ func (a *Adapter) Serve(ctx context.Context, listener net.Listener) error {
 		defer a.caches.Stop()
 		parts.Go(func() { a.ledger.Run(background) })
 		parts.Go(func() { a.replica.Run(background, listener.Addr()) })
+	}
+	if a.policies != nil {
+		parts.Go(func() { a.policies.Run(background) })
 	}
 	defer parts.Wait()
 	defer stop()

@@ -55,6 +55,11 @@ type Options struct {
 	// Registration is nil if someone else keeps the webhook configurations.
 	Registration *Registration
 
+	// Policies is nil if the server gets its files in some other way.
+	Policies *PolicyConfigMap
+	// PodName and PodUID, if both are set, make the pod the owner of the replica's Lease, so that they go together.
+	PodName, PodUID string
+
 	// CertificateDir holds tls.crt, tls.key and perhaps ca.crt. Without it the adapter makes its own.
 	CertificateDir                  string
 	CertificateLifetime, CALifetime time.Duration
@@ -68,6 +73,15 @@ type Options struct {
 	Metrics prometheus.Registerer
 	// Tracing, when set, continues the API server's trace.
 	Tracing trace.TracerProvider
+}
+
+// PolicyConfigMap has the adapter hand the files of a ConfigMap in its namespace to a server beside it.
+type PolicyConfigMap struct {
+	Name string
+	// Dir is the path that the server reads. The adapter makes it a link, in a folder that both can reach.
+	Dir string
+	// LastGood, if set, names an existing ConfigMap that gets a copy of each version that the server loads.
+	LastGood string
 }
 
 // Registration says how the API server is to call the adapter.
@@ -98,6 +112,10 @@ func (o Options) withDefaults() (Options, error) {
 		return o, errors.New("facts come from a cluster or from state files, not both")
 	case o.Cluster == nil && o.Registration != nil:
 		return o, errors.New("registering needs a cluster, not state files")
+	case o.Policies != nil && (o.Cluster == nil || o.Policies.Name == "" || o.Policies.Dir == ""):
+		return o, errors.New("taking the policies from a ConfigMap needs a cluster, its name, and a path for its files")
+	case o.Policies != nil && o.Policies.Name == o.Policies.LastGood:
+		return o, errors.New("the last good policies need a ConfigMap of their own")
 	case o.MaxInFlightRequests < 0 || o.MaxInFlightBytes < 0:
 		return o, errors.New("the limits on requests and bytes in flight must be positive")
 	case min(o.CertificateLifetime, o.CALifetime) < minLifetime:

@@ -65,6 +65,7 @@ func (f *webhookFlags) newAdapter(p *process, server string, dialing gavel.DialO
 type clusterFlags struct {
 	kubeconfig   string
 	registration adapter.Registration
+	policies     adapter.PolicyConfigMap
 }
 
 func addClusterFlags(command *cobra.Command, options *adapter.Options) *clusterFlags {
@@ -80,6 +81,12 @@ func addClusterFlags(command *cobra.Command, options *adapter.Options) *clusterF
 	flags.DurationVar(&options.CALifetime, "ca-lifetime", adapter.DefaultCALifetime, "the lifetime of a CA that the adapter makes")
 	flags.DurationVar(&options.ReservationExpiry, "reservation-expiry", adapter.DefaultReservationExpiry, "how long a write that was never stored holds its quota and claims")
 	flags.DurationVar(&options.RecountInterval, "recount-interval", adapter.DefaultRecountInterval, "how often quota usage is counted from stored objects")
+	flags.StringVar(&f.policies.Name, "policies-configmap", "", "keep --policies-dir equal to this ConfigMap, which is in the adapter's namespace")
+	flags.StringVar(&f.policies.Dir, "policies-dir", "", "the path at which the server is to find the files of --policies-configmap; it becomes a link")
+	flags.StringVar(&f.policies.LastGood, "last-good-configmap", "", "copy to this existing ConfigMap each version of --policies-configmap that the server loads")
+	command.MarkFlagsRequiredTogether("policies-configmap", "policies-dir")
+	command.MarkFlagsMutuallyExclusive("policies-configmap", "state")
+	command.MarkFlagsMutuallyExclusive("last-good-configmap", "state")
 	command.MarkFlagsMutuallyExclusive("register-service", "register-url", "state")
 	command.MarkFlagsMutuallyExclusive("kubeconfig", "state")
 	return f
@@ -102,6 +109,10 @@ func (f *clusterFlags) applyTo(options *adapter.Options) (err error) {
 	if f.registration.Service != "" || f.registration.URL != "" {
 		options.Registration = &f.registration
 	}
+	if f.policies != (adapter.PolicyConfigMap{}) {
+		options.Policies = &f.policies
+	}
+	options.PodName, options.PodUID = os.Getenv("POD_NAME"), os.Getenv("POD_UID")
 	return pingOften()
 }
 

@@ -3,6 +3,7 @@ package register
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -11,9 +12,15 @@ import (
 	"github.com/gavel-policy/gavel/internal/stored/installation"
 )
 
-// adopt makes Gavel's namespace the configuration's owner, so that deleting the namespace cannot
-// leave a webhook that nobody answers.
+// adopt marks the configuration as this installation's. Gavel's namespace becomes its owner, so that deleting the
+// namespace cannot leave a webhook that nobody answers. An installer's gets no owner, since Argo CD would never delete it.
 func (r *Registrar) adopt(ctx context.Context, configuration *installation.Configuration) error {
+	isInstallers := configuration.Labels[installation.Label] == ""
+	if isInstallers {
+		configuration.OwnerReferences = slices.DeleteFunc(configuration.OwnerReferences, func(owner metav1.OwnerReference) bool {
+			return owner.Kind == "Namespace" && owner.Name == r.options.Namespace
+		})
+	}
 	if configuration.Annotations[installation.NamespaceAnnotation] == r.options.Namespace {
 		return nil
 	}
@@ -25,7 +32,9 @@ func (r *Registrar) adopt(ctx context.Context, configuration *installation.Confi
 		return fmt.Errorf("the adapter's namespace, %s, is being deleted", namespace.Name)
 	}
 	metav1.SetMetaDataAnnotation(&configuration.ObjectMeta, installation.NamespaceAnnotation, namespace.Name)
-	configuration.OwnerReferences = append(configuration.OwnerReferences, metav1.OwnerReference{APIVersion: "v1", Kind: "Namespace", Name: namespace.Name, UID: namespace.UID})
+	if !isInstallers {
+		configuration.OwnerReferences = append(configuration.OwnerReferences, metav1.OwnerReference{APIVersion: "v1", Kind: "Namespace", Name: namespace.Name, UID: namespace.UID})
+	}
 	return nil
 }
 

@@ -15,6 +15,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.uber.org/zap"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -22,6 +24,7 @@ import (
 	"github.com/gavel-policy/gavel/adapter/internal/certs"
 	"github.com/gavel-policy/gavel/adapter/internal/factcache"
 	"github.com/gavel-policy/gavel/adapter/internal/failures"
+	"github.com/gavel-policy/gavel/adapter/internal/policysync"
 	"github.com/gavel-policy/gavel/adapter/internal/register"
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/kube/kubeclient"
@@ -57,6 +60,10 @@ type Options struct {
 	Client kubernetes.Interface
 	// Namespace and Name are the installation's, and Version is the build's.
 	Namespace, Name, Version string
+	// PodName and PodUID name the owner of the Lease, if both are set.
+	PodName, PodUID string
+	// Policies is nil unless the adapter hands the server its files.
+	Policies *policysync.Syncer
 	// Endpoint is nil unless the replica is to register the webhooks.
 	Endpoint     *register.Endpoint
 	Revisions    *RevisionWatcher
@@ -88,6 +95,9 @@ type Reconciler struct {
 // NewReconciler makes no call.
 func NewReconciler(options Options) (*Reconciler, error) {
 	replicas := installation.Replicas{Leases: options.Client.CoordinationV1().Leases(options.Namespace), Name: options.Name}
+	if options.PodName != "" && options.PodUID != "" {
+		replicas.Owners = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: options.PodName, UID: types.UID(options.PodUID)}}
+	}
 	r := &Reconciler{options: options, reporter: reporter{replicas: replicas, now: options.Clock.Now, logger: options.Logger}}
 	r.registration.Store(new(error))
 	r.missing.Store(&missingPermissions{})
@@ -248,6 +258,10 @@ func (r *Reconciler) report(want register.Desired) installation.Report {
 		Certificate:  installation.Certificate{Expires: expires, Error: errorText(certificateErr)},
 		ReadErrors:   clipAll(r.missing.Load().reads, r.options.Caches.Refusals()),
 		LedgerErrors: clipAll(r.missing.Load().ledger, r.options.LedgerWrites.Texts()),
+	}
+	report.PolicyDigest = description.GetPolicyDigest()
+	if r.options.Policies != nil {
+		report.SyncError = errorText(r.options.Policies.Err())
 	}
 	for _, cache := range r.options.Caches.Health() {
 		report.Caches = append(report.Caches, cacheReport(cache))

@@ -80,6 +80,9 @@ func (w *RevisionWatcher) AnsweredSince(since time.Time) bool {
 	return answered != nil && answered.After(since)
 }
 
+// Description is the last one received, or nil.
+func (w *RevisionWatcher) Description() *gavelv1.DescribeResponse { return w.state.Load().description }
+
 // Refresh has the server asked soon. It does not block.
 func (w *RevisionWatcher) Refresh() { w.refresh.Fire() }
 

@@ -51,11 +51,13 @@ type RevisionWatcher interface {
 	AnsweredSince(time.Time) bool
 }
 
-// Options configure a Handler. Only Ledger may be left out.
+// Options configure a Handler. Only Ledger and PoliciesAreChanging may be left out.
 type Options struct {
 	Client    *gavel.Client
 	Ledger    Ledger
 	Revisions RevisionWatcher
+	// PoliciesAreChanging tells whether an installer may be between the policies and the role that goes with them.
+	PoliciesAreChanging func(context.Context) bool
 	// MaxRequests bounds the reviews that are being judged.
 	MaxRequests int64
 	// MaxBytes bounds the total size of the large reviews that are being read or judged.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -36,6 +37,10 @@ func (h *Handler) judge(ctx context.Context, queue *queue, route *phase, admissi
 		if (status.Code(err) == codes.DeadlineExceeded || status.Code(err) == codes.Unavailable && ctx.Err() != nil) && queue.mayHaveWaited() {
 			return nil, queue.outOfTime("too many reviews are in flight")
 		}
+		if errors.Is(err, errRoleLags) {
+			time.Sleep(rolePause)
+			continue
+		}
 		if !errors.Is(err, effects.ErrStale) {
 			return response, err
 		}
@@ -52,6 +57,10 @@ func (h *Handler) decide(ctx context.Context, route *phase, admission *gavelv1.A
 		return nil, classify(err, admission)
 	}
 	h.traffic.answers.Add(1)
+
+	if slices.ContainsFunc(result.Facts, isForbidden) && h.canAwaitRole(ctx) {
+		return nil, errRoleLags
+	}
 	route.metrics.rounds.Observe(float64(result.Rounds))
 	if route.phase == gavelv1.Phase_PHASE_VALIDATE {
 		if err := h.commit(ctx, admission, result.Decision); err != nil {
@@ -94,6 +103,9 @@ func (h *Handler) commit(ctx context.Context, admission *gavelv1.Admission, deci
 	refused, isRefusal := errors.AsType[*effects.Refusal](err)
 	if !isRefusal {
 		return err
+	}
+	if refused.Code == effects.CodeUnavailable && h.canAwaitRole(ctx) {
+		return errRoleLags
 	}
 	reason := metav1.StatusReasonForbidden
 	if refused.Retry {

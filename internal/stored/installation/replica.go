@@ -27,6 +27,10 @@ const (
 type Report struct {
 	Version  string `json:"version"`
 	Revision string `json:"revision"`
+	// PolicyDigest hashes what the newest policy files say, whether or not they loaded.
+	PolicyDigest string `json:"policyDigest,omitempty"`
+	// SyncError is why the adapter cannot follow the policies' ConfigMap, or save the last good set.
+	SyncError string `json:"syncError,omitempty"`
 	// LoadError is why the server refused the newest policy files.
 	LoadError string `json:"loadError,omitempty"`
 	// ReadyError is why the replica is not ready.
@@ -79,6 +83,8 @@ func (r Replica) AliveAt(now time.Time) bool { return now.Sub(r.Reported) < Repo
 type Replicas struct {
 	Leases coordinationclient.LeaseInterface
 	Name   string
+	// Owners are given to the Leases that Publish writes. An uninstall takes away the right to delete them.
+	Owners []metav1.OwnerReference
 }
 
 // Publish writes a replica's report.
@@ -96,6 +102,7 @@ func (r Replicas) Publish(ctx context.Context, replica string, report Report) er
 	}
 	metav1.SetMetaDataLabel(&lease.ObjectMeta, Label, r.Name)
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, reportAnnotation, string(text))
+	lease.OwnerReferences = r.Owners
 	lease.Spec = coordinationv1.LeaseSpec{
 		HolderIdentity: &replica, RenewTime: new(metav1.NowMicro()), LeaseDurationSeconds: new(int32(ReportLifetime / time.Second)),
 	}

@@ -114,6 +114,7 @@ func (s *Status) diagnoseReplica(replica installation.Replica) {
 	}
 	complainOf("not ready", replica.ReadyError)
 	complainOf("the newest policies did not load", replica.LoadError)
+	complainOf("policies", replica.SyncError)
 	for _, cache := range replica.Caches {
 		complainOf("cache of "+cache.Name, cache.Error)
 	}
