@@ -55,7 +55,7 @@ func Commands(backend Backend) []*cobra.Command {
 		newQuotaCommand(),
 		rereadingPolicies(newExplainCommand(backend)),
 		rereadingPolicies(newReplayCommand(backend)),
-		newStatusCommand(),
+		newStatusCommand(backend),
 		newBreakglassCommand(),
 		rereadingPolicies(newRBACCommand(backend)),
 	}
