@@ -1,7 +1,12 @@
+# For a parent chart's condition. False: nothing is installed but the CRDs.
+enabled: true
+
 image:
   repository: ghcr.io/gavel-policy/gavel
   # Empty: the chart's appVersion.
   tag: ""
+  # Such as sha256:1f2e…. It wins over the tag.
+  digest: ""
   pullPolicy: IfNotPresent
   pullSecrets: []
 
@@ -13,7 +18,7 @@ policiesConfigMap: ""
 # The output of `gavel rbac` for your policies. Empty: Gavel may read only Namespaces.
 policyRole: ""
 
-# The release whose CEL libraries policies may use.
+# The release whose CEL libraries policies may use, from 1.30 to 1.37.
 kubernetesVersion: "1.34"
 # The users whose writes an Exception or allowPods may excuse through their owners. kube-controller-manager
 # stands for all of its users; add the ServiceAccount of any other controller that makes pods or ReplicaSets.
@@ -39,11 +44,15 @@ ports:
 
 server:
   extraArgs: []
+  extraEnv: []
+  extraVolumeMounts: []
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 1Gi}
 adapter:
   extraArgs: []
+  extraEnv: []
+  extraVolumeMounts: []
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 1Gi}
@@ -56,7 +65,23 @@ autoscaling:
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []
+affinity: {}
+# Empty: spread over nodes and zones where that is possible.
+topologySpreadConstraints: []
 podAnnotations: {}
+podLabels: {}
+# Added to the pods' own, which is runAsNonRoot and the runtime's seccomp profile.
+podSecurityContext: {}
+extraVolumes: []
+# For an API server that cannot reach pod addresses. Each replica then needs a node of its own.
+hostNetwork: false
+serviceAccount:
+  annotations: {}
+
+# Gives the adapter's calls a priority level of their own, so that they never queue behind the writes that wait for them.
+flowControl:
+  enabled: true
+  shares: 30
 
 # Servers of their own behind a headless Service, so that direct callers cannot slow admission down.
 grpc:

@@ -1,3 +1,5 @@
+{{/* helm upgrade --reuse-values leaves out the values that the earlier chart lacked, so those may be nil. */}}
+
 {{/* Every object is named after the release, which is also the adapter's --name. */}}
 {{- define "gavel.labels" -}}
 app.kubernetes.io/name: gavel
@@ -16,12 +18,16 @@ labels:
 app.kubernetes.io/component: {{ last . }}
 {{- end }}
 
-{{/* What the two Deployments' templates share, up to their containers. Takes (list $ COMPONENT). */}}
+{{- define "gavel.enabled" -}}
+{{- if ne (toString .Values.enabled) "false" }}true{{ end }}
+{{- end }}
+
+{{/* What all pod templates share, up to their containers. Takes (list $ COMPONENT). */}}
 {{- define "gavel.pod" -}}
 {{- $values := (first .).Values -}}
 metadata:
   labels:
-    {{- include "gavel.selector" . | nindent 4 }}
+    {{- merge (include "gavel.selector" . | fromYaml) ($values.podLabels | default dict) | toYaml | nindent 4 }}
   {{- with $values.podAnnotations }}
   annotations: {{ toJson . }}
   {{- end }}
@@ -30,8 +36,7 @@ spec:
   automountServiceAccountToken: false
   terminationGracePeriodSeconds: 30
   securityContext:
-    runAsNonRoot: true
-    seccompProfile: {type: RuntimeDefault}
+    {{- mergeOverwrite (dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault")) ($values.podSecurityContext | default dict) | toYaml | nindent 4 }}
   {{- with $values.image.pullSecrets }}
   imagePullSecrets: {{ toJson . }}
   {{- end }}
@@ -44,7 +49,13 @@ spec:
   {{- with $values.tolerations }}
   tolerations: {{ toJson . }}
   {{- end }}
+  {{- with $values.affinity }}
+  affinity: {{ toJson . }}
+  {{- end }}
   topologySpreadConstraints:
+    {{- range $values.topologySpreadConstraints }}
+    - {{ merge (dict) . (dict "labelSelector" (dict "matchLabels" (include "gavel.selector" $ | fromYaml))) | toJson }}
+    {{- else }}
     {{- range $key := list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
     - topologyKey: {{ $key }}
       maxSkew: 1
@@ -53,19 +64,35 @@ spec:
         matchLabels:
           {{- include "gavel.selector" $ | nindent 10 }}
     {{- end }}
+    {{- end }}
 {{- end }}
 
-{{/* A container, up to its own arguments. Takes (list $ NAME COMMAND ADMIN_PORT). */}}
+{{/* What all containers share. Takes (list $ NAME). */}}
 {{- define "gavel.container" -}}
-{{- $root := first . }}{{ $name := index . 1 }}{{ $values := $root.Values -}}
+{{- $root := first . }}{{ $name := last . }}{{ $values := $root.Values -}}
 name: {{ $name }}
-image: "{{ $values.image.repository }}:{{ $values.image.tag | default $root.Chart.AppVersion }}"
+image: "{{ $values.image.repository }}{{ with $values.image.digest }}@{{ . }}{{ else }}:{{ $values.image.tag | default $root.Chart.AppVersion }}{{ end }}"
 imagePullPolicy: {{ $values.image.pullPolicy }}
 securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
 resources: {{ toJson (get $values $name).resources }}
+env:
+  {{- if eq $name "adapter" }}
+  - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+  - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
+  {{- end }}
+  {{- range (get $values $name).extraEnv }}
+  - {{ toJson . }}
+  {{- else }}{{ if ne $name "adapter" }} []{{ end }}
+  {{- end }}
+{{- end }}
+
+{{/* A container that keeps running, up to its own arguments. Takes (list $ NAME COMMAND ADMIN_PORT). */}}
+{{- define "gavel.daemon" -}}
+{{- $root := first . }}{{ $name := index . 1 }}{{ $values := $root.Values -}}
+{{ include "gavel.container" (list $root $name) }}
 startupProbe:
   httpGet: {path: /healthz, port: {{ $name }}-admin}
   periodSeconds: 1
@@ -87,21 +114,43 @@ args:
   {{- end }}
 {{- end }}
 
-{{- define "gavel.server" -}}
-{{ include "gavel.container" (list . "server" "serve" .Values.ports.serverAdmin) }}
-  - --policies=/etc/gavel/policies
-  - --kubernetes-version={{ .Values.kubernetesVersion }}
-  {{- /* Left out by default, so that the chart still starts an image that lacks the flag. */}}
-  {{- if without (.Values.controllers | default list) "kube-controller-manager" }}
-  - {{ join "," .Values.controllers | printf "--controllers=%s" | quote }}
-  {{- end }}
-  {{- range .Values.server.extraArgs }}
-  - {{ quote . }}
-  {{- end }}
+{{/* The arguments that say how to load policies. */}}
+{{- define "gavel.loadingArgs" -}}
+{{- $minor := trimPrefix "1." .Values.kubernetesVersion | atoi }}
+{{- if or (lt $minor 30) (gt $minor 37) }}{{ fail "kubernetesVersion must be from 1.30 to 1.37; for an older or newer cluster, give the nearest" }}{{ end -}}
+- --kubernetes-version={{ .Values.kubernetesVersion }}
+{{- with .Values.controllers }}
+- {{ join "," . | printf "--controllers=%s" | quote }}
+{{- end }}
+{{- range .Values.server.extraArgs }}
+- {{ quote . }}
+{{- end }}
 {{- end }}
 
-{{- define "gavel.policiesVolume" -}}
-name: policies
-configMap:
-  name: {{ .Values.policiesConfigMap | default (printf "%s-policies" .Release.Name) }}
+{{- define "gavel.server" -}}
+{{ include "gavel.daemon" (list . "server" "serve" .Values.ports.serverAdmin) }}
+  - --fallback-policies=/etc/gavel/last-good
+  {{- include "gavel.loadingArgs" . | nindent 2 }}
+{{- end }}
+
+{{/* Each item on a line of its own. Takes (list ITEMS INDENT). */}}
+{{- define "gavel.items" -}}
+{{- range first . }}{{ printf "- %s" (toJson .) | nindent (last $) }}{{ end }}
+{{- end }}
+
+{{- define "gavel.policiesConfigMap" -}}
+{{ .Values.policiesConfigMap | default (printf "%s-policies" .Release.Name) }}
+{{- end }}
+
+{{- define "gavel.lastGoodVolume" -}}
+name: last-good
+configMap: {name: {{ .Release.Name }}-last-good, optional: true}
+{{- end }}
+
+{{- define "gavel.policyFiles" -}}
+{{- range $name, $text := .Values.policies | default (dict "default" (.Files.Get "files/default-policy.yaml")) }}
+{{- /* A file with any other ending would not be read. */}}
+{{- $file := ternary $name (printf "%s.yaml" $name) (regexMatch "(?i)\\.(ya?ml|json)$" $name) }}
+{{ toYaml (dict $file $text) }}
+{{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if include "gavel.enabled" . }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -25,4 +26,5 @@ spec:
       resource:
         name: cpu
         target: {type: Utilization, averageUtilization: {{ .Values.autoscaling.targetCPUUtilization }}}
+{{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if include "gavel.enabled" . }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -8,14 +9,26 @@ spec:
   replicas: {{ .Values.replicas }}
   {{- end }}
   strategy:
+    {{- if and .Values.hostNetwork (gt (int .Values.replicas) 1) }}
+    # A new pod may need the ports of an old one's node.
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 1}
+    {{- else }}
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "gavel.selector" (list . "webhook") | nindent 6 }}
   template:
     {{- include "gavel.pod" (list . "webhook") | nindent 4 }}
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       containers:
         - {{- include "gavel.server" . | nindent 10 }}
+            # The adapter puts them there, sooner than the kubelet would.
+            - --policies=/run/gavel/policies
+            - --wait-for-policies
             - --listen=unix:///run/gavel/grpc.sock
             # Outlasts the adapter's drain and its open calls.
             - --drain=15s
@@ -23,11 +36,15 @@ spec:
             - {name: server-admin, containerPort: {{ .Values.ports.serverAdmin }}}
           volumeMounts:
             - {name: socket, mountPath: /run/gavel}
-            - {name: policies, mountPath: /etc/gavel/policies, readOnly: true}
-        - {{- include "gavel.container" (list . "adapter" "adapter" .Values.ports.adapterAdmin) | nindent 10 }}
+            - {name: last-good, mountPath: /etc/gavel/last-good, readOnly: true}
+            {{- include "gavel.items" (list .Values.server.extraVolumeMounts 12) }}
+        - {{- include "gavel.daemon" (list . "adapter" "adapter" .Values.ports.adapterAdmin) | nindent 10 }}
             - --server=unix:///run/gavel/grpc.sock
             - --listen=:{{ .Values.ports.webhook }}
             - --name={{ .Release.Name }}
+            - --policies-configmap={{ include "gavel.policiesConfigMap" . }}
+            - --policies-dir=/run/gavel/policies
+            - --last-good-configmap={{ .Release.Name }}-last-good
             - --register-service={{ .Release.Namespace }}/{{ .Release.Name }}
             - --register-port={{ .Values.webhook.servicePort }}
             - --register-timeout={{ .Values.webhook.timeoutSeconds }}s
@@ -47,10 +64,12 @@ spec:
             {{- if .Values.webhook.certificateSecret }}
             - {name: tls, mountPath: /etc/gavel/tls, readOnly: true}
             {{- end }}
+            {{- include "gavel.items" (list .Values.adapter.extraVolumeMounts 12) }}
       volumes:
         - name: socket
           emptyDir: {}
-        - {{- include "gavel.policiesVolume" . | nindent 10 }}
+        - {{- include "gavel.lastGoodVolume" . | nindent 10 }}
+        {{- include "gavel.items" (list .Values.extraVolumes 8) }}
         # Mounted by hand so that the server, which runs users' expressions, has no credentials.
         - name: account
           projected:
@@ -62,3 +81,4 @@ spec:
         - name: tls
           secret: {secretName: {{ . }}}
         {{- end }}
+{{- end }}

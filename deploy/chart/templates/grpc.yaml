@@ -1,3 +1,4 @@
+{{- if include "gavel.enabled" . }}
 {{- if .Values.grpc.enabled }}
 apiVersion: v1
 kind: Service
@@ -26,6 +27,7 @@ spec:
     {{- include "gavel.pod" (list . "grpc") | nindent 4 }}
       containers:
         - {{- include "gavel.server" . | nindent 10 }}
+            - --policies=/etc/gavel/policies
             - --listen=:{{ .Values.ports.grpc }}
             - --tls-cert=/etc/gavel/tls/tls.crt
             - --tls-key=/etc/gavel/tls/tls.key
@@ -36,8 +38,14 @@ spec:
           volumeMounts:
             - {name: policies, mountPath: /etc/gavel/policies, readOnly: true}
             - {name: tls, mountPath: /etc/gavel/tls, readOnly: true}
+            - {name: last-good, mountPath: /etc/gavel/last-good, readOnly: true}
+            {{- include "gavel.items" (list .Values.server.extraVolumeMounts 12) }}
       volumes:
-        - {{- include "gavel.policiesVolume" . | nindent 10 }}
+        - name: policies
+          configMap: {name: {{ include "gavel.policiesConfigMap" . }}}
+        - {{- include "gavel.lastGoodVolume" . | nindent 10 }}
+        {{- include "gavel.items" (list .Values.extraVolumes 8) }}
         - name: tls
           secret: {secretName: {{ required "grpc.enabled needs grpc.tlsSecret" .Values.grpc.tlsSecret }}}
+{{- end }}
 {{- end }}

@@ -5,6 +5,7 @@ name: {{ .Release.Name }}
   {{- toYaml . | nindent 2 }}
   {{- end }}
 {{- end }}
+{{- if include "gavel.enabled" . }}
 {{- if .Values.monitoring.serviceMonitor }}
 ---
 apiVersion: v1
@@ -53,4 +54,5 @@ metadata:
     grafana_dashboard: "1"
 data:
   gavel.json: {{ .Files.Get "files/dashboard.json" | fromJson | toJson | quote }}
+{{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if include "gavel.enabled" . }}
 {{- if .Values.networkPolicy.enabled }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -16,4 +17,5 @@ spec:
       from: {{ toJson .Values.networkPolicy.metricsFrom }}
     - ports: [{port: grpc}]
       from: {{ toJson .Values.networkPolicy.grpcFrom }}
+{{- end }}
 {{- end }}

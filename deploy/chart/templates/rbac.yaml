@@ -1,8 +1,12 @@
+{{- if include "gavel.enabled" . }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: {{ .Release.Name }}
   {{- include "gavel.metadata" . | nindent 2 }}
+  {{- with (.Values.serviceAccount).annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -12,6 +16,8 @@ metadata:
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, create, update, delete]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ include "gavel.policiesConfigMap" . }}], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ .Release.Name }}-last-good], verbs: [get, update]}
   {{- if not .Values.webhook.certificateSecret }}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [{{ .Release.Name }}-tls], verbs: [get, update]}
@@ -51,4 +57,5 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ . }}, name: {{ $.Release.Name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $.Release.Name }}, namespace: {{ $.Release.Namespace | quote }}}
+{{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if include "gavel.enabled" . }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -17,4 +18,5 @@ metadata:
   name: {{ $.Release.Name }}
   labels:
     {{- include "gavel.labels" $ | nindent 4 }}
+{{- end }}
 {{- end }}

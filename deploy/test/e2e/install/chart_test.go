@@ -21,6 +21,11 @@ var everyOption = []string{
 	"--set", "autoscaling.enabled=true,grpc.enabled=true,grpc.tlsSecret=grpc-tls,networkPolicy.enabled=true,monitoring.dashboard=true",
 	"--set", "webhook.certificateSecret=webhook-tls,traceEndpoint=http://127.0.0.1:4317,priorityClassName=system-cluster-critical",
 	"--set", "nodeSelector.pool=system,tolerations[0].operator=Exists,podAnnotations.a=b,image.pullSecrets[0].name=registry",
+	"--set", "enabled=true,podLabels.team=platform,podSecurityContext.fsGroup=1,serviceAccount.annotations.a=b,flowControl.shares=10",
+	"--set", "affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution[0].topologyKey=kubernetes.io/hostname",
+	"--set-json", `topologySpreadConstraints=[{"topologyKey": "rack", "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}]`,
+	"--set-json", `extraVolumes=[{"name": "log", "emptyDir": {}}],server.extraVolumeMounts=[{"name": "log", "mountPath": "/log"}]`,
+	"--set", "adapter.extraEnv[0].name=A,server.extraEnv[0].name=B,image.digest=sha256:" + strings.Repeat("a", 64),
 }
 
 func tryHelm(t *testing.T, args ...string) (string, error) {
@@ -71,10 +76,39 @@ func TestBadValuesAreRefused(t *testing.T) {
 		"webhook.timeoutSeconds=31":        "timeoutSeconds",
 		"grpc.enabled=true":                "grpc.tlsSecret",
 		"policies.a=x,policiesConfigMap=b": "not both",
+		"kubernetesVersion=1.29":           "from 1.30 to 1.37",
+		"kubernetesVersion=1.38":           "from 1.30 to 1.37",
+		"image.digest=latest":              "digest",
 		"policyRole=kind: Pod":             "gavel rbac",
 	} {
 		if _, err := tryHelm(t, "template", chart, "--set", values); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want a refusal that names %s", values, err, want)
+		}
+	}
+}
+
+func TestValuesReachTheManifests(t *testing.T) {
+	rendered := render(t, append(everyOption, "--set", "hostNetwork=true", "--kube-version", "1.28.0")...)
+	for _, want := range []string{
+		"team: platform", "fsGroup: 1", "podAntiAffinity", `"topologyKey":"rack"`, `"mountPath":"/log"`, `{"name":"A"}`, `{"name":"B"}`,
+		"gavel@sha256:aaaa", "hostNetwork: true", "nominalConcurrencyShares: 10", "flowcontrol.apiserver.k8s.io/v1beta3",
+	} {
+		if !strings.Contains(rendered, want) {
+			t.Errorf("the manifests lack %s", want)
+		}
+	}
+	if rendered := render(t, append(everyOption, "--set", "enabled=false")...); strings.TrimSpace(rendered) != "" {
+		t.Errorf("a chart that is not enabled gives:\n%s", rendered)
+	}
+}
+
+// The chart repeats the server's range, so that a mistake stops Helm and not the pods.
+func TestTheChartTakesTheReleasesThatTheServerDoes(t *testing.T) {
+	for _, release := range []string{"1.29", "1.30", "1.37", "1.38"} {
+		_, err := tryHelm(t, "template", chart, "--set", "kubernetesVersion="+release)
+		server := harness.Run(t, "serve", "--dry-run", "--kubernetes-version", release, "-p", harness.Policies(t, harness.ForbidRule("r", "pods")))
+		if (err == nil) != (server.ExitCode == 0) {
+			t.Errorf("%s: the chart gives %v, and the server %+v", release, err, server)
 		}
 	}
 }

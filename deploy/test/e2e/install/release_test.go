@@ -127,6 +127,7 @@ func TestInstallEnforceAndUninstall(t *testing.T) {
 	harness.WriteFile(t, roleFile, harness.Run(t, "rbac", "-p", policyFile).Stdout)
 	release := []string{"--namespace", harness.Namespace, "--kubeconfig", cluster.Kubeconfig}
 	values := []string{
+		"--set", "kubernetesVersion=1.30",
 		"--set-file", "policies.main=" + policyFile + ",policyRole=" + roleFile,
 		"--set", fmt.Sprintf("ports.webhook=%[1]d,webhook.servicePort=%[1]d,ports.adapterAdmin=%[2]d,ports.serverAdmin=%[3]d", freePorts(t, 3)...),
 	}
@@ -140,12 +141,26 @@ func TestInstallEnforceAndUninstall(t *testing.T) {
 	awaitRefusal("create secret generic s", "the namespace is locked")
 	kubectl(quota, "apply -f -")
 	awaitRefusal("create configmap second", "exceeded quota: one-configmap")
-	testcluster.Eventually(t, harness.Patience, func() error {
-		if status := harness.Run(t, "status", "--kubeconfig", cluster.Kubeconfig); status.ExitCode != 0 {
-			return fmt.Errorf("%+v", status)
+	awaitPolicies := func(file string, exitCode int, want string) {
+		t.Helper()
+		if status := harness.Run(t, "status", "--kubeconfig", cluster.Kubeconfig, "--wait", "-p", file); status.ExitCode != exitCode || !strings.Contains(status.Stdout, want) {
+			t.Fatalf("%+v", status)
 		}
-		return nil
-	})
+	}
+	awaitPolicies(policyFile, 0, "healthy")
+	if owners := kubectl("", "get validatingwebhookconfiguration gavel -o jsonpath={.metadata.ownerReferences}"); owners != "" {
+		t.Errorf("the chart's configuration has an owner, so Argo CD would never delete it: %s", owners)
+	}
+	level := kubectl("", "get prioritylevelconfiguration gavel -o jsonpath={.metadata.uid}")
+	for account, isOwn := range map[string]bool{"gavel": true, "other": false} {
+		// Only a call that is not impersonated shows the level of the account itself.
+		_, _ = cluster.Kubectl("", "create", "serviceaccount", account, "-n", harness.Namespace)
+		kubeconfig, err := cluster.ServiceAccountKubeconfig(harness.Namespace, account)
+		harness.Must(t, err)
+		if headers := kubectl("", "get --raw /api -v=8 --kubeconfig "+kubeconfig); strings.Contains(headers, level) != isOwn {
+			t.Errorf("the priority level of %s:\n%s", account, headers)
+		}
+	}
 	if log := containers[1].Log(); strings.Contains(log, "forbidden") {
 		t.Errorf("the chart's role lacks a permission:\n%s", log)
 	}
@@ -160,6 +175,25 @@ func TestInstallEnforceAndUninstall(t *testing.T) {
 	if after := kubectl("", generation); after != before {
 		t.Errorf("the upgrade took the configuration from %s to %s", before, after)
 	}
+
+	// With no kubelet, only the adapter can have brought the new files. The second set needs a later release's CEL.
+	upgrade := func(policies string) (file string) {
+		file = harness.Policies(t, policies)
+		helm(t, slices.Concat([]string{"upgrade", "gavel", chart, "--reuse-values", "--set-file", "policies.main=" + file}, release)...)
+		return file
+	}
+	policyFile = upgrade(releasePolicies + harness.ForbidRule("no-forbidden-pods", "pods"))
+	awaitPolicies(policyFile, 0, "healthy")
+	harness.Must(t, harness.FailsWith(harness.TryPod(cluster, "default", harness.Forbidden), "is forbidden"))
+	awaitPolicies(upgrade(harness.ForbidRule("too-new", "pods", `matchConditions: [{name: c, expression: "isSemver('1.0.0')"}]`)), 1, "did not load")
+
+	// The last good set outlives the pods.
+	for _, container := range containers {
+		container.Kill()
+	}
+	containers = runPod(t, cluster)
+	awaitRefusal("create secret generic s", "the namespace is locked")
+	harness.Must(t, harness.FailsWith(harness.TryPod(cluster, "default", harness.Forbidden), "no-forbidden-pods"))
 
 	// A replica that lacks its Secret, and a configuration that it may not create, still serves the other one.
 	for _, container := range containers {
