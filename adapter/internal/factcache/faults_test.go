@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/gavel-policy/gavel/adapter/internal/informers"
+	"github.com/gavel-policy/gavel/adapter/internal/trigger"
 	"github.com/gavel-policy/gavel/internal/kube/testcluster"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -244,6 +246,11 @@ func expectNotSynchronized(t *testing.T, source *Source, query *gavelv1.Query) {
 
 func TestCachesRecoverFromARestartOfTheAPIServer(t *testing.T) {
 	source := ready(t, server(t).Config, &gavelv1.Read{Kind: configMap, Name: "after-restart"}, &gavelv1.Read{Kind: route})
+	kubectl(t, "", "create", "role", "ordinary", "--verb=get", "--resource=configmaps")
+	kubectl(t, "", "create", "rolebinding", "ordinary", "--role=ordinary", "--user=ordinary")
+	config := rest.CopyConfig(server(t).Config)
+	config.Impersonate.UserName = "ordinary"
+	ordinary := ready(t, config)
 	if err := server(t).StopAPIServer(); err != nil {
 		t.Fatal(err)
 	}
@@ -257,7 +264,20 @@ func TestCachesRecoverFromARestartOfTheAPIServer(t *testing.T) {
 		t.Error("ready without ever reaching the cluster")
 	}
 
-	if err := server(t).StartAPIServer(); err != nil {
+	// The API server answers before it has loaded its roles, which an administrator would not notice.
+	starting, started := context.WithCancel(t.Context())
+	var reading sync.WaitGroup
+	reading.Go(func() {
+		for trigger.Sleep(starting, 5*time.Millisecond) {
+			if fact := ordinary.Lookup(starting, fresh(configMap, "default", "absent")); summary(fact) != "NOT_SYNCED" && summary(fact) != "none" {
+				t.Errorf("during the start: %s: %s", summary(fact), text(fact))
+				return
+			}
+		}
+	})
+	err := server(t).StartAPIServer()
+	started()
+	if reading.Wait(); err != nil {
 		t.Fatal(err)
 	}
 	began := time.Now()
