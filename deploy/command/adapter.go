@@ -9,8 +9,10 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc"
 	"go.opentelemetry.io/otel/propagation"
+	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -123,6 +125,21 @@ func pingOften() error {
 	return errors.Join(setDefault("HTTP2_READ_IDLE_TIMEOUT_SECONDS", "2"), setDefault("HTTP2_PING_TIMEOUT_SECONDS", "7"))
 }
 
+// warnOfUnused does not refuse, since that would stop a replica that works.
+func (f *clusterFlags) warnOfUnused(flags *pflag.FlagSet, options *adapter.Options, logger *zap.Logger) {
+	warn := func(isUnused bool, why string, names ...string) {
+		for _, name := range names {
+			if isUnused && flags.Changed(name) {
+				logger.Warn("--" + name + " has no effect " + why)
+			}
+		}
+	}
+	warn(f.registration.Service == "", "without --register-service", "register-port")
+	warn(options.Registration == nil, "unless the adapter registers itself", "exclude-namespaces", "register-timeout")
+	warn(options.CertificateDir != "", "with --cert-dir", "cert-lifetime", "ca-lifetime")
+	warn(options.Cluster == nil, "with --state", "name", "reservation-expiry", "recount-interval")
+}
+
 func adapterCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "adapter --server ADDR (--kubeconfig FILE | --state PATH)",
@@ -150,6 +167,7 @@ decision, and supplies the cluster state that rules read. It registers itself on
 				return err
 			}
 		}
+		cluster.warnOfUnused(flags, &hook.options, p.logger)
 		tlsConfig, err := transport.Config()
 		if err != nil {
 			return err

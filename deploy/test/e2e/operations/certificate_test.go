@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	certutil "k8s.io/client-go/util/cert"
@@ -39,7 +40,10 @@ func (c certFiles) writeTo(t *testing.T, folder string) {
 func TestAMismatchedPairIsIgnoredAndAGoodOneIsServedWithNoRestart(t *testing.T) {
 	folder, first, second := t.TempDir(), newCertFiles(t), newCertFiles(t)
 	first.writeTo(t, folder)
-	adapter := harness.Install(t, useCluster(t), podRule).StartReplica("--cert-dir", folder).Adapter
+	adapter := harness.Install(t, useCluster(t), podRule).StartReplica("--cert-dir", folder, "--cert-lifetime", "1h").Adapter
+	if log := adapter.Log(); !strings.Contains(log, "--cert-lifetime has no effect with --cert-dir") || strings.Count(log, "no effect") != 1 {
+		t.Error("want one warning, about the lifetime")
+	}
 	awaitEnforcement(t)
 	stop := keepChecking(t, func() error { return harness.FailsWith(tryForbiddenPod(), denial) })
 
