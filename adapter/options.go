@@ -57,7 +57,8 @@ type Options struct {
 
 	// Policies is nil if the server gets its files in some other way.
 	Policies *PolicyConfigMap
-	// PodName and PodUID, if both are set, make the pod the owner of the replica's Lease, so that they go together.
+	// PodName and PodUID say which pod the adapter is in. That pod then owns the replica's Lease, and
+	// the rules' webhooks are first registered only when the API server has reached the Service.
 	PodName, PodUID string
 
 	// CertificateDir holds tls.crt, tls.key and perhaps ca.crt. Without it the adapter makes its own.

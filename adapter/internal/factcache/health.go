@@ -92,8 +92,8 @@ func (s *Source) AwaitReady(ctx context.Context) error {
 	}
 }
 
-// Refusals returns why live reads have lately been forbidden.
-func (s *Source) Refusals() []string { return s.refusals.Texts() }
+// Refusals returns why live reads have been forbidden after a time.
+func (s *Source) Refusals(since time.Time) []string { return s.refusals.Texts(since) }
 
 func (s *Source) noteRefusal(subject string, err error) {
 	if err == nil || factquery.ReasonOf(err) == gavelv1.Unavailable_REASON_FORBIDDEN {

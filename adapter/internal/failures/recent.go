@@ -42,13 +42,15 @@ func (r *Recent) Note(subject string, err error) {
 	}
 }
 
-// Texts returns the failures, sorted.
-func (r *Recent) Texts() (texts []string) {
+// Texts returns the failures after a time, sorted.
+func (r *Recent) Texts(since time.Time) (texts []string) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	r.expire()
 	for _, failed := range r.bySubject {
-		texts = append(texts, failed.text)
+		if failed.at.After(since) {
+			texts = append(texts, failed.text)
+		}
 	}
 	slices.Sort(texts)
 	return texts

@@ -70,6 +70,8 @@ type Desired struct {
 	// Plan is nil while there is none; CA bundles and suspensions are then still looked after.
 	Plan  *Plan
 	Roots []*x509.Certificate
+	// Unreached holds a first registration back to the probe's webhook, since the others would refuse writes.
+	Unreached bool
 }
 
 // Report is the desired state as other replicas must have seen it before Sync is called.
@@ -83,6 +85,9 @@ func (d Desired) Report() *installation.Registration {
 
 // ErrPartlyRegistered means that a configuration is not up to date, but that the replica must take calls all the same.
 var ErrPartlyRegistered = errors.New("only some webhooks are registered")
+
+// ErrUnreached comes with ErrPartlyRegistered while only the probe's webhook is registered.
+var ErrUnreached = errors.New("nothing is enforced until the API server has reached the webhook once")
 
 var (
 	errGone    = errors.New("install again to restore it")
@@ -107,8 +112,9 @@ func (r *Registrar) Sync(ctx context.Context, want Desired) (trusted []*x509.Cer
 	}
 	trusted, isCalled := r.trusted(want.Roots)
 	oneIsGone := len(failures) == 1 && errors.Is(failures[0], errGone)
+	isProbing := len(failures) > 0 && errors.Is(failures[0], ErrUnreached)
 	// Staying unready would fail the calls of the webhooks that are in place.
-	if err == nil && len(failures) > 0 && (oneIsGone || isCalled && len(trusted) > 0) {
+	if err == nil && len(failures) > 0 && (oneIsGone || isProbing || isCalled && len(trusted) > 0) {
 		return trusted, fmt.Errorf("%w: %w", ErrPartlyRegistered, errors.Join(failures...))
 	}
 	return trusted, errors.Join(failures...)
@@ -144,10 +150,20 @@ func (r *Registrar) sync(ctx context.Context, want Desired) (failures []error) {
 		replicas, err := r.options.Replicas.List(ctx)
 		return slices.DeleteFunc(replicas, func(peer installation.Replica) bool { return !peer.AliveAt(r.options.Now()) }), err
 	})
+	isCalled := slices.ContainsFunc(found, func(c *installation.Configuration) bool { return installation.CountWebhooks(c) > 0 })
+	// With a configuration missing or suspended there may be no probe to wait for.
+	holdsBack := want.Unreached && !isCalled && suspension == nil && len(failures) == 0 && !slices.ContainsFunc(found, isBlank) &&
+		want.Plan != nil && want.Plan.probe != nil
+	if holdsBack {
+		want.Plan = &Plan{probe: want.Plan.probe, Fingerprint: installation.ProbeName}
+	}
 	for _, configuration := range found {
 		if err := r.reconcile(ctx, configuration, want, suspension, peers); err != nil {
 			failures = append(failures, err)
 		}
+	}
+	if holdsBack && len(failures) == 0 {
+		failures = []error{ErrUnreached}
 	}
 	if expired && !r.isSuspended() {
 		r.options.Logger.Warn("the break-glass time is over, and policies are enforced again")

@@ -30,13 +30,21 @@ type permission = authorizationv1.ResourceAttributes
 // An informer finds out about its own.
 type missingPermissions struct{ reads, ledger []string }
 
+// lifetime is short while some are missing, since an installer may be about to grant them.
+func (m *missingPermissions) lifetime() time.Duration {
+	if len(m.reads)+len(m.ledger) > 0 {
+		return syncInterval
+	}
+	return permissionsInterval
+}
+
 // checkPermissions does so for each new revision, and then from time to time, until ctx ends.
 func (r *Reconciler) checkPermissions(ctx context.Context) {
 	var revision string
 	var checked time.Time
 	for trigger.Sleep(ctx, warmUpInterval) {
 		description, _ := r.options.Revisions.latest()
-		if description.GetRevision() == revision && time.Since(checked) < permissionsInterval {
+		if description.GetRevision() == revision && time.Since(checked) < r.missing.Load().lifetime() {
 			continue
 		}
 		reads, ledger := r.neededPermissions(ctx, description)

@@ -62,6 +62,8 @@ type Options struct {
 	Namespace, Name, Version string
 	// PodName and PodUID name the owner of the Lease, if both are set.
 	PodName, PodUID string
+	// FirstProbe gives the time at which a probe first reached this replica, or nil.
+	FirstProbe func() *time.Time
 	// Policies is nil unless the adapter hands the server its files.
 	Policies *policysync.Syncer
 	// Endpoint is nil unless the replica is to register the webhooks.
@@ -90,6 +92,7 @@ type Reconciler struct {
 	plannedAt       time.Time
 	registration    atomic.Pointer[error]
 	retired         bool
+	cannotProbe     bool
 }
 
 // NewReconciler makes no call.
@@ -212,7 +215,7 @@ func (r *Reconciler) desired(ctx context.Context) (register.Desired, error) {
 func (r *Reconciler) isWarmingUp() bool {
 	state := r.options.Revisions.state.Load()
 	awaitsPlan := r.registrar != nil && state.description.GetRevision() != r.plannedRevision
-	return (awaitsPlan || !r.wasReady.Load()) && time.Since(state.firstSeen) < warmUpTime
+	return (awaitsPlan || !r.wasReady.Load() || errors.Is(r.registered(), register.ErrUnreached)) && time.Since(state.firstSeen) < warmUpTime
 }
 
 // register is given why the desired state is not that of the newest revision, if it is not.
@@ -220,7 +223,11 @@ func (r *Reconciler) register(ctx context.Context, want register.Desired, outdat
 	if len(want.Roots) == 0 {
 		want.Plan = nil // Nobody could call a replica that has no certificate.
 	}
+	want.Unreached = r.isUnreached()
 	trusted, err := r.registrar.Sync(ctx, want)
+	if errors.Is(err, register.ErrUnreached) {
+		err = r.probe(ctx, err)
+	}
 	r.options.Certificates.Trusted(trusted)
 	if err != nil && !errors.Is(err, register.ErrPartlyRegistered) {
 		return err
@@ -243,7 +250,7 @@ func (r *Reconciler) retire(ctx context.Context) {
 }
 
 func (r *Reconciler) setRegistered(err error) {
-	if before := r.registered(); err != nil && !errors.Is(err, errNotRegistered) && errorText(before) != err.Error() {
+	if before := r.registered(); err != nil && !errors.Is(err, errNotRegistered) && !errors.Is(err, register.ErrUnreached) && errorText(before) != err.Error() {
 		r.options.Logger.Error("could not register the webhooks", zap.Error(err))
 	}
 	r.registration.Store(&err)
@@ -252,12 +259,14 @@ func (r *Reconciler) setRegistered(err error) {
 func (r *Reconciler) report(want register.Desired) installation.Report {
 	description, _ := r.options.Revisions.latest()
 	expires, certificateErr := r.options.Certificates.Health()
+	// What failed while the policies and the role were changing is over.
+	since := r.options.Revisions.state.Load().firstSeen.Add(time.Second)
 	report := installation.Report{
 		Version: r.options.Version, Revision: description.GetRevision(), LoadError: clip(description.GetLoadError()),
 		ReadyError: errorText(r.Ready()), Draining: r.draining.Load(),
 		Certificate:  installation.Certificate{Expires: expires, Error: errorText(certificateErr)},
-		ReadErrors:   clipAll(r.missing.Load().reads, r.options.Caches.Refusals()),
-		LedgerErrors: clipAll(r.missing.Load().ledger, r.options.LedgerWrites.Texts()),
+		ReadErrors:   clipAll(r.missing.Load().reads, r.options.Caches.Refusals(since)),
+		LedgerErrors: clipAll(r.missing.Load().ledger, r.options.LedgerWrites.Texts(since)),
 	}
 	report.PolicyDigest = description.GetPolicyDigest()
 	if r.options.Policies != nil {

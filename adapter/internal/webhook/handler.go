@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net/http"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -73,6 +74,7 @@ type Handler struct {
 	inFlight        inFlightMetrics
 	traffic         traffic
 	phases          map[string]*phase
+	firstProbe      atomic.Pointer[time.Time]
 }
 
 // phase is one of the two routes.
@@ -115,6 +117,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	request, release, err := h.receive(ctx, &queued, w, r)
 	defer release()
 	if err == nil && isProbe(request.Admission) {
+		h.firstProbe.CompareAndSwap(nil, new(time.Now()))
 		send(w, request, &admissionv1.AdmissionResponse{Allowed: true})
 		return
 	}
@@ -139,7 +142,10 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	route.metrics.observe(outcomeOf(response), time.Since(start))
 }
 
-// isProbe recognises what gavel status sends. It stores nothing, and has no place in the metrics or the decision log.
+// FirstProbe returns when a probe first arrived, or nil.
+func (h *Handler) FirstProbe() *time.Time { return h.firstProbe.Load() }
+
+// isProbe recognises what gavel status and a new installation send. It stores nothing, and has no place in the metrics or the decision log.
 func isProbe(admission *gavelv1.Admission) bool {
 	return admission.GetName() == installation.ProbeName && admission.GetDryRun() &&
 		admission.GetTarget().GetGroup() == "" && admission.GetTarget().GetResource() == "events"

@@ -2,7 +2,9 @@ package installation
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -30,6 +32,11 @@ func CountWebhooks(configuration *Configuration) int {
 		return len(configuration.Webhooks) - 1
 	}
 	return len(configuration.Webhooks)
+}
+
+// IsUnreachable tells a probe's failure to call the webhook from its failure to get that far.
+func IsUnreachable(err error) bool {
+	return err != nil && strings.Contains(err.Error(), fmt.Sprintf("failed calling webhook %q", ProbeName))
 }
 
 // Probe returns the API server's answer to the probe.

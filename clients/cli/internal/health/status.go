@@ -71,7 +71,7 @@ func (s *Status) Probe(ctx context.Context, events coreclient.EventsGetter) {
 	}
 	switch err := installation.Probe(ctx, events, s.probeNamespace); {
 	case err == nil:
-	case strings.Contains(err.Error(), fmt.Sprintf("failed calling webhook %q", installation.ProbeName)):
+	case installation.IsUnreachable(err):
 		s.unreachable = err
 	default:
 		s.Unchecked = append(s.Unchecked, "whether the API server can reach the webhook: "+err.Error())

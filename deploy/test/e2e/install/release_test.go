@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -135,7 +136,23 @@ func TestInstallEnforceAndUninstall(t *testing.T) {
 	// With no kube-proxy, a cluster IP leads nowhere. This sends the API server to loopback instead.
 	toLoopback := `patch service gavel -n gavel-system --type=merge -p {"spec":{"type":"ExternalName","externalName":"localhost"}}`
 	kubectl("", toLoopback)
+	// The webhook cannot be reached until the Service is back.
+	service := regexp.MustCompile(`resourceVersion: .*`).ReplaceAllString(kubectl("", "get service gavel -n gavel-system -o yaml --show-managed-fields"), "")
+	kubectl("", "delete service gavel -n gavel-system")
+	t.Setenv("POD_NAME", "gavel-0")
+	t.Setenv("POD_UID", "0")
 	containers := runPod(t, cluster)
+	harness.Await(t, func() error {
+		if status := harness.Run(t, "status", "--kubeconfig", cluster.Kubeconfig); !strings.Contains(status.Stdout, "nothing is enforced until") {
+			return fmt.Errorf("%+v", status)
+		}
+		return nil
+	})
+	kubectl("", "create secret generic before-it-is-reached")
+	if owner := kubectl("", "get leases -n gavel-system -l gavel.dev/installation -o jsonpath={..ownerReferences[*].name}"); owner != "gavel-0" {
+		t.Errorf("the replica's Lease would outlive its pod: its owner is %q", owner)
+	}
+	kubectl(service, "create -f -")
 
 	kubectl("", "create configmap lock")
 	awaitRefusal("create secret generic s", "the namespace is locked")
