@@ -118,7 +118,7 @@ func newLedger(options Options, objects storage.Reader, quotas storage.Store[*qu
 	}
 	l.plan.Store(effects.NewPlan(nil))
 	l.env = effects.Env{
-		Objects: objects, Informers: options.Informers, Meter: effects.Meter{Client: gavel.NewClient(options.Decider, options.Facts)},
+		Objects: objects, Informers: options.Informers, Meter: effects.NewMeter(options.Decider, options.Facts),
 		Plan: l.plan.Load, Expiry: options.Expiry, Logger: options.Logger,
 		Writes: storage.WriteCounter{CounterVec: metrics.NewCounterVec(prometheus.CounterOpts{
 			Name: "gavel_ledger_writes_total", Help: "The ledger's conditional writes to the API server.",

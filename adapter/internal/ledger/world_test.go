@@ -52,7 +52,7 @@ var (
 
 	description = &gavelv1.DescribeResponse{
 		Revision:  "r1",
-		Interests: []*gavelv1.Interest{{Rule: "rule", SideEffects: true, Resources: []*gavelv1.ResourceRule{{Groups: []string{""}, Resources: []string{"pods"}}}}},
+		Interests: []*gavelv1.Interest{{Rule: "rule", SideEffects: true, Charges: true, Resources: []*gavelv1.ResourceRule{{Groups: []string{""}, Resources: []string{"pods"}}}}},
 		Reads:     []*gavelv1.Read{{Kind: quotaKind, Ledger: true}},
 		Prefetches: []*gavelv1.Prefetch{{
 			Query: &gavelv1.Query{Subject: &gavelv1.Query_Objects{Objects: &gavelv1.ObjectQuery{Kind: quotaKind}}}, Resources: []string{"pods"},
@@ -350,7 +350,8 @@ type replica struct {
 	registry   *prometheus.Registry
 	recounter  *quota.Recounter
 	tombstones *storage.Tombstones
-	// store is the reserver's. A test may put another in its place.
+	// A test may put another server in place, or another store for the reserver.
+	server *struct{ gavel.Decider }
 	store  *struct{ storage.Store[*quotaapi.Quota] }
 	quotas table[quotaapi.Quota, *quotaapi.Quota]
 	claims table[claims.ValueClaim, *claims.ValueClaim]
@@ -361,12 +362,13 @@ func newReplica(w *world, dice *dice, faulty *atomic.Bool, expiry time.Duration,
 	background := admitting
 	background.stall = 90 * time.Second
 	r := &replica{
-		link: admitting, registry: prometheus.NewRegistry(), tombstones: storage.NewTombstones(expiry),
+		server: &struct{ gavel.Decider }{podMeter{}},
+		link:   admitting, registry: prometheus.NewRegistry(), tombstones: storage.NewTombstones(expiry),
 		store:  &struct{ storage.Store[*quotaapi.Quota] }{table[quotaapi.Quota, *quotaapi.Quota]{admitting, w.quotas}},
 		quotas: table[quotaapi.Quota, *quotaapi.Quota]{background, w.quotas},
 		claims: table[claims.ValueClaim, *claims.ValueClaim]{admitting, w.claims},
 	}
-	r.Ledger = newLedger(Options{Expiry: expiry, Decider: podMeter{}, Metrics: r.registry}, admitting, r.store, r.claims, terms)
+	r.Ledger = newLedger(Options{Expiry: expiry, Decider: r.server, Metrics: r.registry}, admitting, r.store, r.claims, terms)
 	r.SetDescription(description)
 	env := r.env
 	env.Objects = background

@@ -397,7 +397,9 @@ type Interest struct {
 	SideEffects bool `protobuf:"varint,8,opt,name=side_effects,json=sideEffects,proto3" json:"side_effects,omitempty"`
 	// A hash of the rule, its bindings and exceptions, the params and the build. Where two policy
 	// sets agree on it, the rule makes the same of any request in both.
-	Digest        string `protobuf:"bytes,9,opt,name=digest,proto3" json:"digest,omitempty"`
+	Digest string `protobuf:"bytes,9,opt,name=digest,proto3" json:"digest,omitempty"`
+	// Those side effects include charges, so usage cannot be measured while the rule fails.
+	Charges       bool `protobuf:"varint,10,opt,name=charges,proto3" json:"charges,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -493,6 +495,13 @@ func (x *Interest) GetDigest() string {
 		return x.Digest
 	}
 	return ""
+}
+
+func (x *Interest) GetCharges() bool {
+	if x != nil {
+		return x.Charges
+	}
+	return false
 }
 
 // ResourceRule is a webhook rule, with Kubernetes' wildcards.
@@ -782,7 +791,7 @@ const file_gavel_v1_describe_proto_rawDesc = "" +
 	"\x04file\x18\x01 \x01(\tR\x04file\x12\x12\n" +
 	"\x04line\x18\x02 \x01(\x05R\x04line\x12\x14\n" +
 	"\x05field\x18\x03 \x01(\tR\x05field\x12\x18\n" +
-	"\amessage\x18\x04 \x01(\tR\amessage\"\xd6\x02\n" +
+	"\amessage\x18\x04 \x01(\tR\amessage\"\xf0\x02\n" +
 	"\bInterest\x12\x12\n" +
 	"\x04rule\x18\x01 \x01(\tR\x04rule\x12%\n" +
 	"\x05phase\x18\x02 \x01(\x0e2\x0f.gavel.v1.PhaseR\x05phase\x124\n" +
@@ -793,7 +802,9 @@ const file_gavel_v1_describe_proto_rawDesc = "" +
 	"\vfail_closed\x18\a \x01(\bR\n" +
 	"failClosed\x12!\n" +
 	"\fside_effects\x18\b \x01(\bR\vsideEffects\x12\x16\n" +
-	"\x06digest\x18\t \x01(\tR\x06digest\"\xab\x01\n" +
+	"\x06digest\x18\t \x01(\tR\x06digest\x12\x18\n" +
+	"\acharges\x18\n" +
+	" \x01(\bR\acharges\"\xab\x01\n" +
 	"\fResourceRule\x12\x16\n" +
 	"\x06groups\x18\x01 \x03(\tR\x06groups\x12\x1a\n" +
 	"\bversions\x18\x02 \x03(\tR\bversions\x12\x1c\n" +

@@ -58,6 +58,7 @@ func (e *Entry) interest(phase gavelv1.Phase) *gavelv1.Interest {
 		FailClosed:        e.enforces() && !e.IgnoreFailure,
 		SideEffects:       e.Rule.Meter != nil && phase == gavelv1.Phase_PHASE_VALIDATE,
 	}
+	interest.Charges = interest.GetSideEffects() && slices.ContainsFunc(e.reads, (*gavelv1.Read).GetLedger)
 	for _, rule := range e.resources {
 		interest.Resources = append(interest.Resources, resourceRule(rule))
 	}

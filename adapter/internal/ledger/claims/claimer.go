@@ -183,7 +183,7 @@ func (c *Claimer) verify(ctx context.Context, claim *ValueClaim, expired bool) (
 		if result.held {
 			return nil
 		}
-		measured, err := c.env.Meter.Measure(ctx, from, stored, nil)
+		measured, err := c.env.Meter.Measure(ctx, from, stored, nil, func(rule string) bool { return rule == claim.Spec.Rule })
 		if slices.ContainsFunc(measured.Decision.GetClaims(), func(has *gavelv1.Claim) bool { return claimName(has) == claim.Name }) {
 			result.held, next.Spec.Holder.Name = true, stored.Name
 		}

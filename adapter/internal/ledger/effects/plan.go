@@ -22,6 +22,8 @@ type Plan struct {
 	// Rules and resources are those that can have side effects.
 	Rules     sets.Set[string]
 	resources []*gavelv1.ResourceRule
+	// charging has the rules that charge quotas.
+	charging sets.Set[string]
 	// readingQuotas has the plural names of the resources whose requests are judged against quotas.
 	readingQuotas sets.Set[string]
 	// Searched has the kinds that rules look through as a whole, as a rule does for another holder of a value.
@@ -30,12 +32,15 @@ type Plan struct {
 
 // NewPlan reads a description, which may be nil.
 func NewPlan(description *gavelv1.DescribeResponse) *Plan {
-	p := &Plan{Revision: description.GetRevision(), Rules: sets.New[string](), readingQuotas: sets.New[string]()}
+	p := &Plan{Revision: description.GetRevision(), Rules: sets.New[string](), charging: sets.New[string](), readingQuotas: sets.New[string]()}
 	for _, interest := range description.GetInterests() {
 		if interest.GetSideEffects() {
 			p.Tasks.Effects = true
 			p.Rules.Insert(interest.GetRule())
 			p.resources = append(p.resources, interest.GetResources()...)
+		}
+		if interest.GetCharges() {
+			p.charging.Insert(interest.GetRule())
 		}
 	}
 	for _, read := range description.GetReads() {
@@ -65,3 +70,6 @@ func (p *Plan) Affects(resource schema.GroupResource) bool {
 func (p *Plan) Charges(resource schema.GroupResource) bool {
 	return p.readingQuotas.HasAny(resource.Resource, resourcerule.Wildcard) && p.Affects(resource)
 }
+
+// MayCharge reports whether the rule charges quotas. An older server does not say which do, so then any may.
+func (p *Plan) MayCharge(rule string) bool { return len(p.charging) == 0 || p.charging.Has(rule) }

@@ -121,7 +121,7 @@ func (c *usageCalculator) countPage(ctx context.Context, from kinds.Resource, pa
 	group.SetLimit(parallelMeasures)
 	for _, stored := range unmeasured {
 		group.Go(func() error {
-			result, err := c.env.Meter.Measure(ctx, from, stored, known[stored.Namespace])
+			result, err := c.env.Meter.Measure(ctx, from, stored, known[stored.Namespace], c.plan.MayCharge)
 			if effects.ServerIsDown(err) || ctx.Err() != nil {
 				return cmp.Or(err, ctx.Err())
 			}
