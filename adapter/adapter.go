@@ -122,7 +122,7 @@ func (a *Adapter) joinCluster(issuer certs.Issuer) error {
 	ledgerConfig.Wrap(ledgerWrites.ObserveWrites)
 	a.ledger, err = ledger.New(ledger.Options{
 		Config: ledgerConfig, Informers: a.caches.Informers(), Decider: options.Server, Facts: a.caches, Namespace: options.Namespace,
-		Logger: options.Logger, Metrics: options.Metrics, Expiry: options.ReservationExpiry, RecountInterval: options.RecountInterval,
+		Installation: options.Name, Logger: options.Logger, Metrics: options.Metrics, Expiry: options.ReservationExpiry, RecountInterval: options.RecountInterval,
 	})
 	if err != nil {
 		return err

@@ -79,8 +79,16 @@ func validate(_ context.Context, request *rules.Request) (rules.Result, error) {
 		}
 		result.Charges = append(result.Charges, charge)
 		// Whether provisional reservations stand is for the enforcer to find out, as it can wait.
-		if message := quota.CertainExcess(quotaapi.Demand{Key: write.Key(), Amount: charge.Amount, Limit: charge.Limit}); exceeded.Code == "" && message != "" {
-			exceeded = rules.Finding{Code: quotaapi.CodeExceeded, Message: message}
+		demand := quotaapi.Demand{Key: write.Key(), Amount: charge.Amount, Limit: charge.Limit}
+		if message := quota.CertainExcess(demand); message != "" {
+			finding := rules.Finding{Code: quotaapi.CodeExceeded, Message: message}
+			// The writes that the room is reserved for may have failed.
+			if quota.FitsButForReservations(demand) {
+				finding.Reason = metav1.StatusReasonTooManyRequests
+			}
+			if exceeded.Code == "" || exceeded.Reason != "" && finding.Reason == "" {
+				exceeded = finding
+			}
 		}
 	}
 	for _, finding := range []rules.Finding{unfit, negative, exceeded} {

@@ -14,7 +14,12 @@ import (
 	"github.com/gavel-policy/gavel/rules"
 )
 
-const codeDuplicate = "Duplicate"
+const (
+	codeDuplicate = "Duplicate"
+	codeTooMany   = "TooMany"
+	// maxNewValues is what one admission has the time to claim, as each claim is a write of its own.
+	maxNewValues = 250
+)
 
 // valueSet is the values that the objects of one kind have at one path.
 type valueSet struct {
@@ -56,6 +61,13 @@ func (v valueSet) validate(_ context.Context, request *rules.Request) (rules.Res
 	result := rules.Result{Claims: v.claims(request, request.OldObject)}
 	if len(result.Claims) == 0 {
 		return rules.Result{Skipped: fmt.Sprintf("the request gives no %s a new value at %s", v.kind.Kind, v.pathText)}, nil
+	}
+	if len(result.Claims) > maxNewValues {
+		result.Findings = []rules.Finding{{
+			Code: codeTooMany, Field: result.Claims[maxNewValues].Field,
+			Message: fmt.Sprintf("one write may add at most %d values at %s, and this adds %d: add them in several updates",
+				maxNewValues, v.pathText, len(result.Claims)),
+		}}
 	}
 	var added []string
 	for _, claim := range result.Claims {

@@ -18,7 +18,6 @@ import (
 )
 
 const (
-	leaseName = "gavel-ledger"
 	// Two leaders at once are harmless, so the lease can be short.
 	leaseDuration = 8 * time.Second
 	leaseRenewal  = 6 * time.Second
@@ -28,6 +27,7 @@ const (
 // runElection runs the controllers whenever this replica holds the lease, until ctx ends.
 func (l *Ledger) runElection(ctx context.Context, tasks effects.Tasks) {
 	host, _ := os.Hostname() // The nonce is what tells replicas apart.
+	leaseName := l.options.Installation + "-ledger"
 	lock := &resourcelock.LeaseLock{
 		LeaseMeta:  metav1.ObjectMeta{Namespace: l.options.Namespace, Name: leaseName},
 		Client:     l.leases,

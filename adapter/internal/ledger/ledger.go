@@ -28,6 +28,7 @@ import (
 	"github.com/gavel-policy/gavel/internal/kube/factquery"
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/kube/kubeclient"
+	"github.com/gavel-policy/gavel/internal/stored/installation"
 	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -45,7 +46,7 @@ const (
 	discoveryInterval = 10 * time.Second
 )
 
-// Options configure a Ledger. Logger, Metrics and the durations may be left out.
+// Options configure a Ledger. Installation, Logger, Metrics and the durations may be left out.
 type Options struct {
 	Config *rest.Config
 	// Informers are shared with the fact caches.
@@ -54,7 +55,9 @@ type Options struct {
 	Decider gavel.Decider
 	Facts   facts.Source
 	// Namespace holds the Lease that elects the replica that recounts.
-	Namespace       string
+	Namespace string
+	// Installation keeps that Lease, and the claims, apart from those of other installations.
+	Installation    string
 	Logger          *zap.Logger
 	Metrics         prometheus.Registerer
 	Expiry          time.Duration
@@ -107,6 +110,7 @@ func New(options Options) (*Ledger, error) {
 }
 
 func newLedger(options Options, objects storage.Reader, quotas storage.Store[*quotaapi.Quota], valueClaims storage.Store[*claims.ValueClaim], terms quota.AllowanceTerms) *Ledger {
+	options.Installation = cmp.Or(options.Installation, installation.DefaultName)
 	registry := cmp.Or[prometheus.Registerer](options.Metrics, prometheus.NewRegistry())
 	metrics := promauto.With(registry)
 	l := &Ledger{
@@ -119,7 +123,7 @@ func newLedger(options Options, objects storage.Reader, quotas storage.Store[*qu
 	l.plan.Store(effects.NewPlan(nil))
 	l.env = effects.Env{
 		Objects: objects, Informers: options.Informers, Meter: effects.NewMeter(options.Decider, options.Facts),
-		Plan: l.plan.Load, Expiry: options.Expiry, Logger: options.Logger,
+		Plan: l.plan.Load, Installation: options.Installation, Expiry: options.Expiry, Logger: options.Logger,
 		Writes: storage.WriteCounter{CounterVec: metrics.NewCounterVec(prometheus.CounterOpts{
 			Name: "gavel_ledger_writes_total", Help: "The ledger's conditional writes to the API server.",
 		}, []string{"purpose", "result"})},

@@ -94,12 +94,56 @@ func TestARefusedWriteGivesBackWhatItTook(t *testing.T) {
 		holder := newPod("right", "holder", 11)
 		holder.Host = "x"
 		mustAdmit(t, r, holder)
-		wantRefusal(t, r.admit(t.Context(), pod{}, newPod("both", "big", 2)), false, "exceeded quota: b, requested: cpu=2, used: cpu=11, limited: cpu=12")
+		wantRefusal(t, r.admit(t.Context(), pod{}, newPod("both", "big", 2)), true, "exceeded quota: b, requested: cpu=2, used: cpu=11, limited: cpu=12")
 		rival := newPod("both", "rival", 1)
 		rival.Host = "x"
 		wantRefusal(t, r.admit(t.Context(), pod{}, rival), false, "Pod right/holder")
 		if _, _, reserved := w.balance("a"); reserved != 0 {
 			t.Errorf("%d is still reserved", reserved)
+		}
+	})
+}
+
+func TestRoomThatIsOnlyReservedIsWorthARetry(t *testing.T) {
+	withReplica(t, func(t *testing.T, w *world, r *replica) {
+		all, sibling := newPod("left", "all", limits["a"]), newPod("left", "sibling", 1)
+		mustAdmit(t, r, all)
+		wantRefusal(t, r.admit(t.Context(), pod{}, sibling), true, "reserved for recent writes")
+		time.AfterFunc(time.Second, func() {
+			w.do(func() { w.store(all) })
+			r.recount(t.Context())
+		})
+		wantRefusal(t, r.admit(t.Context(), pod{}, sibling), false, "exceeded quota: a")
+	})
+}
+
+func TestTheStricterOfTwoChargesHolds(t *testing.T) {
+	withReplica(t, func(t *testing.T, _ *world, r *replica) {
+		next := newPod("left", "web", 3)
+		for strict := range 2 {
+			decision := next.effects(pod{})
+			decision.Charges = append(decision.Charges, next.effects(pod{}).GetCharges()...)
+			decision.Charges[strict].Limit["cpu"] = "2"
+			wantRefusal(t, r.commit(t.Context(), next.admission(), decision), false, "limited: cpu=2")
+		}
+	})
+}
+
+func TestANameThatIsCreatedAgainIsFreeAtTheNextRecount(t *testing.T) {
+	withReplica(t, func(t *testing.T, w *world, r *replica) {
+		reservedAfter := func(deleted types.UID) int64 {
+			r.tombstones.Add(deleted)
+			r.recount(t.Context())
+			_, _, reserved := w.balance("a")
+			return reserved
+		}
+		for _, uid := range []types.UID{"first", "second", "third"} {
+			next := newPod("left", "web", 2)
+			next.UID = uid
+			mustAdmit(t, r, next)
+		}
+		if got := [...]int64{reservedAfter("first"), reservedAfter("third"), reservedAfter("second")}; got != [...]int64{2, 2, 0} {
+			t.Errorf("reserved after each deletion: %v", got)
 		}
 	})
 }

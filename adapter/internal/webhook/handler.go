@@ -35,9 +35,10 @@ const (
 	maxTimeout     = 30 * time.Second
 )
 
-// A Ledger commits an allowed decision's charges and claims. See ledger.Ledger for its errors.
+// A Ledger commits an allowed decision's charges and claims, and confirms a denial. See ledger.Ledger for its errors.
 type Ledger interface {
 	Commit(context.Context, *gavelv1.Admission, *gavelv1.Decision) error
+	ConfirmDenial(ctx context.Context, result gavel.Result, waited time.Duration) error
 }
 
 // A RevisionWatcher keeps the source of facts in step with the server's policy set.

@@ -157,6 +157,8 @@ func (o *outcomes) Commit(context.Context, *gavelv1.Admission, *gavelv1.Decision
 	return next
 }
 
+func (*outcomes) ConfirmDenial(context.Context, gavel.Result, time.Duration) error { return nil }
+
 func TestTheLedgerHasTheLastWord(t *testing.T) {
 	charging := script(func(context.Context, *gavelv1.DecideRequest) (*gavelv1.Decision, error) {
 		return &gavelv1.Decision{Allowed: true, Charges: []*gavelv1.Charge{{}}}, nil
@@ -168,7 +170,7 @@ func TestTheLedgerHasTheLastWord(t *testing.T) {
 	}{
 		"stale, then full": {outcomes{effects.ErrStale, &effects.Refusal{Rule: "quota", Field: "spec", Message: "full"}}, 403, "quota: spec: full"},
 		"contended":        {outcomes{&effects.Refusal{Rule: "quota", Message: "busy", Retry: true}}, 429, "quota: busy"},
-		"always stale":     {outcomes{effects.ErrStale}, 429, "a quota changed"},
+		"always stale":     {outcomes{effects.ErrStale}, 429, "changed while the request was being judged"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			url := serve(t, charging, Options{Ledger: &test.ledger}).URL

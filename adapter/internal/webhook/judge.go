@@ -32,8 +32,8 @@ func (h *Handler) judge(ctx context.Context, queue *queue, route *phase, admissi
 	h.inFlight.requests.Inc()
 	defer h.inFlight.requests.Dec()
 
-	for {
-		response, err := h.decide(ctx, route, admission)
+	for began := time.Now(); ; {
+		response, err := h.decide(ctx, route, admission, began)
 		if (status.Code(err) == codes.DeadlineExceeded || status.Code(err) == codes.Unavailable && ctx.Err() != nil) && queue.mayHaveWaited() {
 			return nil, queue.outOfTime("too many reviews are in flight")
 		}
@@ -45,13 +45,13 @@ func (h *Handler) judge(ctx context.Context, queue *queue, route *phase, admissi
 			return response, err
 		}
 		if deadline, _ := ctx.Deadline(); time.Until(deadline) < 4*stalePause || ctx.Err() != nil {
-			return nil, busy("a quota changed while the request was being judged")
+			return nil, busy("a quota or the holder of a value changed while the request was being judged")
 		}
 		time.Sleep(stalePause)
 	}
 }
 
-func (h *Handler) decide(ctx context.Context, route *phase, admission *gavelv1.Admission) (*admissionv1.AdmissionResponse, error) {
+func (h *Handler) decide(ctx context.Context, route *phase, admission *gavelv1.Admission, began time.Time) (*admissionv1.AdmissionResponse, error) {
 	result, err := h.decideInStep(ctx, &gavelv1.DecideRequest{Admission: admission, Phase: route.phase})
 	if err != nil {
 		return nil, classify(err, admission)
@@ -63,6 +63,11 @@ func (h *Handler) decide(ctx context.Context, route *phase, admission *gavelv1.A
 	}
 	route.metrics.rounds.Observe(float64(result.Rounds))
 	if route.phase == gavelv1.Phase_PHASE_VALIDATE {
+		if h.options.Ledger != nil && !result.Decision.GetAllowed() {
+			if err := h.options.Ledger.ConfirmDenial(ctx, result, time.Since(began)); err != nil {
+				return nil, err
+			}
+		}
 		if err := h.commit(ctx, admission, result.Decision); err != nil {
 			return nil, err
 		}

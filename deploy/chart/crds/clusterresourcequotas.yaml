@@ -84,12 +84,15 @@ spec:
                     hard:
                       description: The limit of each resource name, over all selected namespaces. None may be negative.
                       type: object
+                      # A quantity may be a string or any number, such as 0.5, and no one type says that.
+                      # So there is no type, and allOf and not refuse maps, lists and booleans.
                       additionalProperties:
-                        x-kubernetes-int-or-string: true
-                        anyOf: [{type: integer}, {type: string}]
+                        x-kubernetes-preserve-unknown-fields: true
                         minimum: 0
                         maxLength: 64
                         pattern: '^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$'
+                        allOf: [{minProperties: 1}, {maxProperties: 0}, {minItems: 1}, {maxItems: 0}]
+                        not: {enum: [true, false]}
                     scopes:
                       description: Only objects that match every scope are counted.
                       type: array
@@ -157,7 +160,8 @@ spec:
                     RESOURCE[.GROUP]/NAMESPACE/NAME for creates, followed by /RESOURCEVERSION for updates.
                     Each value has amount, the most that any write under the key adds, and nonce, which changes with
                     each admitted write. It may have counted, what an existing object of the name uses; uid, that of
-                    the object being created; and provisional, if the room may soon be free. A key that starts with
+                    the object being created, or uids if there are several;
+                    and provisional, if the room may soon be free. A key that starts with
                     allowances.gavel.dev/ is what one replica has reserved ahead.
                   type: object
                   x-kubernetes-map-type: atomic

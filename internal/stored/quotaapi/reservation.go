@@ -63,11 +63,22 @@ type Reservation struct {
 	Counted corev1.ResourceList `json:"counted,omitempty"`
 	// UID is that of the object being created. It is empty for updates, and when several creates share the key.
 	UID types.UID `json:"uid,omitempty"`
+	// UIDs has those of the creates that share the key, less any that were seen to end. If neither field
+	// is set for a create, its writes can only expire.
+	UIDs []types.UID `json:"uids,omitempty"`
 	// Nonce changes with each write that is admitted, which restarts the wait for expiry.
 	Nonce string `json:"nonce"`
 	// Provisional says that the room may soon be free: the write had yet to pass another quota, or may
 	// be counted already, or this is an allowance.
 	Provisional bool `json:"provisional,omitempty"`
+}
+
+// Creates returns the UIDs of the creates that may still be stored, or nothing if not all are known.
+func (r Reservation) Creates() []types.UID {
+	if r.UID != "" {
+		return []types.UID{r.UID}
+	}
+	return r.UIDs
 }
 
 // Held is what the reservation keeps from other writes.
@@ -122,6 +133,11 @@ func (q *Quota) CertainExcess(demand Demand) string {
 // FitsButForAllowances reports whether the demand would fit once every allowance is given back unspent.
 func (q *Quota) FitsButForAllowances(demand Demand) bool {
 	return q.excess(demand, func(key Key, _ Reservation) bool { return key != demand.Key && !key.IsAllowance() }) == ""
+}
+
+// FitsButForReservations reports whether the demand would fit if no recent write were stored.
+func (q *Quota) FitsButForReservations(demand Demand) bool {
+	return q.excess(demand, func(Key, Reservation) bool { return false }) == ""
 }
 
 func (q *Quota) excess(demand Demand, competes func(Key, Reservation) bool) string {

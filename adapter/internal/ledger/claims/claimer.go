@@ -5,10 +5,10 @@ package claims
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -23,7 +23,10 @@ import (
 
 var errNoClaimKind = errors.New("the CustomResourceDefinition valueclaims.gavel.dev is not installed")
 
-const codeDuplicate = "Duplicate"
+const (
+	codeDuplicate = "Duplicate"
+	pendingPoll   = 50 * time.Millisecond
+)
 
 // Claimer takes and releases claims. It is safe for concurrent use.
 type Claimer struct {
@@ -54,47 +57,102 @@ func (c *Claimer) HolderChanged(of schema.GroupResource, e informers.Event[infor
 	}
 }
 
-// TakeAll takes every claim, or none. It goes in the order of their names: otherwise two writes
-// that want the same two values could take one each, and refuse each other.
+// TakeAll takes every claim, or none. What it has taken when ctx ends, it releases after it has returned.
 func (c *Claimer) TakeAll(ctx context.Context, w effects.Write, claims []*gavelv1.Claim) error {
+	if len(claims) == 0 {
+		return nil
+	}
+	enforced := slices.IndexFunc(claims, func(claim *gavelv1.Claim) bool { return !claim.GetAdvisory() })
+	if enforced < 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, effects.AdvisoryWait)
+		defer cancel()
+	}
+	answer, attempt := make(chan error), &attempt{Claimer: c, write: w}
+	attempt.cause.Store(&storage.ErrContended)
+	go func() {
+		created, err := attempt.takeInOrder(ctx, claims)
+		if err != nil {
+			c.release(ctx, created)
+		}
+		select {
+		case answer <- err:
+		case <-ctx.Done():
+			if err == nil && enforced >= 0 {
+				c.release(ctx, created)
+			}
+		}
+	}()
+	select {
+	case err := <-answer:
+		return err
+	case <-ctx.Done():
+		if enforced < 0 {
+			return nil
+		}
+		return effects.Unavailable(claims[enforced].GetRule(), "claim a value", *attempt.cause.Load())
+	}
+}
+
+// attempt is the taking of one write's claims.
+type attempt struct {
+	*Claimer
+	write effects.Write
+	// cause is what to blame if the time runs out.
+	cause atomic.Pointer[error]
+}
+
+// takeInOrder goes by the claims' names: otherwise two writes that want the same two values could
+// take one each, and refuse each other.
+func (a *attempt) takeInOrder(ctx context.Context, claims []*gavelv1.Claim) (created []*ValueClaim, _ error) {
 	byName := map[string]*gavelv1.Claim{}
 	for _, claim := range slices.Backward(claims) {
 		byName[claimName(claim)] = claim
 	}
 	advisory, cancel := context.WithTimeout(ctx, effects.AdvisoryWait)
 	defer cancel()
-	var created []*ValueClaim
+	patient, cancel := effects.WithPatience(ctx)
+	defer cancel()
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		wanted, within := byName[name], ctx
 		if wanted.GetAdvisory() {
 			within = advisory
 		}
-		own, err := c.take(within, w, wanted)
+		own, err := a.take(within, patient, wanted)
 		if err != nil && !wanted.GetAdvisory() {
-			c.release(ctx, created)
-			return err
+			return created, err
 		}
 		if own != nil {
 			created = append(created, own)
 		}
 	}
-	return nil
+	return created, nil
 }
 
-// release leaves any claim that has changed since, as another write may rely on it.
+// release leaves any claim that has changed since, as another write may rely on it. What it fails to release expires.
 func (c *Claimer) release(ctx context.Context, created []*ValueClaim) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.env.Expiry)
+	defer cancel()
 	for _, claim := range created {
 		c.env.Writes.Count("release", c.store.Remove(ctx, claim))
 	}
 }
 
-// take returns the claim if it created one, and as an error only a *Refusal.
-func (c *Claimer) take(ctx context.Context, w effects.Write, wanted *gavelv1.Claim) (*ValueClaim, error) {
-	cause := storage.ErrContended
-	for failures := 1; ; failures++ {
-		created, err := c.tryToTake(ctx, w, wanted)
+// undecided is a refusal for the sake of a write that was not seen to end.
+type undecided struct{ *effects.Refusal }
+
+// take returns the claim if it created one, and as an error only a *Refusal. Until patient ends, it
+// waits to learn what became of another write of the value: its object may be deleted already.
+func (a *attempt) take(ctx, patient context.Context, wanted *gavelv1.Claim) (*ValueClaim, error) {
+	for failures := 1; ctx.Err() == nil; failures++ {
+		created, err := a.tryToTake(ctx, a.write, wanted)
 		_, refused := errors.AsType[*effects.Refusal](err)
+		pending, isUndecided := errors.AsType[undecided](err)
 		switch {
+		case isUndecided && (wanted.GetAdvisory() || !trigger.Sleep(patient, time.Duration(failures)*pendingPoll)):
+			return nil, pending.Refusal
+		case isUndecided:
+			continue
 		case err == nil || refused:
 			return created, err
 		case errors.Is(err, errNoClaimKind) && wanted.GetOptional():
@@ -103,17 +161,20 @@ func (c *Claimer) take(ctx context.Context, w effects.Write, wanted *gavelv1.Cla
 			refusal := effects.Unavailable(wanted.GetRule(), "claim a value", err)
 			refusal.Retry = false
 			return nil, refusal
-		case ctx.Err() == nil && !apierrors.IsConflict(err):
-			cause = err
+		case !apierrors.IsConflict(err):
+			a.cause.Store(&err)
 		}
-		if !trigger.Sleep(ctx, storage.Backoff(failures)) {
-			return nil, effects.Unavailable(wanted.GetRule(), "claim a value", cause)
-		}
+		trigger.Sleep(ctx, storage.Backoff(failures))
 	}
+	return nil, effects.Unavailable(wanted.GetRule(), "claim a value", *a.cause.Load())
 }
 
+// tryToTake outlasts ctx: a write that is cut short may be stored all the same, and could not be released.
 func (c *Claimer) tryToTake(ctx context.Context, w effects.Write, wanted *gavelv1.Claim) (*ValueClaim, error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storage.CallTimeout)
+	defer cancel()
 	own := newClaim(w, wanted)
+	own.setOwner(c.env.Installation)
 	if !w.DryRun {
 		created, err := c.store.Create(ctx, own)
 		if c.env.Writes.Count("claim", err); apierrors.IsNotFound(err) {
@@ -139,6 +200,7 @@ func (c *Claimer) tryToTake(ctx context.Context, w effects.Write, wanted *gavelv
 			return nil, current.refusal(wanted)
 		}
 		next.Spec, created = own.Spec, true
+		next.setOwner(c.env.Installation)
 	}
 	if w.DryRun {
 		return nil, nil
@@ -148,100 +210,4 @@ func (c *Claimer) tryToTake(ctx context.Context, w effects.Write, wanted *gavelv
 		return nil, err
 	}
 	return next, err
-}
-
-// verified is a claim less the pending writes that are known to have ended.
-type verified struct {
-	*ValueClaim
-	// held says that Spec.Holder names an object that has the value.
-	held bool
-}
-
-func (r verified) needed() bool { return r.held || len(r.Spec.Pending) > 0 }
-
-func (r verified) refusal(wanted *gavelv1.Claim) *effects.Refusal {
-	message := fmt.Sprintf("%q is already used by %s", shown(wanted.GetValue()), r.Spec.Holder)
-	if !r.held {
-		writer := r.Spec.Holder
-		writer.Name = r.Spec.Pending[0].Name
-		message = fmt.Sprintf("%q is reserved for a recent write of %s; if that write failed, the value comes free by itself",
-			shown(wanted.GetValue()), writer)
-	}
-	return &effects.Refusal{Rule: wanted.GetRule(), Code: codeDuplicate, Field: wanted.GetField(), Message: message}
-}
-
-// verify finds out whether a claim is still needed. A write is known to have ended before the read
-// that shows nobody with the value, or from that very read: the other order would miss a write
-// stored in between. expired says that every pending write had ended before the call.
-func (c *Claimer) verify(ctx context.Context, claim *ValueClaim, expired bool) (verified, error) {
-	next := *claim
-	result, from := verified{ValueClaim: &next}, claim.Spec.Holder.resource()
-	next.Spec.Pending = slices.DeleteFunc(slices.Clone(claim.Spec.Pending), func(pending pendingWrite) bool {
-		return expired || c.tombstones.Has(pending.UID)
-	})
-	examine := func(stored storage.Object) error {
-		if result.held {
-			return nil
-		}
-		measured, err := c.env.Meter.Measure(ctx, from, stored, nil, func(rule string) bool { return rule == claim.Spec.Rule })
-		if slices.ContainsFunc(measured.Decision.GetClaims(), func(has *gavelv1.Claim) bool { return claimName(has) == claim.Name }) {
-			result.held, next.Spec.Holder.Name = true, stored.Name
-		}
-		return err
-	}
-	for _, name := range claim.objectNames() {
-		stored, err := c.env.Objects.Get(ctx, from, claim.Spec.Holder.Namespace, name)
-		if err == nil {
-			err = examine(stored)
-		}
-		if err != nil && !apierrors.IsNotFound(err) {
-			return verified{}, err
-		}
-		next.Spec.Pending = slices.DeleteFunc(next.Spec.Pending, func(pending pendingWrite) bool {
-			return pending.Name == name && pending.endedBy(stored)
-		})
-	}
-	if result.needed() || !claim.Spec.Holder.SharedInNamespace {
-		return result, nil
-	}
-	err := c.env.Objects.List(ctx, from, claim.Spec.Holder.Namespace, true, func(page []storage.Object) error {
-		for _, stored := range page {
-			if err := examine(stored); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if apierrors.IsNotFound(err) {
-		err = nil
-	}
-	return result, err
-}
-
-// endedBy reports whether a live read of the write's name, made after it was admitted, shows that it
-// can no longer be stored. stored is empty if there was no such object.
-func (p pendingWrite) endedBy(stored storage.Object) bool {
-	if p.ResourceVersion == "" {
-		return p.UID != "" && p.UID == stored.UID
-	}
-	return p.ResourceVersion != stored.ResourceVersion
-}
-
-// update brings a stored claim up to date, or deletes it. It reports whether writes are still pending.
-func (c *Claimer) update(ctx context.Context, claim *ValueClaim, expired bool) (pending bool, err error) {
-	current, err := c.verify(ctx, claim, expired)
-	switch {
-	case err != nil:
-		return false, err
-	case !current.needed():
-		err = c.store.Remove(ctx, claim)
-		c.env.Writes.Count("release", err)
-	case current.Spec.Holder != claim.Spec.Holder || len(current.Spec.Pending) != len(claim.Spec.Pending):
-		_, err = c.store.Update(ctx, current.ValueClaim)
-		c.env.Writes.Count("confirmation", err)
-	}
-	if apierrors.IsNotFound(err) {
-		return false, nil
-	}
-	return len(current.Spec.Pending) > 0, err
 }

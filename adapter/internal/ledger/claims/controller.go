@@ -128,8 +128,13 @@ func (c *Controller) process(ctx context.Context, name string) {
 // Reconcile brings a claim up to date or deletes it, and says when to look at it again.
 func (c *Controller) Reconcile(ctx context.Context, claim *ValueClaim) (requeueAfter time.Duration, _ error) {
 	untilExpiry := c.untilExpiry(claim)
-	// A rule that this replica lacks may be one that the others have already loaded.
-	if !c.env.Plan().Rules.Has(claim.Spec.Rule) && untilExpiry > 0 {
+	hasRule, own := c.env.Plan().Rules.Has(claim.Spec.Rule), claim.owner() == c.env.Installation
+	switch foreign := !own && claim.owner() != ""; {
+	case !hasRule && !own, foreign && len(claim.Spec.Pending) == 0:
+		return resyncInterval, nil
+	// A rule that this replica lacks may be one that the others have already loaded. And if the owner
+	// of a claim is gone, its pending writes must still expire, or they would hold up a rule of the same name.
+	case (!hasRule || foreign) && untilExpiry > 0:
 		return untilExpiry, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, storage.CallTimeout)

@@ -8,12 +8,14 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gavel-policy/gavel/adapter/internal/ledger/effects"
 	"github.com/gavel-policy/gavel/adapter/internal/ledger/storage"
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/kube/kubeclient"
+	"github.com/gavel-policy/gavel/internal/stored/installation"
 	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -110,6 +112,14 @@ func (c *ValueClaim) renewed(w effects.Write, by holder) *ValueClaim {
 		next.Spec.Pending = append(slices.Clone(c.Spec.Pending), pending)
 	}
 	return &next
+}
+
+// owner is the installation that looks after the claim. It is empty for a claim of a release that did not say.
+func (c *ValueClaim) owner() string { return c.Labels[installation.Label] }
+
+// setOwner leaves the labels of other copies as they are.
+func (c *ValueClaim) setOwner(name string) {
+	c.Labels = labels.Merge(c.Labels, labels.Set{installation.Label: name})
 }
 
 // admits reports whether the claim is already the other's.

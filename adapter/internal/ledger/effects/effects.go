@@ -2,6 +2,7 @@
 package effects
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -18,9 +19,19 @@ import (
 const (
 	// AdvisoryWait bounds the delay that an effect which cannot deny may add to a write.
 	AdvisoryWait = time.Second
+	// Patience bounds the wait to learn what became of the recent writes that keep another out.
+	Patience = 2 * time.Second
 	// CodeUnavailable is the code of a refusal that is the ledger's own failure.
 	CodeUnavailable = "LedgerUnavailable"
 )
+
+// WithPatience ends after Patience, or half the time that is left if that is sooner.
+func WithPatience(ctx context.Context) (context.Context, context.CancelFunc) {
+	if deadline, bounded := ctx.Deadline(); bounded {
+		return context.WithTimeout(ctx, min(Patience, time.Until(deadline)/2))
+	}
+	return context.WithTimeout(ctx, Patience)
+}
 
 // Env is what quotas and claims work with.
 type Env struct {
@@ -29,6 +40,8 @@ type Env struct {
 	Meter     Meter
 	// Plan returns that of the revision that is serving.
 	Plan func() *Plan
+	// Installation is the name of the one that this replica belongs to.
+	Installation string
 	// Expiry is how long a write that was admitted, and never seen stored, keeps what it took.
 	Expiry time.Duration
 	Writes storage.WriteCounter
@@ -51,8 +64,8 @@ type Write struct {
 // NewNonce returns a text that tells one admitted write from every other.
 func NewNonce() string { return rand.Text()[:13] }
 
-// ErrStale means that a quota has changed since the decision read it. Decide again.
-var ErrStale = errors.New("the quota has changed since the decision")
+// ErrStale means that a quota, or the holder of a value, has changed since the decision read it. Decide again.
+var ErrStale = errors.New("a quota or the holder of a value has changed since the decision")
 
 // Refusal is a denial of a write that the rules had allowed.
 type Refusal struct {

@@ -2,6 +2,7 @@ package quota
 
 import (
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	quotamath "k8s.io/apiserver/pkg/quota/v1"
@@ -19,9 +20,9 @@ type edit func(*quotaapi.Quota) outcome
 // outcome is the result of an edit.
 type outcome struct {
 	err error
-	// mayClear says that the refusal is only due to provisional reservations.
-	mayClear bool
-	// onlyAllowances says that the write would fit if they were given back.
+	// mayClear says that the refusal is only due to reservations, and onlyProvisional that it is due to provisional ones.
+	mayClear, onlyProvisional bool
+	// onlyAllowances says that the write would fit if allowances were given back.
 	onlyAllowances bool
 	changed        bool
 	// soleNonce is set when the reservation stands for this write alone, which may then withdraw it.
@@ -32,7 +33,7 @@ type outcome struct {
 func reservation(w effects.Write, c charge, provisional bool) edit {
 	return func(quota *quotaapi.Quota) outcome {
 		refused := refuse(quota, w, c)
-		if _, wanted := quota.Status.Reservations[wantedKey]; refused.mayClear && refused.onlyAllowances && !w.DryRun && !wanted {
+		if _, wanted := quota.Status.Reservations[wantedKey]; refused.onlyAllowances && !w.DryRun && !wanted {
 			quota.Status.Reservations[wantedKey] = quotaapi.Reservation{Amount: corev1.ResourceList{}, Nonce: effects.NewNonce(), Provisional: true}
 			refused.changed = true
 		}
@@ -51,11 +52,24 @@ func record(quota *quotaapi.Quota, w effects.Write, c charge, nonce string, prov
 		// Under a nonce that nobody knows, it cannot be withdrawn.
 		entry.Nonce, entry.Provisional, nonce = effects.NewNonce(), false, ""
 	}
-	if w.Replaces == "" && (!shared || earlier.UID == w.UID) {
+	switch known := earlier.Creates(); {
+	case w.Replaces != "" || w.UID == "":
+	case !shared || earlier.UID == w.UID:
 		entry.UID = w.UID
+	case slices.Contains(known, w.UID):
+		entry.UIDs = known
+	case len(known) > 0 && sharedCreates(quota) < maxReservations:
+		entry.UIDs = append(slices.Clip(known), w.UID)
 	}
 	quota.Status.Reservations[c.Key] = entry
 	return nonce
+}
+
+func sharedCreates(quota *quotaapi.Quota) (count int) {
+	for _, entry := range quota.Status.Reservations {
+		count += len(entry.UIDs)
+	}
+	return count
 }
 
 // refuseUncounted refuses a charge unless the quota is the one that it was decided on, and has a count for it.
@@ -74,11 +88,12 @@ func refuse(quota *quotaapi.Quota, w effects.Write, c charge) outcome {
 		return outcome{err: err}
 	}
 	if message := quota.Excess(c.Demand); message != "" {
-		onlyAllowances := quota.FitsButForAllowances(c.Demand)
+		mayClear := quota.FitsButForReservations(c.Demand)
 		return outcome{
-			err:            &effects.Refusal{Rule: c.rule, Code: quotaapi.CodeExceeded, Message: message, Retry: onlyAllowances},
-			onlyAllowances: onlyAllowances,
-			mayClear:       quota.CertainExcess(c.Demand) == "",
+			err:             &effects.Refusal{Rule: c.rule, Code: quotaapi.CodeExceeded, Message: message, Retry: mayClear},
+			mayClear:        mayClear,
+			onlyProvisional: mayClear && quota.CertainExcess(c.Demand) == "",
+			onlyAllowances:  mayClear && quota.FitsButForAllowances(c.Demand),
 		}
 	}
 	if _, renews := quota.Status.Reservations[c.Key]; !renews && len(quota.Status.Reservations) >= maxReservations {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	quotamath "k8s.io/apiserver/pkg/quota/v1"
 
@@ -17,10 +18,7 @@ import (
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
-const (
-	// A write that only provisional reservations keep out waits for half its time to see them withdrawn.
-	provisionalPoll = 100 * time.Millisecond
-)
+const reservationPoll = 100 * time.Millisecond
 
 // charge is all that one write asks of one quota.
 type charge struct {
@@ -32,7 +30,7 @@ type charge struct {
 func (c charge) advisory() bool { return len(c.Limit) == 0 }
 
 // mergeCharges gives one charge for each quota, in the order of their names. Rules that charge the
-// same quota describe the same usage, so their amounts do not add up.
+// same quota describe the same usage, so their amounts do not add up, and each limit holds.
 func mergeCharges(key quotaapi.Key, charges []*gavelv1.Charge) ([]charge, error) {
 	byQuota := map[string]charge{}
 	for _, wire := range charges {
@@ -49,7 +47,7 @@ func mergeCharges(key quotaapi.Key, charges []*gavelv1.Charge) ([]charge, error)
 		if merged.advisory() {
 			merged.rule, merged.ledger = wire.GetRule(), wire.GetLedger()
 		}
-		merged.Demand = quotaapi.Demand{Key: key, Amount: quotamath.Max(merged.Amount, amount), Limit: quotamath.Max(merged.Limit, limit)}
+		merged.Demand = quotaapi.Demand{Key: key, Amount: quotamath.Max(merged.Amount, amount), Limit: strictest(merged.Limit, limit)}
 		byQuota[wire.GetLedger().GetName()] = merged
 	}
 	var ordered []charge
@@ -57,6 +55,16 @@ func mergeCharges(key quotaapi.Key, charges []*gavelv1.Charge) ([]charge, error)
 		ordered = append(ordered, byQuota[name])
 	}
 	return ordered, nil
+}
+
+// strictest lowers b to a.
+func strictest(a, b corev1.ResourceList) corev1.ResourceList {
+	for name, limit := range a {
+		if other, limited := b[name]; !limited || limit.Cmp(other) < 0 {
+			b[name] = limit
+		}
+	}
+	return b
 }
 
 // Reserve records the write in every quota that it is charged to, or in none. It returns a way to
@@ -68,15 +76,24 @@ func (r *Reserver) Reserve(ctx context.Context, w effects.Write, wire []*gavelv1
 		return nil, err
 	}
 	deadline, _ := ctx.Deadline()
-	polling, cancel := context.WithTimeout(ctx, time.Until(deadline)/2)
+	// A write that only provisional reservations keep out waits for half its time to see them withdrawn.
+	long, cancel := context.WithTimeout(ctx, time.Until(deadline)/2)
 	defer cancel()
+	short, cancel := effects.WithPatience(ctx)
+	defer cancel()
+	mayWait := func(failure outcome) bool {
+		if failure.onlyProvisional {
+			return trigger.Sleep(long, wait.Jitter(reservationPoll, 1))
+		}
+		return failure.mayClear && trigger.Sleep(short, wait.Jitter(reservationPoll, 1))
+	}
 	for {
 		withdraw, failure := r.reserveInOrder(ctx, w, charges)
 		if failure.err == nil {
 			return withdraw, nil
 		}
 		// Writes that wait only look. Were they to reserve, they would keep each other waiting.
-		for failure.mayClear && trigger.Sleep(polling, wait.Jitter(provisionalPoll, 1)) {
+		for mayWait(failure) {
 			failure = r.check(ctx, w, charges)
 		}
 		if failure.err != nil {

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	quotamath "k8s.io/apiserver/pkg/quota/v1"
 
@@ -97,11 +98,15 @@ func (c *count) outstanding(reservations map[quotaapi.Key]quotaapi.Reservation) 
 		listed, exists := c.objects[write.Key()]
 		// Only for a reservation older than the list does absence from the list mean anything.
 		predatesList := c.quota.Status.Reservations[key].Nonce == entry.Nonce
+		open := slices.DeleteFunc(slices.Clone(entry.Creates()), func(uid types.UID) bool { return exists && listed.uid == uid || c.isDeleted(uid) })
 
 		switch {
 		case predatesList && c.expired.Has(key):
-		case replaced == "" && (exists && listed.uid == entry.UID || c.isDeleted(entry.UID)):
+		case replaced == "" && len(entry.Creates()) > 0 && len(open) == 0:
 		case replaced == "":
+			if entry.UID == "" {
+				entry.UIDs = open
+			}
 			entry.Counted = quotamath.Mask(listed.usage, quotamath.ResourceNames(entry.Amount))
 			kept[key] = entry
 		case predatesList && listed.resourceVersion != replaced:

@@ -74,18 +74,7 @@ func BenchmarkAdmissions(b *testing.B) {
 func nativeQuota(b *testing.B, namespace, pods string) string {
 	_, err := cluster.Client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}, metav1.CreateOptions{})
 	must(b, err)
-	quotas := cluster.Client.CoreV1().ResourceQuotas(namespace)
-	_, err = quotas.Create(ctx, &corev1.ResourceQuota{
-		ObjectMeta: metav1.ObjectMeta{Name: "pods"},
-		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse(pods)}},
-	}, metav1.CreateOptions{})
-	must(b, err)
-	eventually(b, func() error {
-		if quota, err := quotas.Get(ctx, "pods", metav1.GetOptions{}); err != nil || len(quota.Status.Used) == 0 {
-			return fmt.Errorf("the ResourceQuota is not counted: %w", err)
-		}
-		return nil
-	})
+	limitNamespace(b, namespace, pods)
 	return namespace
 }
 

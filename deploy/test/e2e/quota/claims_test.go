@@ -82,6 +82,8 @@ func testClaims(t *testing.T) {
 			must(t, createIngress(m.namespace(0), "first", m.name))
 			testHandover(t, m, "first", m.name)
 		},
+		"a host can be handed on at once":               testImmediateHandovers,
+		"one write may add only so many hosts":          testManyHosts,
 		"a host is free once its holder drops it":       testHostChanged,
 		"refused writes and dry runs keep no claim":     testNoClaimKept,
 		"a namespace keeps a value while any object is": testSharedInNamespace,
@@ -131,6 +133,28 @@ func testHandover(t *testing.T, m team, holder, host string) {
 			t.Fatalf("%v after the deletion: %v", sent, err)
 		}
 	}
+}
+
+func testImmediateHandovers(t *testing.T) {
+	m := newTeam(t, 2)
+	must(t, errors.Join(concurrently(16, func(lane int) (err error) {
+		host := fmt.Sprint(m.name, "-", lane)
+		for i := 0; i < 6*runs(t) && err == nil; i++ {
+			err = errors.Join(createIngress(m.namespace(i), host, host),
+				cluster.Client.NetworkingV1().Ingresses(m.namespace(i)).Delete(ctx, host, metav1.DeleteOptions{}))
+		}
+		return err
+	})...))
+}
+
+func testManyHosts(t *testing.T) {
+	m := newTeam(t, 1)
+	var hosts []string
+	for i := range 1000 {
+		hosts = append(hosts, fmt.Sprint(m.name, "-", i))
+	}
+	must(t, wantDenial(createIngress(m.namespace(0), "many", hosts...), "spec.rules[250].host: one write may add at most 250 values"))
+	must(t, createIngress(m.namespace(0), "most", hosts[:250]...))
 }
 
 func testHostChanged(t *testing.T) {

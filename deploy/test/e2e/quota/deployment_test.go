@@ -26,6 +26,7 @@ kind: Rule
 metadata: {name: quotas}
 spec:
   module: cluster-quota
+  settings: {countResources: [horizontalpodautoscalers.autoscaling]}
   match:
     namespaceSelector: {matchExpressions: [{key: team, operator: Exists}]}
 `
@@ -51,6 +52,15 @@ spec:
     kind: {apiVersion: networking.k8s.io/v1, kind: Ingress}
     path: metadata.labels.tenant
     sharedWithin: Namespace
+---
+apiVersion: gavel.dev/v1
+kind: Rule
+metadata: {name: one-autoscaler}
+spec:
+  module: unique
+  settings:
+    kind: {apiVersion: autoscaling/v1, kind: HorizontalPodAutoscaler}
+    path: spec.scaleTargetRef.name
 ---
 apiVersion: gavel.dev/v1
 kind: Rule

@@ -4,6 +4,7 @@ package quota_test
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"os"
 	"strconv"
 	"sync"
@@ -16,6 +17,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
 	"github.com/gavel-policy/gavel/deploy/test/internal/harness"
@@ -71,13 +74,14 @@ func runs(t *testing.T) int {
 type team struct {
 	name       string
 	namespaces []string
+	client     kubernetes.Interface
 }
 
 var teams atomic.Int32
 
 func newTeam(t testing.TB, size int) team {
 	t.Helper()
-	made := team{name: fmt.Sprintf("team%d", teams.Add(1))}
+	made := team{name: fmt.Sprintf("team%d", teams.Add(1)), client: cluster.Client}
 	for range size {
 		made.addNamespace(t)
 	}
@@ -138,6 +142,23 @@ func addQuota(t testing.TB, name, selector, hard string) {
 	})
 }
 
+// limitNamespace gives a namespace a ResourceQuota, and waits until it is counted.
+func limitNamespace(t testing.TB, namespace, pods string) {
+	t.Helper()
+	quotas := cluster.Client.CoreV1().ResourceQuotas(namespace)
+	_, err := quotas.Create(ctx, &corev1.ResourceQuota{
+		ObjectMeta: metav1.ObjectMeta{Name: "pods"},
+		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse(pods)}},
+	}, metav1.CreateOptions{})
+	must(t, err)
+	eventually(t, func() error {
+		if quota, err := quotas.Get(ctx, "pods", metav1.GetOptions{}); err != nil || len(quota.Status.Used) == 0 {
+			return fmt.Errorf("the ResourceQuota is not counted: %w", err)
+		}
+		return nil
+	})
+}
+
 func getQuota(t testing.TB, name string) *quotaapi.Quota {
 	t.Helper()
 	stored, err := cluster.Dynamic.Resource(quotaapi.Resource).Get(ctx, name, metav1.GetOptions{})
@@ -172,7 +193,30 @@ func createPod(namespace string, pod *corev1.Pod, dryRun ...string) error {
 	return err
 }
 
-func (m *team) createPod(i int) error { return createPod(m.namespace(i), newPod(podName(i))) }
+func (m *team) createPod(i int) error {
+	_, err := m.client.CoreV1().Pods(m.namespace(i)).Create(ctx, newPod(podName(i)), metav1.CreateOptions{})
+	return err
+}
+
+// withoutRetries returns the team with a client that shows a 429, where client-go would try ten more times.
+func (m *team) withoutRetries(t testing.TB) *team {
+	t.Helper()
+	config := rest.CopyConfig(cluster.Config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return noRetryAfter{next} })
+	client, err := kubernetes.NewForConfig(config)
+	must(t, err)
+	return &team{m.name, m.namespaces, client}
+}
+
+type noRetryAfter struct{ http.RoundTripper }
+
+func (n noRetryAfter) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := n.RoundTripper.RoundTrip(request)
+	if err == nil {
+		response.Header.Del("Retry-After")
+	}
+	return response, err
+}
 
 func podName(i int) string { return fmt.Sprintf("pod-%d", i) }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gavel-policy/gavel/deploy/test/internal/harness"
+	"github.com/gavel-policy/gavel/internal/kube/testcluster"
 	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
 )
 
@@ -25,6 +27,9 @@ func testQuotas(t *testing.T, d *deployment) {
 		"a namespace brings its objects along":       testJoiningNamespace,
 		"mistakes show in conditions":                testConditions,
 		"other kinds are counted":                    testOtherKinds,
+		"a name that is created again holds nothing": testNameCreatedAgain,
+		"what failed writes hold is worth a retry":   testFailedWrites,
+		"another rule's failure stops no count":      testOtherRuleFails,
 		"usage is shown":                             func(t *testing.T) { testUsageIsShown(t, d) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -51,9 +56,51 @@ func testExistingName(t *testing.T) {
 	must(t, wantDenial(m.createPod(50), "exceeded quota"))
 }
 
+func testNameCreatedAgain(t *testing.T) {
+	m := newTeam(t, 1)
+	m.limit(t, "configmaps: 1")
+	configMaps := cluster.Client.CoreV1().ConfigMaps(m.namespace(0))
+	for range 5 {
+		_, err := configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "again"}}, metav1.CreateOptions{})
+		must(t, errors.Join(err, configMaps.Delete(ctx, "again", metav1.DeleteOptions{})))
+	}
+	// Sooner than a reservation could expire.
+	testcluster.Eventually(t, 45*time.Second, func() error {
+		_, err := configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "other"}}, metav1.CreateOptions{})
+		return err
+	})
+}
+
+// testFailedWrites has a namespace's own ResourceQuota, which comes after every webhook, refuse what Gavel has reserved for.
+func testFailedWrites(t *testing.T) {
+	m := newTeam(t, 2)
+	m.limit(t, "pods: 4")
+	limitNamespace(t, m.namespace(0), "1")
+	must(t, m.createPod(0))
+	for _, err := range concurrently(3, func(i int) error { return m.createPod(2 * (i + 1)) }) {
+		if !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), "exceeded quota: pods") {
+			t.Fatalf("got %v, want the ResourceQuota's refusal", err)
+		}
+	}
+	awaitLedger(t, m.name, "pods", 1, 3)
+	if err := m.withoutRetries(t).createPod(1); !apierrors.IsTooManyRequests(err) || wantDenial(err, "pods=3 reserved for recent writes") != nil {
+		t.Errorf("the sibling namespace got %v", err)
+	}
+}
+
+// testOtherRuleFails counts autoscalers in version 2, which the rule for version 1 cannot read.
+func testOtherRuleFails(t *testing.T) {
+	m := newTeam(t, 1)
+	must(t, cluster.Apply(fmt.Sprintf(`{apiVersion: autoscaling/v1, kind: HorizontalPodAutoscaler, metadata: {name: web, namespace: %s},
+  spec: {maxReplicas: 2, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: %[1]s}}}`, m.namespace(0))))
+	const name = "count/horizontalpodautoscalers.autoscaling"
+	m.limit(t, name+": 5")
+	awaitLedger(t, m.name, name, 1, 0)
+}
+
 func testNothingCommitted(t *testing.T) {
 	m := newTeam(t, 1)
-	m.limit(t, "pods: 1, cpu: 1")
+	m.limit(t, "pods: 1, cpu: 1.5")
 	before := getQuota(t, m.name).ResourceVersion
 	must(t, createPod(m.namespace(0), newPod("dry"), metav1.DryRunAll))
 	unspecified := newPod("unspecified")
@@ -64,7 +111,7 @@ func testNothingCommitted(t *testing.T) {
 	}
 	must(t, m.createPod(0))
 	must(t, wantDenial(createPod(m.namespace(0), newPod("dry"), metav1.DryRunAll),
-		"exceeded quota: "+m.name+", requested: cpu=1,pods=1, used: cpu=1,pods=1, limited: cpu=1,pods=1"))
+		"exceeded quota: "+m.name+", requested: cpu=1,pods=1, used: cpu=1,pods=1, limited: cpu=1500m,pods=1"))
 }
 
 func testUsageIsFreed(t *testing.T) {
@@ -204,6 +251,12 @@ func TestTheCRDRefuses(t *testing.T) {
 		"empty labels":                {"{labels: {}, annotations: {a: b}}", "pods: 1", "must restrict the selected projects"},
 		"a negative number":           {selector, "pods: -1", "spec.quota.hard.pods"},
 		"a negative quantity":         {selector, `cpu: "-100m"`, "spec.quota.hard.cpu"},
+		"a negative fraction":         {selector, "cpu: -0.5", "spec.quota.hard.cpu"},
+		"a boolean":                   {selector, "cpu: true", "spec.quota.hard.cpu"},
+		"a map":                       {selector, "requests: {cpu: 1}", "spec.quota.hard.requests"},
+		"an empty map":                {selector, "cpu: {}", "spec.quota.hard.cpu"},
+		"a list":                      {selector, "cpu: [1]", "spec.quota.hard.cpu"},
+		"an empty list":               {selector, "cpu: []", "spec.quota.hard.cpu"},
 		"an exponent too big to hold": {selector, `cpu: "1e999999999"`, "spec.quota.hard.cpu"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -212,6 +265,12 @@ func TestTheCRDRefuses(t *testing.T) {
 			}
 		})
 	}
+	t.Run("but not a fraction without quotes", func(t *testing.T) {
+		must(t, createQuota(t, "fraction", selector, "requests.cpu: 0.5"))
+		if hard := getQuota(t, "fraction").Spec.Quota.Hard["requests.cpu"]; hard.MilliValue() != 500 {
+			t.Errorf("the limit is %s", &hard)
+		}
+	})
 	t.Run("but not the null that OpenShift writes", func(t *testing.T) {
 		must(t, createQuota(t, "openshift", "{labels: null, annotations: {openshift.io/requester: ada}}", `pods: "10", secrets: 20`))
 	})

@@ -58,7 +58,7 @@ var (
 			m.limit(t, "requests.cpu: 250")
 		},
 		write: func(m *team, i int) error {
-			_, err := cluster.Client.CoreV1().Pods(m.namespace(i)).Patch(ctx, podName(i), types.StrategicMergePatchType,
+			_, err := m.client.CoreV1().Pods(m.namespace(i)).Patch(ctx, podName(i), types.StrategicMergePatchType,
 				[]byte(`{"spec":{"containers":[{"name":"app","resources":{"requests":{"cpu":"2"}}}]}}`), metav1.PatchOptions{}, "resize")
 			return err
 		},
@@ -98,7 +98,9 @@ func (r race) runKilling(t *testing.T, d *deployment, victim int) {
 	replica := d.replicas[victim]
 	var errs []error
 	var writes sync.WaitGroup
-	writes.Go(func() { errs = r.start(&m) })
+	// The calls that are cut off leave reservations, for which the others would be told to retry until they expire.
+	once := m.withoutRetries(t)
+	writes.Go(func() { errs = concurrently(raceWrites, func(i int) error { return r.write(once, i) }) })
 	eventually(t, func() error {
 		if status := getQuota(t, m.name).Status; len(status.Reservations) == 0 && status.Epoch < 2 {
 			return errors.New("nothing is reserved yet")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -37,7 +38,7 @@ func TestRecovery(t *testing.T) {
 		}
 		d.kill(leader)
 		eventually(t, func() error {
-			return wantDenial(m.createPod(0), "used: pods=5, limited: pods=5 (used includes pods=5 reserved for recent writes)")
+			return wantDenial(m.withoutRetries(t).createPod(0), "used: pods=5, limited: pods=5 (used includes pods=5 reserved for recent writes)")
 		})
 		awaitLedger(t, m.name, "pods", 0, 0)
 		awaitClaim(t, m.name, "")
@@ -50,6 +51,36 @@ func TestRecovery(t *testing.T) {
 		m.limit(t, "pods: 1")
 		must(t, createPod(m.addNamespace(t), newPod("early")))
 		must(t, wantDenial(m.createPod(0), "exceeded quota"))
+	})
+	t.Run("another installation in the namespace has its own leader, and leaves the claims alone", func(t *testing.T) {
+		m := newTeam(t, 1)
+		must(t, createIngress(m.namespace(0), "first", m.name))
+		awaitClaim(t, m.name, "first")
+		server := harness.Serve(t, "-p", harness.Policies(t, uniqueRule("")))
+		other := harness.Adapter(t, server, "--kubeconfig", d.Kubeconfig, "--name", "other", "--reservation-expiry", "1s").WaitReady()
+		eventually(t, func() error {
+			if other.Metric("gavel_ledger_leader") == 0 {
+				return errors.New("the other installation has no leader")
+			}
+			return nil
+		})
+		// This takes longer than the other's expiry.
+		must(t, wantDenial(createIngress(m.namespace(0), refusedPrefix, m.name+"-lost"), "other.example.com"))
+		awaitClaim(t, m.name+"-lost", "")
+		awaitClaim(t, m.name, "first")
+	})
+	t.Run("a leader whose server is frozen resigns", func(t *testing.T) {
+		d.addReplica()
+		m := newTeam(t, 1)
+		must(t, m.createPod(0))
+		leader := d.leader(t)
+		d.Remove(leader.Adapter)
+		leader.Server.Signal(syscall.SIGSTOP)
+		m.limit(t, "pods: 2")
+		if log := leader.Adapter.Log(); !strings.Contains(log, "the server does not answer") {
+			t.Errorf("the leader did not notice:\n%s", log)
+		}
+		d.kill(leader)
 	})
 	t.Run("a namespace deleted while nobody recounts is freed by the next recount", func(t *testing.T) {
 		m := newTeam(t, 2)
