@@ -95,8 +95,9 @@ func (s *simulation) restart(ctx context.Context, i int, dice *dice) {
 	}
 	repeat(func() {
 		r.recount(ctx)
-		for dice.percent(60) && trigger.Sleep(ctx, dice.upTo(2*time.Second)) {
-			r.countCreations(ctx)
+		// With every other pair of seeds, a replica goes long enough without a recount for reservations to expire.
+		for s.faulty.Load() && dice.percent([]int{60, 98}[s.seed/2%2]) && trigger.Sleep(ctx, dice.upTo(2*time.Second)) {
+			r.countChanges(ctx)
 		}
 	})
 	controller := claims.NewController(r.claimer, nil)

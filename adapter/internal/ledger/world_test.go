@@ -116,6 +116,10 @@ type world struct {
 	violations []string
 	// created has every pod that was ever stored.
 	created []pod
+	// empty has more namespaces of quota a.
+	empty []string
+	// lists and podsRead count the lists of pods, and the pods that were listed or got.
+	lists, podsRead int
 }
 
 func newWorld() *world {
@@ -244,7 +248,7 @@ func (l link) ByResource(context.Context, schema.GroupResource) (kinds.Resource,
 func (l link) Get(ctx context.Context, _ kinds.Resource, namespace, name string) (stored storage.Object, err error) {
 	err = l.call(ctx, func() error {
 		p, exists := l.world.pods[types.NamespacedName{Namespace: namespace, Name: name}]
-		if !exists {
+		if l.world.podsRead++; !exists {
 			return apierrors.NewNotFound(pods.GroupResource(), name)
 		}
 		stored = p.object()
@@ -253,23 +257,55 @@ func (l link) Get(ctx context.Context, _ kinds.Resource, namespace, name string)
 	return stored, err
 }
 
+func (w *world) namespaces() (all []storage.Object) {
+	selected := maps.Clone(quotasOf)
+	for _, name := range w.empty {
+		selected[name] = []string{"a"}
+	}
+	for name, quotas := range selected {
+		namespace := storage.Object{ObjectMeta: metav1.ObjectMeta{Name: name, ResourceVersion: "1", Labels: map[string]string{}}}
+		for _, quota := range quotas {
+			namespace.Labels[quota] = "yes"
+		}
+		all = append(all, namespace)
+	}
+	return all
+}
+
+// GetMetadata is only asked for namespaces.
+func (l link) GetMetadata(ctx context.Context, _ kinds.Resource, _, name string) (stored storage.Object, err error) {
+	err = l.call(ctx, func() error {
+		for _, stored = range l.world.namespaces() {
+			if stored.Name == name {
+				return nil
+			}
+		}
+		return apierrors.NewNotFound(storage.Namespaces.GroupResource(), name)
+	})
+	return stored, err
+}
+
+func (l link) Count(ctx context.Context, _ kinds.Resource) (count int, known bool) {
+	err := l.call(ctx, func() error {
+		count = len(l.world.pods)
+		return nil
+	})
+	return count, err == nil
+}
+
 func (l link) List(ctx context.Context, from kinds.Resource, namespace string, _ bool, visit func([]storage.Object) error) error {
 	var page []storage.Object
 	err := l.call(ctx, func() error {
-		for name, quotas := range quotasOf {
-			if from.Name == "namespaces" {
-				selected := storage.Object{ObjectMeta: metav1.ObjectMeta{Name: name, ResourceVersion: "1", Labels: map[string]string{}}}
-				for _, quota := range quotas {
-					selected.Labels[quota] = "yes"
-				}
-				page = append(page, selected)
-			}
+		if from.Name == "namespaces" {
+			page = l.world.namespaces()
+			return nil
 		}
 		for p := range maps.Values(l.world.pods) {
-			if from.Name == "pods" && p.Namespace == namespace {
+			if p.Namespace == namespace || namespace == metav1.NamespaceAll {
 				page = append(page, p.object())
 			}
 		}
+		l.world.lists, l.world.podsRead = l.world.lists+1, l.world.podsRead+len(page)
 		return nil
 	})
 	if err != nil {
@@ -394,18 +430,25 @@ func (r *replica) recount(ctx context.Context) {
 	r.recounter.Recount(ctx, r.plan.Load(), r.quotas.cached())
 }
 
-// countCreations goes by a watch that misses some creates, and may be so far behind as to show deleted pods.
-func (r *replica) countCreations(ctx context.Context) {
-	created := quota.Creations{}
-	r.link.world.do(func() {
-		for _, p := range r.link.world.created {
-			if !r.link.faulty.Load() || r.link.dice.percent(70) {
-				created[p.key()] = quota.Creation{UID: p.UID, Seen: time.Now()}
-			}
-		}
-	})
+// countChanges goes by a watch that misses some changes, and may be so far behind as to show deleted pods.
+func (r *replica) countChanges(ctx context.Context) {
 	for _, cached := range r.quotas.cached() {
-		r.recounter.CountCreations(ctx, r.plan.Load(), cached, maps.Clone(created))
+		changes, dice := quota.NewChanges(), r.link.dice
+		r.link.world.do(func() {
+			for _, p := range r.link.world.created {
+				if dice.percent(70) {
+					changes.Created[p.key()] = quota.Creation{UID: p.UID, Seen: time.Now().Add(-dice.upTo(2 * time.Second))}
+					changes.Deleted.Insert(p.key())
+				}
+				if dice.percent(5) {
+					changes.Modified[p.key()] = time.Time{}
+				}
+				if dice.percent(1) {
+					changes.Namespaces[p.Namespace] = ""
+				}
+			}
+		})
+		r.recounter.CountChanges(ctx, r.plan.Load(), cached, changes)
 	}
 }
 

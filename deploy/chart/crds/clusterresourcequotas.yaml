@@ -141,7 +141,7 @@ spec:
                     hard: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}}
                     used: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}}
                 namespaces:
-                  description: The same for each selected namespace, sorted by name.
+                  description: The same for each selected namespace, sorted by name, unless packedNamespaces is set.
                   type: array
                   nullable: true
                   items:
@@ -154,6 +154,11 @@ spec:
                         properties:
                           hard: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}}
                           used: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}}
+                packedNamespaces:
+                  description: >-
+                    Takes the place of namespaces in a quota that selects more than 100, unless the annotation
+                    gavel.dev/list-namespaces is "true". It is a JSON map from each namespace to what it uses, gzipped, in base64.
+                  type: string
                 reservations:
                   description: >-
                     Usage held for admitted writes that are not yet counted. The key is

@@ -5,8 +5,6 @@ package quotaapi
 import (
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -61,8 +59,9 @@ type Selector struct {
 // Status is the ledger. Stored objects never use more than Total.Used plus what Reservations hold.
 type Status struct {
 	Total corev1.ResourceQuotaStatus `json:"total,omitzero"`
-	// Namespaces lists, by name, every namespace that was counted.
-	Namespaces []NamespaceStatus `json:"namespaces,omitempty"`
+	// One of these two has every namespace that was counted. Namespaces is sorted by name.
+	Namespaces       []NamespaceStatus `json:"namespaces,omitempty"`
+	PackedNamespaces *PackedNamespaces `json:"packedNamespaces,omitempty"`
 	// ObservedGeneration is the generation of the spec that was counted.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// Epoch rises with each stored count, so that a slower recount can tell that it was overtaken.
@@ -80,14 +79,6 @@ type NamespaceStatus struct {
 // HasCounted reports whether the count is of the present spec, and includes the namespace.
 func (q *Quota) HasCounted(namespace string) bool {
 	return q.Status.ObservedGeneration == q.Generation && q.Status.Lists(namespace)
-}
-
-// Lists reports whether the namespace was selected at the last count.
-func (s *Status) Lists(namespace string) bool {
-	_, found := slices.BinarySearchFunc(s.Namespaces, namespace, func(entry NamespaceStatus, name string) int {
-		return strings.Compare(entry.Namespace, name)
-	})
-	return found
 }
 
 // Compile returns the test of a namespace, or why the selector selects nothing.

@@ -25,17 +25,17 @@ const (
 	pauseFactor     = 4
 	minRecountPause = 200 * time.Millisecond
 	maxRecountPause = 5 * time.Second
-	// lazyDelay defers a recount that most likely changes nothing, such as for a pod's new status.
+	// lazyDelay defers a read that most likely changes nothing, such as for a pod's new status.
 	lazyDelay = 2 * time.Second
 
-	// incrementPause lets each write of CountCreations carry many objects.
+	// incrementPause lets each write of CountChanges carry many objects.
 	incrementPause = 400 * time.Millisecond
 
 	// Past this many reservations, a recount cannot wait.
 	urgentReservations = maxReservations / 2
 )
 
-// Controller decides when each quota is recounted, and when counting its new objects is enough.
+// Controller decides when each quota is recounted, and when counting what changed is enough.
 type Controller struct {
 	env       effects.Env
 	interval  time.Duration
@@ -48,8 +48,8 @@ type Controller struct {
 
 	mu  sync.Mutex
 	due map[string]time.Time
-	// creations has the quotas that wait for CountCreations, each with its new objects.
-	creations map[string]Creations
+	// changes has the quotas that wait for CountChanges.
+	changes map[string]*Changes
 	// selectors has each valid selector compiled, as each is tried on every change of a namespace.
 	selectors map[string]func(*metav1.ObjectMeta) bool
 	// urgent ends a pause, for a quota that refuses or slows writes until it is counted.
@@ -61,20 +61,13 @@ func NewController(env effects.Env, store storage.Store[*quotaapi.Quota], metric
 	c := &Controller{
 		env: env, interval: interval, metrics: metrics, failed: failed,
 		recounter: NewRecounter(env, store, storage.NewTombstones(env.Expiry)),
-		quotas:    storage.NewLister(membersOf),
+		quotas:    storage.NewLister(func(quota *quotaapi.Quota) []string { return quota.Status.NamespaceNames() }),
 		due:       map[string]time.Time{},
-		creations: map[string]Creations{},
+		changes:   map[string]*Changes{},
 		selectors: map[string]func(*metav1.ObjectMeta) bool{},
 	}
 	c.watches = informers.MetadataWatches{Factory: env.Informers, Handle: c.objectChanged}
 	return c
-}
-
-func membersOf(quota *quotaapi.Quota) (members []string) {
-	for _, share := range quota.Status.Namespaces {
-		members = append(members, share.Namespace)
-	}
-	return members
 }
 
 // enqueueRecount has the quota recounted within the delay, or as soon after as the pace allows.
@@ -87,17 +80,15 @@ func (c *Controller) enqueueRecount(quota string, delay time.Duration) {
 	}
 }
 
-// enqueueCreations has the new objects counted soon. A later one under the same key takes an earlier one's place.
-func (c *Controller) enqueueCreations(quota string, created Creations) {
+// enqueueChanges has the quota's count brought up to date soon. note, if not nil, adds to what has changed.
+func (c *Controller) enqueueChanges(quota string, note func(*Changes)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.creations[quota] == nil {
-		c.creations[quota] = Creations{}
+	if c.changes[quota] == nil {
+		c.changes[quota] = NewChanges()
 	}
-	for key, each := range created {
-		if each.Seen.After(c.creations[quota][key].Seen) {
-			c.creations[quota][key] = each
-		}
+	if note != nil {
+		note(c.changes[quota])
 	}
 }
 
@@ -131,36 +122,38 @@ func (c *Controller) Run(ctx context.Context) {
 				nextRecount = time.Now().Add(min(pauseFactor*time.Since(started), maxRecountPause) - minRecountPause)
 			}
 		}
-		if time.Now().After(nextIncrement) && c.countCreations(ctx, plan) {
+		if time.Now().After(nextIncrement) && c.countChanges(ctx, plan) {
 			nextIncrement = time.Now().Add(incrementPause)
 		}
 	}
 }
 
-// countCreations reports whether any quota was waiting.
-func (c *Controller) countCreations(ctx context.Context, plan *effects.Plan) bool {
+// countChanges reports whether any quota was waiting.
+func (c *Controller) countChanges(ctx context.Context, plan *effects.Plan) bool {
 	c.mu.Lock()
-	creations := c.creations
-	c.creations = map[string]Creations{}
+	waiting := c.changes
+	c.changes = map[string]*Changes{}
 	c.mu.Unlock()
-	for name, created := range creations {
+	for name, changes := range waiting {
 		quota := c.quotas.Get(name)
 		if quota == nil {
 			continue
 		}
-		needed := c.recounter.CountCreations(ctx, plan, quota, created)
-		if needed == CountAgain || len(created) > 0 {
-			c.enqueueCreations(name, created)
-		}
-		switch needed {
+		switch c.recounter.CountChanges(ctx, plan, quota, changes) {
+		case CountAgain:
+			c.enqueueChanges(name, func(later *Changes) {
+				changes.addLater(later)
+				*later = *changes
+			})
 		case RecountNow:
 			c.enqueueRecount(name, 0)
-		case RecountLater:
-			c.enqueueRecount(name, lazyDelay)
-		default:
+			if len(changes.Namespaces) > 0 {
+				c.urgent.Store(true)
+			}
+		case NoAction:
 		}
 	}
-	return len(creations) > 0
+	return len(waiting) > 0
 }
 
 func (c *Controller) takeDue() (quotas []*quotaapi.Quota) {
@@ -172,8 +165,8 @@ func (c *Controller) takeDue() (quotas []*quotaapi.Quota) {
 			continue
 		}
 		delete(c.due, name)
-		// The list will have every object created so far, unless it is gone.
-		delete(c.creations, name)
+		// The lists will show every change so far.
+		delete(c.changes, name)
 		if quota := c.quotas.Get(name); quota != nil {
 			quotas = append(quotas, quota)
 		} else {
@@ -197,7 +190,7 @@ func (c *Controller) recount(ctx context.Context, plan *effects.Plan, quotas []*
 		case quota.Status.ObservedGeneration != quota.Generation:
 			delay = min(delay, lazyDelay)
 		case len(quota.Status.Reservations) > 0:
-			c.enqueueCreations(quota.Name, nil)
+			c.enqueueChanges(quota.Name, nil)
 		}
 		c.enqueueRecount(quota.Name, delay)
 	}

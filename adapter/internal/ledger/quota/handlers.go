@@ -1,6 +1,7 @@
 package quota
 
 import (
+	"cmp"
 	"encoding/json"
 	"time"
 
@@ -29,10 +30,14 @@ func (c *Controller) quotaChanged(e informers.Event[quotaapi.Quota]) {
 	case quota.Status.ObservedGeneration != quota.Generation:
 		c.enqueueRecount(quota.Name, lazyDelay)
 	case len(quota.Status.Reservations) > 0:
-		c.enqueueCreations(quota.Name, nil)
+		c.enqueueChanges(quota.Name, nil)
 		if len(quota.Status.Reservations) > max(urgentReservations, len(e.Old.Status.Reservations)) {
 			c.urgent.Store(true)
 		}
+	// A replica of an earlier release drops the packed namespaces when it writes.
+	case e.Old.Status.PackedNamespaces != nil && quota.Status.PackedNamespaces == nil,
+		e.Old.Annotations[quotaapi.ListNamespacesAnnotation] != quota.Annotations[quotaapi.ListNamespacesAnnotation]:
+		c.enqueueChanges(quota.Name, nil)
 	}
 }
 
@@ -41,20 +46,26 @@ func (c *Controller) objectChanged(of schema.GroupResource, e informers.Event[in
 	if changed && !quotaapi.UsageDependsOnContent(of) {
 		return
 	}
+	key := quotaapi.Write{Resource: of, Namespace: e.Object.Namespace, Name: e.Object.Name}.Key()
 	for _, quota := range c.quotas.ByIndex(e.Object.Namespace) {
-		switch {
-		case !limitsUseOf(quota, of):
-		case e.Type == watch.Added:
-			key := quotaapi.Write{Resource: of, Namespace: e.Object.Namespace, Name: e.Object.Name}.Key()
-			c.enqueueCreations(quota.Name, Creations{key: {e.Object.UID, time.Now()}})
-		case changed:
-			c.enqueueRecount(quota.Name, lazyDelay)
-		case e.Type == watch.Deleted:
-			c.recounter.tombstones.Add(e.Object.UID)
-			fallthrough
-		default:
-			c.enqueueRecount(quota.Name, 0)
+		if !limitsUseOf(quota, of) {
+			continue
 		}
+		c.enqueueChanges(quota.Name, func(changes *Changes) {
+			if changed {
+				changes.Modified[key] = cmp.Or(changes.Modified[key], time.Now())
+				return
+			}
+			// After a gap in the watch, one event may stand for a deletion and a creation.
+			if e.Type != watch.Added {
+				c.recounter.tombstones.Add(cmp.Or(e.Old, e.Object).UID)
+				changes.Deleted.Insert(key)
+				delete(changes.Modified, key)
+			}
+			if e.Type != watch.Deleted {
+				changes.Created[key] = Creation{e.Object.UID, time.Now()}
+			}
+		})
 	}
 }
 
@@ -68,15 +79,20 @@ func limitsUseOf(quota *quotaapi.Quota, of schema.GroupResource) bool {
 }
 
 func (c *Controller) namespaceChanged(e informers.Event[informers.Object]) {
-	var namespace metav1.PartialObjectMetadata
-	_ = json.Unmarshal([]byte(e.Object.JSON), &namespace) // The API server has validated it.
+	var before, after metav1.PartialObjectMetadata
+	// The API server has validated them.
+	_ = json.Unmarshal([]byte(cmp.Or(e.Old, e.Object).JSON), &before)
+	_ = json.Unmarshal([]byte(e.Object.JSON), &after)
+	version := e.Object.ResourceVersion
+	if e.Type == watch.Deleted {
+		version = ""
+	}
 	for _, quota := range c.quotas.List() {
 		c.mu.Lock()
 		selects := c.selectors[quota.Name]
 		c.mu.Unlock()
-		if member := selects != nil && e.Type != watch.Deleted && selects(&namespace.ObjectMeta); member != quota.HasCounted(e.Object.Name) {
-			c.enqueueRecount(quota.Name, 0)
-			c.urgent.Store(true)
+		if selects != nil && (selects(&before.ObjectMeta) || selects(&after.ObjectMeta) || quota.Status.Lists(e.Object.Name)) {
+			c.enqueueChanges(quota.Name, func(changes *Changes) { changes.Namespaces[e.Object.Name] = version })
 		}
 	}
 }

@@ -72,7 +72,8 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 		emit(hardGauge, quota.Spec.Quota.Hard, quota.Spec.Quota.Hard)
 		emit(usedGauge, status.Total.Used, status.Total.Used)
 		emit(reservedGauge, status.Total.Used, status.Reserved(nil))
-		for _, share := range status.Namespaces {
+		shares, _ := status.Shares() // The next count replaces what cannot be read.
+		for _, share := range shares {
 			emit(shareUsedGauge, share.Status.Used, share.Status.Used, share.Namespace)
 			emit(shareReservedGauge, share.Status.Used, reserved[share.Namespace], share.Namespace)
 		}

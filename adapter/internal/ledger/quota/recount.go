@@ -3,11 +3,11 @@ package quota
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -44,11 +44,15 @@ func (r *Recounter) Recount(ctx context.Context, plan *effects.Plan, quotas []*q
 	for _, quota := range quotas {
 		each := newCount(quota, plan, r.counts[quota.Name])
 		// Expiry is judged before the list, so that a write stored at the last moment is in the list.
-		each.expired, each.isDeleted = r.olderThan(r.env.Expiry, quota), r.tombstones.Has
+		expired := r.olderThan(r.env.Expiry, quota)
+		for key, entry := range quota.Status.Reservations {
+			each.earlier[key] = earlierReservation{entry.Nonce, expired.Has(key)}
+		}
+		each.isDeleted = r.tombstones.Has
 		counts = append(counts, each)
 	}
 	slices.SortFunc(counts, func(a, b *count) int { return strings.Compare(a.quota.Name, b.quota.Name) })
-	(&usageCalculator{env: r.env, plan: plan}).calculate(ctx, counts)
+	newUsageCalculator(r.env, plan).calculate(ctx, counts)
 
 	failures := map[string]error{}
 	for _, each := range counts {
@@ -90,13 +94,41 @@ func (r *Recounter) olderThan(age time.Duration, quota *quotaapi.Quota) sets.Set
 	return old
 }
 
-// save stores a count beside the reservations that were made while it was taken.
+// save stores a count in the first layout that fits, and that the API server takes. If there is
+// none, the count fails, and a condition says why.
 func (r *Recounter) save(ctx context.Context, c *count, latest *quotaapi.Quota) error {
+	if c.err != nil {
+		return r.write(ctx, c, latest, func(*quotaapi.Status) {})
+	}
+	var refusals []string
+	for _, as := range layouts(latest, len(c.members)) {
+		var err error
+		if size := c.summarize().layOut(new(quotaapi.Status), as); size > maxNamespaceBytes {
+			err = fmt.Errorf("its %d namespaces would take %d bytes, and may take %d", len(c.members), size, maxNamespaceBytes)
+		} else if err = r.write(ctx, c, latest, func(status *quotaapi.Status) { c.summarize().layOut(status, as) }); !isUnstorable(err) {
+			return err
+		}
+		refusals = append(refusals, fmt.Sprintf("with %s: %v", as, err))
+	}
+	c.err, c.superseded = errors.New("the status cannot be stored "+strings.Join(refusals, "; nor ")), true
+	return errors.Join(c.err, r.save(ctx, c, latest))
+}
+
+// isUnstorable reports a write with a field that the CRD lacks, or one that is too large. The API
+// server passes on what etcd and gRPC say of that, with no reason of its own.
+func isUnstorable(err error) bool {
+	return apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err) ||
+		err != nil && (strings.Contains(err.Error(), "request is too large") || strings.Contains(err.Error(), "message larger than max"))
+}
+
+// write stores a count beside the reservations that were made while it was taken.
+func (r *Recounter) write(ctx context.Context, c *count, latest *quotaapi.Quota, addNamespaces func(*quotaapi.Status)) error {
 	ctx, cancel := context.WithTimeout(ctx, storage.CallTimeout)
 	defer cancel()
 	for {
 		updated := *latest
-		if updated.Status = c.status(latest.Status); equality.Semantic.DeepEqual(updated.Status, latest.Status) {
+		updated.ManagedFields, updated.Status = nil, c.status(latest.Status)
+		if addNamespaces(&updated.Status); updated.Status.Equal(latest.Status) {
 			return nil
 		}
 		if c.err == nil {

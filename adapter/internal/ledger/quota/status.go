@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -29,7 +28,7 @@ const (
 	reasonWithinLimits    = "WithinLimits"
 )
 
-// status returns what the count makes of the quota's latest status, but for the epoch.
+// status returns what the count makes of the quota's latest status, but for the epoch and the namespaces.
 // A failed count changes one condition and nothing else.
 func (c *count) status(latest quotaapi.Status) quotaapi.Status {
 	status := latest
@@ -44,7 +43,7 @@ func (c *count) status(latest quotaapi.Status) quotaapi.Status {
 		return status
 	}
 	status.ObservedGeneration = c.quota.Generation
-	status.Total, status.Namespaces = c.usage()
+	status.Total = c.summarize().total
 	status.Reservations = c.outstanding(latest.Reservations)
 
 	set(quotaapi.Counted, metav1.ConditionTrue, reasonCounted, "")
@@ -70,38 +69,19 @@ func (c *count) status(latest quotaapi.Status) quotaapi.Status {
 	return status
 }
 
-func (c *count) usage() (total corev1.ResourceQuotaStatus, shares []quotaapi.NamespaceStatus) {
-	hard, names := c.quota.Spec.Quota.Hard, slices.Concat(slices.Collect(maps.Values(c.names))...)
-	used := map[string]corev1.ResourceList{}
-	for namespace := range c.members {
-		used[namespace] = quotaapi.Zeros(names)
-	}
-	// In a fixed order, because a sum is written in the units of its first term.
-	for _, key := range slices.Sorted(maps.Keys(c.objects)) {
-		quotaapi.AddTo(used[key.Write().Namespace], c.objects[key].usage)
-	}
-	total = corev1.ResourceQuotaStatus{Hard: hard, Used: quotaapi.Zeros(names)}
-	for _, namespace := range slices.Sorted(maps.Keys(used)) {
-		quotaapi.AddTo(total.Used, used[namespace])
-		shares = append(shares, quotaapi.NamespaceStatus{Namespace: namespace, Status: corev1.ResourceQuotaStatus{Hard: hard, Used: used[namespace]}})
-	}
-	return total, shares
-}
-
 // outstanding returns the reservations whose writes may have been stored after the list, or may yet be.
 func (c *count) outstanding(reservations map[quotaapi.Key]quotaapi.Reservation) map[quotaapi.Key]quotaapi.Reservation {
 	kept := map[quotaapi.Key]quotaapi.Reservation{}
 	for key, entry := range reservations {
-		write := key.Write()
-		replaced := write.ResourceVersion
-		write.ResourceVersion = ""
-		listed, exists := c.objects[write.Key()]
+		replaced := key.Write().ResourceVersion
+		listed, exists := c.object(objectKey(key))
 		// Only for a reservation older than the list does absence from the list mean anything.
-		predatesList := c.quota.Status.Reservations[key].Nonce == entry.Nonce
+		earlier, predatesList := c.earlier[key]
+		predatesList = predatesList && earlier.nonce == entry.Nonce
 		open := slices.DeleteFunc(slices.Clone(entry.Creates()), func(uid types.UID) bool { return exists && listed.uid == uid || c.isDeleted(uid) })
 
 		switch {
-		case predatesList && c.expired.Has(key):
+		case predatesList && earlier.expired:
 		case replaced == "" && len(entry.Creates()) > 0 && len(open) == 0:
 		case replaced == "":
 			if entry.UID == "" {

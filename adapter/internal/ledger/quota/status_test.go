@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	quantity "k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gavel-policy/gavel/adapter/internal/ledger/effects"
 	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
@@ -41,12 +40,9 @@ func TestWhatARecountMakesOfAReservation(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			entry := quotaapi.Reservation{Amount: cpu("3"), UID: c.uid, Nonce: "first"}
 			recount := count{
-				quota:     &quotaapi.Quota{Status: quotaapi.Status{Reservations: map[quotaapi.Key]quotaapi.Reservation{c.key: entry}}},
-				objects:   map[quotaapi.Key]objectUsage{"pods/a/web": {"listed", "7", cpu("2")}},
+				earlier:   map[quotaapi.Key]earlierReservation{c.key: {entry.Nonce, c.isExpired}},
+				members:   map[string]*member{"a": {objects: map[quotaapi.Key]objectUsage{"pods/a/web": {"listed", "7", cpu("2")}}}},
 				isDeleted: func(uid types.UID) bool { return uid == "deleted" },
-			}
-			if c.isExpired {
-				recount.expired = sets.New(c.key)
 			}
 			if c.afterList {
 				entry.Nonce = "second"

@@ -26,9 +26,13 @@ import (
 )
 
 const (
-	// Past this many namespaces, one list of the whole cluster takes the place of a list of each.
-	maxNamespaceLists = 32
-	parallelMeasures  = 4
+	// Up to this many namespaces are always listed one by one.
+	fewNamespaces = 32
+	// A list costs the API server about as much as this many more objects in another.
+	objectsPerList = 10
+	// A consistent list mostly waits for the API server's cache to catch up.
+	parallelReads    = 16
+	parallelMeasures = 4
 )
 
 var errPolicyChanged = errors.New("the policy set changed during the recount")
@@ -38,18 +42,22 @@ type usageCalculator struct {
 	env  effects.Env
 	plan *effects.Plan
 
-	namespaces map[string]storage.Object
-	mu         sync.Mutex
+	// mu guards the counts, and interned.
+	mu sync.Mutex
 	// interned lets the many objects that use the same share one list.
 	interned map[string]corev1.ResourceList
 }
 
+func newUsageCalculator(env effects.Env, plan *effects.Plan) *usageCalculator {
+	return &usageCalculator{env: env, plan: plan, interned: map[string]corev1.ResourceList{}}
+}
+
 // calculate fills in each count, or its error.
 func (c *usageCalculator) calculate(ctx context.Context, counts []*count) {
-	c.namespaces, c.interned = map[string]storage.Object{}, map[string]corev1.ResourceList{}
+	namespaces := map[string]storage.Object{}
 	err := c.env.Objects.List(ctx, storage.Namespaces, "", false, func(page []storage.Object) error {
 		for _, namespace := range page {
-			c.namespaces[namespace.Name] = namespace
+			namespaces[namespace.Name] = namespace
 		}
 		return nil
 	})
@@ -58,7 +66,7 @@ func (c *usageCalculator) calculate(ctx context.Context, counts []*count) {
 		if each.err = err; err != nil {
 			continue
 		}
-		each.selectMembers(c.namespaces)
+		each.selectMembers(namespaces)
 		for wanted := range each.names {
 			wanting[wanted] = append(wanting[wanted], each)
 		}
@@ -88,25 +96,61 @@ func (c *usageCalculator) countResource(ctx context.Context, wanted schema.Group
 		}
 	}
 	lists := sharing
-	if len(sharing) > maxNamespaceLists {
+	if c.selectMost(ctx, from, counts, len(sharing)) {
 		lists = map[string][]*count{metav1.NamespaceAll: counts}
 	}
-	for _, namespace := range slices.Sorted(maps.Keys(lists)) {
-		err := c.env.Objects.List(ctx, from, namespace, quotaapi.UsageDependsOnContent(wanted), func(page []storage.Object) error {
-			return c.countPage(ctx, from, page, sharing)
-		})
-		if err != nil {
-			for _, each := range lists[namespace] {
-				each.err = err
-			}
+	c.list(ctx, from, lists, sharing)
+}
+
+// selectMost reports whether one list of the whole cluster costs at most about twice what a list of each namespace would.
+func (c *usageCalculator) selectMost(ctx context.Context, from kinds.Resource, counts []*count, namespaces int) bool {
+	if namespaces <= fewNamespaces {
+		return false
+	}
+	oneByOne := objectsPerList * namespaces
+	for _, each := range counts {
+		if each.previous != nil {
+			oneByOne += each.previous.size()
 		}
 	}
+	all, known := c.env.Objects.Count(ctx, from)
+	return known && all <= 2*oneByOne
+}
+
+// list counts the objects of each namespace in lists, and gives a failure to the counts that it names.
+func (c *usageCalculator) list(ctx context.Context, from kinds.Resource, lists, sharing map[string][]*count) {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelReads)
+	for namespace, counts := range lists {
+		group.Go(func() error {
+			err := c.env.Objects.List(ctx, from, namespace, quotaapi.UsageDependsOnContent(from.GroupResource()), func(page []storage.Object) error {
+				return c.countPage(ctx, from, page, sharing)
+			})
+			if err == nil {
+				return nil
+			}
+			if ctx.Err() != nil {
+				err = context.Cause(ctx)
+			}
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			for _, each := range counts {
+				each.fail(err)
+			}
+			if effects.ServerIsDown(err) {
+				return err // Every other list would wait to find that out.
+			}
+			return nil
+		})
+	}
+	_ = group.Wait() // The counts have their errors.
 }
 
 // countPage returns the errors that concern every quota. One object's error goes to its own quotas.
 func (c *usageCalculator) countPage(ctx context.Context, from kinds.Resource, page []storage.Object, sharing map[string][]*count) error {
 	known := map[string][]*gavelv1.Fact{}
 	var unmeasured []storage.Object
+	c.mu.Lock()
 	for _, stored := range page {
 		counts := sharing[stored.Namespace]
 		if !slices.ContainsFunc(counts, func(each *count) bool { return !each.reuse(from, stored) }) {
@@ -114,9 +158,10 @@ func (c *usageCalculator) countPage(ctx context.Context, from kinds.Resource, pa
 		}
 		unmeasured = append(unmeasured, stored)
 		if known[stored.Namespace] == nil {
-			known[stored.Namespace] = factsOf(c.namespaces[stored.Namespace], counts)
+			known[stored.Namespace] = factsOf(counts[0].members[stored.Namespace].namespace, counts)
 		}
 	}
+	c.mu.Unlock()
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelMeasures)
 	for _, stored := range unmeasured {
@@ -133,7 +178,7 @@ func (c *usageCalculator) countPage(ctx context.Context, from kinds.Resource, pa
 			for _, each := range sharing[stored.Namespace] {
 				usage, usageErr := c.usageOf(each.quota.Name, result.Decision.GetCharges())
 				if failure := errors.Join(err, usageErr); failure != nil {
-					each.err = failure
+					each.fail(failure)
 				}
 				each.record(from, stored, usage)
 			}

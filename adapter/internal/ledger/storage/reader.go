@@ -4,9 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net/http"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/kube/kubeclient"
@@ -27,6 +29,10 @@ type Object struct {
 type Reader interface {
 	// Get returns a NotFound error if there is no such object.
 	Get(ctx context.Context, from kinds.Resource, namespace, name string) (Object, error)
+	// GetMetadata is Get without the object's content.
+	GetMetadata(ctx context.Context, from kinds.Resource, namespace, name string) (Object, error)
+	// Count returns how many objects there are in all namespaces, or false if the API server does not say.
+	Count(ctx context.Context, from kinds.Resource) (_ int, known bool)
 	// List hands over a page at a time. Without content, objects have only their metadata.
 	List(ctx context.Context, from kinds.Resource, namespace string, content bool, visit func([]Object) error) error
 	// ByResource returns false if the API server does not serve the resource.
@@ -44,6 +50,24 @@ func (a apiReader) Get(ctx context.Context, from kinds.Resource, namespace, name
 		return Object{}, err
 	}
 	return decode(from, text, true)
+}
+
+func (a apiReader) GetMetadata(ctx context.Context, from kinds.Resource, namespace, name string) (Object, error) {
+	const metadataOnly = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+	text, err := kubeclient.Do(ctx, a.Request(http.MethodGet, from, namespace).Name(name).SetHeader("Accept", metadataOnly))
+	if err != nil {
+		return Object{}, err
+	}
+	return decode(from, text, false)
+}
+
+func (a apiReader) Count(ctx context.Context, from kinds.Resource) (int, bool) {
+	skip := func([]byte) (struct{}, error) { return struct{}{}, nil }
+	for first, err := range kubeclient.List(ctx, a.Client, from, kubeclient.ListOptions{MetadataOnly: true, PageSize: 1}, skip) {
+		rest := first.Metadata.RemainingItemCount
+		return len(first.Items) + int(ptr.Deref(rest, 0)), err == nil && (rest != nil || first.Metadata.Continue == "")
+	}
+	return 0, false
 }
 
 func (a apiReader) List(ctx context.Context, from kinds.Resource, namespace string, content bool, visit func([]Object) error) error {

@@ -71,7 +71,9 @@ func (s apiStore[T, P]) Create(ctx context.Context, value P) (P, error) {
 }
 
 func (s apiStore[T, P]) Update(ctx context.Context, value P) (P, error) {
-	return s.decode(kubeclient.Do(ctx, s.request(http.MethodPut, value).Name(value.GetName()).SubResource(s.subresource...)))
+	// Otherwise an older CRD would silently drop the fields that it lacks.
+	request := s.request(http.MethodPut, value).Param("fieldValidation", metav1.FieldValidationStrict)
+	return s.decode(kubeclient.Do(ctx, request.Name(value.GetName()).SubResource(s.subresource...)))
 }
 
 func (s apiStore[T, P]) Remove(ctx context.Context, value P) error {

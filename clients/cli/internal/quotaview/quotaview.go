@@ -60,7 +60,11 @@ func Of(quota *quotaapi.Quota) View {
 		Name: quota.Name, Hard: quota.Spec.Quota.Hard, Usage: usageOf(status.Total.Used, status.Reserved(nil)),
 		Namespaces: []Share{}, Problems: []string{},
 	}
-	for _, share := range status.Namespaces {
+	shares, err := status.Shares()
+	if err != nil {
+		view.Problems = append(view.Problems, "Unreadable: "+err.Error())
+	}
+	for _, share := range shares {
 		view.Namespaces = append(view.Namespaces, Share{share.Namespace, usageOf(share.Status.Used, reserved[share.Namespace])})
 	}
 	if status.ObservedGeneration != quota.Generation {
