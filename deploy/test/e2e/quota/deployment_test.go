@@ -86,12 +86,17 @@ func startDeployment(t testing.TB, policies string, size int, flags ...string) *
 	for range size {
 		d.addReplica()
 	}
+	d.awaitEnforcement(t)
+	return d
+}
+
+func (d *deployment) awaitEnforcement(t testing.TB) {
+	t.Helper()
 	probe := newTeam(t, 1)
 	probe.limit(t, "pods: 0")
 	eventually(t, func() error {
 		return wantDenial(createPod(probe.namespace(0), newPod("probe"), metav1.DryRunAll), "exceeded quota")
 	})
-	return d
 }
 
 func (d *deployment) addReplica() { d.replicas = append(d.replicas, d.StartReplica(d.flags...)) }

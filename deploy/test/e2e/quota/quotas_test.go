@@ -30,6 +30,7 @@ func testQuotas(t *testing.T, d *deployment) {
 		"a name that is created again holds nothing": testNameCreatedAgain,
 		"what failed writes hold is worth a retry":   testFailedWrites,
 		"another rule's failure stops no count":      testOtherRuleFails,
+		"many namespaces are packed":                 testManyNamespaces,
 		"usage is shown":                             func(t *testing.T) { testUsageIsShown(t, d) },
 	} {
 		t.Run(name, func(t *testing.T) {

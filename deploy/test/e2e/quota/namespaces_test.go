@@ -1,0 +1,135 @@
+package quota_test
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+
+	"github.com/gavel-policy/gavel/deploy/test/internal/harness"
+	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
+)
+
+// packedFrom is the fewest namespaces that a status has packed.
+const packedFrom = 101
+
+func listNamespaces(t *testing.T, quota string, list bool) {
+	_, err := cluster.Kubectl("", "annotate", "--overwrite", "crq", quota, fmt.Sprint(quotaapi.ListNamespacesAnnotation, "=", list))
+	must(t, err)
+}
+
+// wantNamespaces checks the team's quota as it is stored, and as "gavel quota" shows it.
+func wantNamespaces(t *testing.T, m team, pods int, packed bool) {
+	t.Helper()
+	eventually(t, func() error {
+		status := getQuota(t, m.name).Status
+		if (status.PackedNamespaces != nil) != packed || (len(status.Namespaces) == 0) != packed {
+			return fmt.Errorf("%d namespaces are listed, and packed should be %v", len(status.Namespaces), packed)
+		}
+		return nil
+	})
+	var shown struct {
+		Quotas []struct {
+			Namespaces []struct{ Used corev1.ResourceList }
+		}
+	}
+	must(t, json.Unmarshal([]byte(harness.Run(t, "quota", m.name, "-n", m.namespace(0), "-o", "json", "--kubeconfig", cluster.Kubeconfig).Stdout), &shown))
+	used := 0
+	for _, share := range shown.Quotas[0].Namespaces {
+		used += int(share.Used.Pods().Value())
+	}
+	if got := len(shown.Quotas[0].Namespaces); got != len(m.namespaces) || used != pods {
+		t.Errorf("%d namespaces with %d pods are shown, want %d with %d", got, used, len(m.namespaces), pods)
+	}
+}
+
+func testManyNamespaces(t *testing.T) {
+	m := newTeam(t, packedFrom-1)
+	m.limit(t, "pods: 3")
+	must(t, m.createPod(0))
+	awaitLedger(t, m.name, "pods", 1, 0)
+	wantNamespaces(t, m, 1, false)
+	must(t, errors.Join(createPod(m.addNamespace(t), newPod("early")), m.createPod(1)))
+	must(t, wantDenial(m.createPod(2), "exceeded quota"))
+	awaitLedger(t, m.name, "pods", 3, 0)
+	wantNamespaces(t, m, 3, true)
+	listNamespaces(t, m.name, true)
+	wantNamespaces(t, m, 3, false)
+}
+
+// apiServerCPU is what the API server has used so far.
+func apiServerCPU(b *testing.B) (seconds float64) {
+	metrics, err := cluster.Client.RESTClient().Get().AbsPath("/metrics").DoRaw(ctx)
+	must(b, err)
+	_, value, _ := strings.Cut(string(metrics), "\nprocess_cpu_seconds_total ")
+	_, err = fmt.Sscan(value, &seconds)
+	must(b, err)
+	return seconds
+}
+
+// BenchmarkNamespaces gives the API server's CPU time for a pod that is created, changes its status and is deleted,
+// under a quota over 10 namespaces and over 2,000, by turns. The pods come too far apart to share a write.
+// Each namespace has a random name and a pod of random size, which pack badly. What the API server
+// uses when idle is taken off, and the timed recount, which no pod causes, is left out.
+func BenchmarkNamespaces(b *testing.B) {
+	const podsPerTurn, pause = 5, time.Second
+	useCluster(b)
+	sizedPod := func(name string) *corev1.Pod {
+		pod := newPod(name)
+		pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{
+			corev1.ResourceCPU:    *resource.NewMilliQuantity(rand.Int63nRange(1, 4000), resource.DecimalSI),
+			corev1.ResourceMemory: *resource.NewQuantity(rand.Int63nRange(1, 8000)<<20, resource.BinarySI),
+		}
+		return pod
+	}
+	var selected [2]team
+	for i, size := range []int{10, 2000} {
+		m := newTeam(b, 0)
+		m.namespaces = make([]string, size)
+		inParallel(b, 8, size, func(i int) error {
+			m.namespaces[i] = m.name + "-" + rand.String(8)
+			_, err := cluster.Client.CoreV1().Namespaces().Create(ctx,
+				&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: m.namespaces[i], Labels: map[string]string{"team": m.name}}}, metav1.CreateOptions{})
+			return errors.Join(err, createPod(m.namespaces[i], sizedPod("resident")))
+		})
+		selected[i] = m
+	}
+	startDeployment(b, quotaRule, 3, "--recount-interval", "1h")
+	for _, m := range selected {
+		m.limit(b, "pods: 1M, requests.cpu: 1M, requests.memory: 1Pi")
+	}
+	time.Sleep(15 * time.Second) // A new quota is counted twice.
+
+	var spent [2]float64
+	for b.Loop() {
+		for i, m := range selected {
+			began, before := time.Now(), apiServerCPU(b)
+			for n := range podsPerTurn {
+				pods := cluster.Client.CoreV1().Pods(m.namespace(n))
+				pod, err := pods.Create(ctx, sizedPod("brief"), metav1.CreateOptions{})
+				must(b, err)
+				time.Sleep(pause)
+				pod.Status.Phase = corev1.PodRunning
+				_, err = pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+				must(b, err)
+				time.Sleep(3 * pause)
+				must(b, pods.Delete(ctx, pod.Name, metav1.DeleteOptions{}))
+				time.Sleep(pause)
+			}
+			after := apiServerCPU(b)
+			time.Sleep(time.Since(began))
+			spent[i] += after - before - (apiServerCPU(b) - after)
+			awaitLedger(b, m.name, "pods", len(m.namespaces), 0)
+		}
+	}
+	b.ReportMetric(1000*spent[0]/float64(b.N*podsPerTurn), "cpu-ms/pod-at-10")
+	b.ReportMetric(1000*spent[1]/float64(b.N*podsPerTurn), "cpu-ms/pod-at-2000")
+	b.ReportMetric(spent[1]/spent[0], "2000/10")
+}
