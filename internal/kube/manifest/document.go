@@ -7,13 +7,6 @@ import (
 	"github.com/gavel-policy/gavel/internal/json/fieldpath"
 )
 
-const (
-	// MaxDocumentBytes limits a document, both as written and with its aliases expanded.
-	MaxDocumentBytes = 32 << 20
-	// MaxDepth limits how deeply a document's maps and lists nest.
-	MaxDepth = 512
-)
-
 // Document is one object. Each item of a List is a Document of its own.
 type Document struct {
 	File string
@@ -71,8 +64,3 @@ func (e *Error) Error() string {
 	}
 	return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Message)
 }
-
-var (
-	tooLarge = fmt.Sprintf("the document is larger than the limit of %d MiB", MaxDocumentBytes>>20)
-	tooDeep  = fmt.Sprintf("the document nests deeper than the limit of %d levels", MaxDepth)
-)

@@ -37,7 +37,8 @@ type jsonWalker struct {
 	decoder *jsontext.Decoder
 	text    []byte
 	// line is that of the last token. No token spans two.
-	line int
+	line   int
+	values int
 }
 
 func (w *jsonWalker) token() jsontext.Token {
@@ -50,7 +51,9 @@ func (w *jsonWalker) token() jsontext.Token {
 func (w *jsonWalker) value() (outline, *Error) {
 	kind := w.token().Kind()
 	node := outline{line: w.line, isList: kind == '['}
-	switch {
+	switch w.values++; {
+	case w.values > MaxValues:
+		return node, &Error{Line: w.line, Message: tooManyValues}
 	case kind != '{' && kind != '[':
 		return node, nil
 	case w.decoder.StackDepth() > MaxDepth:

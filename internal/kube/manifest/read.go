@@ -23,6 +23,7 @@ func ReadPaths(paths []string, stdin io.Reader) iter.Seq2[*Document, error] {
 // ReadPaths is the function of that name, without the excluded files.
 func (e Exclusions) ReadPaths(paths []string, stdin io.Reader) iter.Seq2[*Document, error] {
 	return func(yield func(*Document, error) bool) {
+		aliases := newAliasBudget()
 		walk := walker{seen: map[string]bool{}, excluded: e, yield: func(path string, hidden bool, err error) bool {
 			if err != nil {
 				return yield(nil, err)
@@ -33,9 +34,9 @@ func (e Exclusions) ReadPaths(paths []string, stdin io.Reader) iter.Seq2[*Docume
 			}
 			defer func() { _ = file.Close() }()
 			if hidden {
-				return reader{path, yield}.readHidden(file)
+				return reader{path, yield, aliases}.readHidden(file)
 			}
-			return reader{path, yield}.read(file)
+			return reader{path, yield, aliases}.read(file)
 		}}
 		for _, path := range paths {
 			var more bool
@@ -45,7 +46,7 @@ func (e Exclusions) ReadPaths(paths []string, stdin io.Reader) iter.Seq2[*Docume
 			case stdin == nil:
 				more = yield(nil, &Error{File: StdinName, Message: "standard input cannot be used here"})
 			default:
-				more = reader{StdinName, yield}.read(stdin)
+				more = reader{StdinName, yield, aliases}.read(stdin)
 			}
 			if !more {
 				return
@@ -57,14 +58,15 @@ func (e Exclusions) ReadPaths(paths []string, stdin io.Reader) iter.Seq2[*Docume
 // Read streams the objects in YAML or JSON text. Every error is an *Error, and reading goes on after it.
 func Read(name string, r io.Reader) iter.Seq2[*Document, error] {
 	return func(yield func(*Document, error) bool) {
-		reader{name, yield}.read(r)
+		reader{name, yield, newAliasBudget()}.read(r)
 	}
 }
 
 // reader hands on one file's documents. Its methods report whether the consumer wants more.
 type reader struct {
-	file  string
-	yield func(*Document, error) bool
+	file    string
+	yield   func(*Document, error) bool
+	aliases *aliasBudget
 }
 
 func (r reader) read(input io.Reader) bool {
@@ -83,21 +85,20 @@ func (r reader) read(input io.Reader) bool {
 		if err != nil {
 			return r.fail(fileError(r.file, err))
 		}
-		if !r.document(text) {
+		parse := r.aliases.parseYAML
+		if text.isJSON {
+			parse = parseJSON
+		}
+		switch content, mistake := parse(text); {
+		case mistake != nil && mistake.Message == tooManyAliases:
+			return r.fail(mistake)
+		case mistake != nil && !r.fail(mistake), mistake == nil && !r.document(text, content):
 			return false
 		}
 	}
 }
 
-func (r reader) document(text source) bool {
-	parse := parseYAML
-	if text.isJSON {
-		parse = parseJSON
-	}
-	content, mistake := parse(text)
-	if mistake != nil {
-		return r.fail(mistake)
-	}
+func (r reader) document(text source, content parsed) bool {
 	if content.value != nil && !r.object(entry{value: content.value, outline: content.outline, later: outlineOnDemand(text)}) {
 		return false
 	}
@@ -121,6 +122,7 @@ type parsed struct {
 	outline *outline
 	// ignoredLine is where text goes on after the document has ended, or 0.
 	ignoredLine int
+	aliasBytes  int
 }
 
 // outlineOnDemand keeps only the text, which is far smaller than the outline that few documents are asked for.

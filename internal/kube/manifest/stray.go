@@ -40,7 +40,7 @@ func (r reader) readHidden(file io.Reader) bool {
 	onlyStrays := reader{r.file, func(_ *Document, err error) bool {
 		mistake, _ := errors.AsType[*Error](err)
 		return mistake != nil && mistake.untyped
-	}}.read(bytes.NewReader(text))
+	}, r.aliases}.read(bytes.NewReader(text))
 	return onlyStrays || r.read(bytes.NewReader(text))
 }
 

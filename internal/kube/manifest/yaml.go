@@ -12,13 +12,19 @@ import (
 
 // parseYAML takes values from kubectl's own parser. That one keeps no lines, so a second makes the outline, and
 // checks the limits before any alias is expanded.
-func parseYAML(text source) (parsed, *Error) {
+func (b *aliasBudget) parseYAML(text source) (parsed, *Error) {
 	if len(bytes.TrimSpace(text.text)) == 0 {
 		return parsed{}, nil
+	}
+	if mostValues(text.text) > MaxValues {
+		return parsed{}, &Error{Line: text.line, Message: tooManyValues}
 	}
 	content, mistake := outlineYAML(text)
 	if mistake != nil {
 		return parsed{}, mistake
+	}
+	if !b.spend(text, content.aliasBytes) {
+		return parsed{}, &Error{Line: text.line, Message: tooManyAliases}
 	}
 	data, err := yaml.YAMLToJSON(text.text)
 	if err != nil {
@@ -45,7 +51,7 @@ func outlineYAML(text source) (parsed, *Error) {
 	if mistake != nil {
 		return parsed{}, mistake
 	}
-	content := parsed{outline: &root.outline}
+	content := parsed{outline: &root.outline, aliasBytes: root.aliasBytes}
 	if err := decoder.Decode(&following); err == nil {
 		content.ignoredLine = following.Line + walk.lineOffset
 	} else if !errors.Is(err, io.EOF) {
@@ -58,6 +64,8 @@ func outlineYAML(text source) (parsed, *Error) {
 type measured struct {
 	outline
 	bytes, depth int
+	// cost counts each node as at least minNodeBytes. aliasBytes is the part of it that aliases add.
+	cost, aliasBytes int
 }
 
 type yamlWalker struct {
@@ -67,13 +75,14 @@ type yamlWalker struct {
 
 func (w yamlWalker) value(node *yamlnodes.Node, depth int) (measured, *Error) {
 	line := node.Line + w.lineOffset
-	result := measured{bytes: len(node.Value) + 1}
+	result := measured{bytes: len(node.Value) + 1, cost: max(len(node.Value), minNodeBytes)}
 	switch node.Kind {
 	case yamlnodes.AliasNode:
 		var complete bool
 		if result, complete = w.anchors[node.Alias]; !complete {
 			return result, &Error{Line: line, Message: "an anchor's value contains itself"}
 		}
+		result.aliasBytes = result.cost
 	case yamlnodes.MappingNode, yamlnodes.SequenceNode:
 		var mistake *Error
 		if result, mistake = w.collection(node, depth); mistake != nil {
@@ -92,13 +101,14 @@ func (w yamlWalker) value(node *yamlnodes.Node, depth int) (measured, *Error) {
 }
 
 func (w yamlWalker) collection(node *yamlnodes.Node, depth int) (measured, *Error) {
-	result := measured{outline: outline{isList: node.Kind == yamlnodes.SequenceNode}, bytes: 1, depth: 1}
+	result := measured{outline: outline{isList: node.Kind == yamlnodes.SequenceNode}, bytes: 1, depth: 1, cost: minNodeBytes}
 	for i, content := range node.Content {
 		child, mistake := w.value(content, depth+1)
 		if mistake != nil {
 			return result, mistake
 		}
 		result.depth = max(result.depth, child.depth+1)
+		result.cost, result.aliasBytes = result.cost+child.cost, result.aliasBytes+child.aliasBytes
 		if result.bytes += child.bytes; result.bytes > MaxDocumentBytes {
 			return result, &Error{Line: child.line, Message: "with its aliases expanded, " + tooLarge}
 		}
