@@ -25,7 +25,7 @@ The exit code is 0 if every case passes, 1 if one fails, and 2 if one cannot run
 	format := addOutputFlag(command, report.FormatText, report.FormatJUnit)
 
 	command.RunE = func(command *cobra.Command, paths []string) error {
-		runner := policytest.Runner{Policies: policies.Paths, Now: now(), Load: func(paths []string) (gavel.Decider, error) {
+		runner := policytest.Runner{Policies: policies.Paths, Now: now(), KubernetesVersion: policies.KubernetesVersion, Load: func(paths []string) (gavel.Decider, error) {
 			set := *policies
 			set.Paths = paths
 			return backend.Load(set)

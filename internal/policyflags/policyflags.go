@@ -26,7 +26,7 @@ type Values struct {
 func Add(flags *pflag.FlagSet) *Values {
 	values := &Values{}
 	flags.StringArrayVarP(&values.Paths, "policies", "p", nil, "a policy file or folder; may be repeated")
-	flags.StringVar(&values.KubernetesVersion, "kubernetes-version", "1.34", "the Kubernetes release whose CEL libraries policies may use")
+	flags.StringVar(&values.KubernetesVersion, "kubernetes-version", "1.34", "the Kubernetes release whose CEL libraries, built-in kinds and defaults apply")
 	flags.BoolVar(&values.CompiledCEL, "compiled-cel", true, "evaluate CEL with the compiled evaluator where it can")
 	flags.StringSliceVar(&values.Controllers, "controllers", []string{workload.KubeControllerManager},
 		`the users whose writes may be excused through their owners; "`+workload.KubeControllerManager+`" stands for all of its users`)

@@ -61,7 +61,7 @@ func load(documents []*rules.Object, environment rules.Environment) *policySet {
 		set.problems = []Problem{{Err: strictjson.Mistake(nil, err.Error())}}
 		return set
 	}
-	set.schemas = celenv.NewSchemas(environment.Objects)
+	set.schemas = celenv.NewSchemas(environment)
 	set.objects = indexObjects(environment.Objects)
 	for i, document := range documents {
 		for _, err := range set.add(i, document) {

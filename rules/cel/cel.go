@@ -179,5 +179,5 @@ func (b *builder) compile(spec settings, source rules.Settings) {
 	for i, mutation := range spec.Mutations {
 		b.mutations = append(b.mutations, b.Mutation(mutation, path.Child("mutations").Index(i), b.declarations()))
 	}
-	b.schemas = celenv.NewSchemas(source.Environment.Objects)
+	b.schemas = celenv.NewSchemas(source.Environment)
 }

@@ -89,7 +89,7 @@ func (b *builder) lint(source rules.Settings, matched registrationv1.MatchResour
 		}
 	}
 	for _, lookup := range b.lookups {
-		if mistake := checkBuiltInKind(lookup.read.Kind); mistake != "" {
+		if mistake := checkBuiltInKind(lookup.read.Kind, kinds.ParseRelease(source.Environment.CEL.KubernetesVersion)); mistake != "" {
 			warnings = append(warnings, strictjson.Mistake(lookup.path.Child("kind"), mistake))
 		}
 		for _, expression := range b.Expressions {
@@ -107,9 +107,9 @@ func (b *builder) lint(source rules.Settings, matched registrationv1.MatchResour
 }
 
 // checkBuiltInKind finds a kind or a version that its built-in API group lacks.
-func checkBuiltInKind(kind schema.GroupVersionKind) string {
+func checkBuiltInKind(kind schema.GroupVersionKind, release kinds.Release) string {
 	var inGroup, versions []string
-	for _, resource := range kinds.All() {
+	for _, resource := range release.Resources() {
 		if resource.Group == kind.Group {
 			inGroup = append(inGroup, resource.Kind)
 			if resource.Kind == kind.Kind {

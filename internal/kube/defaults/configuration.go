@@ -63,6 +63,8 @@ func defaultAdmission(part any) {
 		defaultMatching(&p.MatchPolicy, &p.NamespaceSelector, &p.ObjectSelector)
 	case *registrationv1.ValidatingAdmissionPolicySpec:
 		ifNil(&p.FailurePolicy, registrationv1.Fail)
+	case *registrationv1.MutatingAdmissionPolicySpec:
+		ifNil(&p.FailurePolicy, registrationv1.Fail)
 	case *registrationv1.MatchResources:
 		defaultMatching(&p.MatchPolicy, &p.NamespaceSelector, &p.ObjectSelector)
 	case *registrationv1.Rule:

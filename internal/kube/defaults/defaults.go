@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/gavel-policy/gavel/internal/kube/kinds"
 )
 
 // Error is a value that the API server would refuse for its type. It never quotes the value.
@@ -25,7 +27,10 @@ func (e *Error) Error() string {
 
 // Apply defaults and normalises an object of a built-in kind, keeping fields that it does not know.
 // It leaves other kinds alone. After an error, which is an *Error for a value of the wrong type, the object is unchanged.
-func Apply(object map[string]any) error {
+func Apply(object map[string]any) error { return ApplyFor(kinds.DefaultRelease, object) }
+
+// ApplyFor is Apply with the defaults of another release.
+func ApplyFor(release kinds.Release, object map[string]any) error {
 	typed, isBuiltIn := newTyped(object)
 	if !isBuiltIn {
 		return nil
@@ -37,6 +42,7 @@ func Apply(object map[string]any) error {
 		return err
 	}
 	visit(reflect.ValueOf(typed))
+	defaultByRelease(release, typed)
 	var defaulted map[string]any
 	if err := convert(typed, &defaulted); err != nil {
 		return err

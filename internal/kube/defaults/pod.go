@@ -1,11 +1,8 @@
 package defaults
 
 import (
-	"strings"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	resourcehelper "k8s.io/component-helpers/resource"
 )
 
 func defaultPodPart(part any) {
@@ -75,31 +72,9 @@ func defaultPod(spec *corev1.PodSpec) {
 			}
 		}
 	}
-	if spec.Resources != nil && len(spec.Resources.Limits)+len(spec.Resources.Requests) > 0 {
-		defaultPodResources(&corev1.Pod{Spec: *spec}, spec.Resources)
-	}
-}
-
-func defaultPodResources(pod *corev1.Pod, own *corev1.ResourceRequirements) {
-	var options resourcehelper.PodResourcesOptions
-	fill(&own.Limits, resourcehelper.AggregateContainerLimits(pod, options), func(name corev1.ResourceName) bool {
-		_, requested := own.Requests[name]
-		return isHugePages(name) && !requested
-	})
-	if len(own.Limits) == 0 {
-		return
-	}
-	fill(&own.Requests, resourcehelper.AggregateContainerRequests(pod, options), func(name corev1.ResourceName) bool {
-		return resourcehelper.IsSupportedPodLevelResource(name) && !isHugePages(name)
-	})
-	fill(&own.Requests, own.Limits, resourcehelper.IsSupportedPodLevelResource)
 }
 
 func anyResource(corev1.ResourceName) bool { return true }
-
-func isHugePages(name corev1.ResourceName) bool {
-	return strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
-}
 
 // fill copies the wanted quantities that a list lacks.
 func fill(list *corev1.ResourceList, from corev1.ResourceList, wanted func(corev1.ResourceName) bool) {

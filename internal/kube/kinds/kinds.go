@@ -14,36 +14,48 @@ import (
 
 var byKind, byResource = index()
 
-func index() (map[schema.GroupKind][]Resource, map[schema.GroupVersionResource]Resource) {
-	kinds, resources := map[schema.GroupKind][]Resource{}, map[schema.GroupVersionResource]Resource{}
+func index() (map[schema.GroupKind][]row, map[schema.GroupResource][]row) {
+	kinds, resources := map[schema.GroupKind][]row{}, map[schema.GroupResource][]row{}
 	for _, r := range builtIn {
 		kinds[r.GroupKind()] = append(kinds[r.GroupKind()], r)
-		resources[r.GroupResource().WithVersion(r.Version)] = r
+		resources[r.GroupResource()] = append(resources[r.GroupResource()], r)
 	}
 	return kinds, resources
 }
 
-// ByKind finds a built-in kind. A version that the table lacks, being older or newer, is taken to have the name
-// and scope of the preferred one; the result has the version asked for.
+func indexOfVersion(rows []row, version string) int {
+	return slices.IndexFunc(rows, func(r row) bool { return r.Version == version })
+}
+
+// ByKind finds a kind that is built into any release. A version that the table lacks, being older or newer, is taken
+// to have the name and scope of the preferred one; the result has the version asked for.
 func ByKind(kind schema.GroupVersionKind) (Resource, bool) {
-	versions := byKind[kind.GroupKind()]
-	if len(versions) == 0 {
+	rows := byKind[kind.GroupKind()]
+	if len(rows) == 0 {
 		return Resource{}, false
 	}
-	found := versions[max(0, slices.IndexFunc(versions, func(r Resource) bool { return r.Version == kind.Version }))]
+	found := rows[max(0, indexOfVersion(rows, kind.Version))].Resource
 	found.Version = kind.Version
 	return found, true
 }
 
-// ByResource finds a built-in resource in exactly the version given.
+// ByResource finds a resource that is built into any release, in exactly the version given.
 func ByResource(resource schema.GroupVersionResource) (Resource, bool) {
-	found, ok := byResource[resource]
-	return found, ok
+	rows := byResource[resource.GroupResource()]
+	if at := indexOfVersion(rows, resource.Version); at >= 0 {
+		return rows[at].Resource, true
+	}
+	return Resource{}, false
 }
 
-// All returns the built-in resources, by group and name, each with its preferred version first.
-func All() []Resource {
-	return slices.Clone(builtIn)
+// All returns the resources of every release, each as the newest release that has it serves it.
+func All() (resources []Resource) {
+	for i, r := range builtIn {
+		if i == 0 || builtIn[i-1].GroupVersionKind() != r.GroupVersionKind() {
+			resources = append(resources, r.Resource)
+		}
+	}
+	return resources
 }
 
 // FromCRD returns a resource for each version of a CustomResourceDefinition.

@@ -38,7 +38,7 @@ func (c *Client) Resources(ctx context.Context, verbs ...string) (all []kinds.Re
 	}
 	for _, group := range groups {
 		for _, version := range group.Versions {
-			all = append(all, resourcesOf(schema.GroupVersion{Group: group.Name, Version: version.Version}, listed[version.GroupVersion], verbs)...)
+			all = append(all, ResourcesOf(schema.GroupVersion{Group: group.Name, Version: version.Version}, listed[version.GroupVersion], verbs)...)
 		}
 	}
 	return all, failed, nil
@@ -89,7 +89,7 @@ func (c *Client) find(ctx context.Context, version schema.GroupVersion, matches 
 	} else if err != nil {
 		return kinds.Resource{}, false, err
 	}
-	for _, candidate := range resourcesOf(version, list.APIResources, nil) {
+	for _, candidate := range ResourcesOf(version, list.APIResources, nil) {
 		if candidate.Kind != "" && matches(candidate) {
 			return candidate, true, nil
 		}
@@ -97,8 +97,8 @@ func (c *Client) find(ctx context.Context, version schema.GroupVersion, matches 
 	return kinds.Resource{}, false, nil
 }
 
-// resourcesOf folds subresources into their parents. A parent that is not itself served has no kind.
-func resourcesOf(version schema.GroupVersion, listed []metav1.APIResource, verbs []string) (resources []kinds.Resource) {
+// ResourcesOf folds subresources into their parents. A parent that is not itself served has no kind.
+func ResourcesOf(version schema.GroupVersion, listed []metav1.APIResource, verbs []string) (resources []kinds.Resource) {
 	parents, subresources := map[string]metav1.APIResource{}, map[string][]string{}
 	for _, entry := range listed {
 		if parent, name, isSubresource := strings.Cut(entry.Name, "/"); isSubresource {

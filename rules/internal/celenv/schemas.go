@@ -46,9 +46,9 @@ type definition struct {
 }
 
 // NewSchemas picks the CustomResourceDefinitions out of a policy set's objects.
-func NewSchemas(objects []*rules.Object) *Schemas {
+func NewSchemas(environment rules.Environment) *Schemas {
 	schemas := &Schemas{inFiles: map[schema.GroupVersionKind]*definition{}, stored: map[storedKey]*rules.Object{}}
-	for _, object := range objects {
+	for _, object := range environment.Objects {
 		if object.Kind() != crdKind {
 			continue
 		}
@@ -59,7 +59,7 @@ func NewSchemas(objects []*rules.Object) *Schemas {
 		}
 		schemas.resources = append(schemas.resources, resources...)
 	}
-	schemas.resources = append(schemas.resources, kinds.All()...)
+	schemas.resources = append(schemas.resources, kinds.ParseRelease(environment.CEL.KubernetesVersion).Resources()...)
 	return schemas
 }
 

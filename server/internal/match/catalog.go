@@ -14,14 +14,16 @@ import (
 // Catalog is the resources that are known without a cluster: the built-in ones, and those of a policy set's
 // CustomResourceDefinitions.
 type Catalog struct {
-	builtIn []kinds.Resource
+	release kinds.Release
+	// builtIn are the release's own.
+	builtIn, anyRelease []kinds.Resource
 	// byName has every version, by the plural. byKind has them by the kind in lower case.
 	byName, byKind map[string][]kinds.Resource
 }
 
-// NewCatalog adds custom resources to the built-in ones.
-func NewCatalog(custom []kinds.Resource) *Catalog {
-	c := &Catalog{builtIn: kinds.All(), byName: map[string][]kinds.Resource{}, byKind: map[string][]kinds.Resource{}}
+// NewCatalog adds custom resources to a release's own.
+func NewCatalog(release kinds.Release, custom []kinds.Resource) *Catalog {
+	c := &Catalog{release: release, builtIn: release.Resources(), anyRelease: kinds.All(), byName: map[string][]kinds.Resource{}, byKind: map[string][]kinds.Resource{}}
 	for _, resource := range slices.Concat(c.builtIn, custom) {
 		kind := strings.ToLower(resource.Kind)
 		c.byName[resource.Name], c.byKind[kind] = append(c.byName[resource.Name], resource), append(c.byKind[kind], resource)

@@ -12,15 +12,17 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
 )
 
 // Compile prepares a MatchResources. Left-out parts match everything.
-func Compile(resources registrationv1.MatchResources, path *field.Path) (*Matcher, field.ErrorList) {
+func Compile(resources registrationv1.MatchResources, release kinds.Release, path *field.Path) (*Matcher, field.ErrorList) {
 	namespaces, errs := compileSelector(resources.NamespaceSelector, path.Child("namespaceSelector"))
 	objects, objectErrs := compileSelector(resources.ObjectSelector, path.Child("objectSelector"))
 	return &Matcher{
 		Source:            resources,
+		release:           release,
 		Rules:             resources.ResourceRules,
 		excluded:          resources.ExcludeResourceRules,
 		Exact:             resources.MatchPolicy != nil && *resources.MatchPolicy == registrationv1.Exact,

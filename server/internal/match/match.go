@@ -3,7 +3,6 @@ package match
 
 import (
 	"slices"
-	"sync"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
@@ -23,6 +22,7 @@ type Matcher struct {
 	// Rules is empty when every resource matches.
 	Rules    []registrationv1.NamedRuleWithOperations
 	excluded []registrationv1.NamedRuleWithOperations
+	release  kinds.Release
 	// Exact says that only the version that the user addressed counts.
 	Exact bool
 	// The selectors are nil when they select everything.
@@ -66,7 +66,7 @@ func (m *Matcher) match(list []registrationv1.NamedRuleWithOperations, request *
 		if asWritten && asRequested {
 			return Matched
 		}
-		equivalent = equivalent || !asWritten && NamesServedVersion(&rule.Rule, target.GroupResource())
+		equivalent = equivalent || !asWritten && NamesServedVersion(m.release, &rule.Rule, target.GroupResource())
 	}
 	switch {
 	case m.Exact && !asRequested:
@@ -93,25 +93,16 @@ func namesVersion(rule *registrationv1.NamedRuleWithOperations, resource schema.
 
 // NamesServedVersion reports whether an API server could convert the resource for the rule.
 // Of a custom resource's versions nothing is known, so naming its group is enough.
-func NamesServedVersion(rule *registrationv1.Rule, resource schema.GroupResource) bool {
+func NamesServedVersion(release kinds.Release, rule *registrationv1.Rule, resource schema.GroupResource) bool {
 	if !resourcerule.Has(rule.APIGroups, resource.Group) {
 		return false
 	}
-	served, builtIn := builtInVersions()[resource]
+	served, builtIn := release.CanServe(resource, func(version string) bool { return resourcerule.Has(rule.APIVersions, version) })
 	if !builtIn {
 		return slices.Contains(rule.APIGroups, resource.Group)
 	}
-	return slices.ContainsFunc(served, func(version string) bool { return resourcerule.Has(rule.APIVersions, version) })
+	return served
 }
-
-var builtInVersions = sync.OnceValue(func() map[schema.GroupResource][]string {
-	versions := map[schema.GroupResource][]string{}
-	for _, resource := range kinds.All() {
-		key := schema.GroupResource{Group: resource.Group, Resource: resource.Name}
-		versions[key] = append(versions[key], resource.Version)
-	}
-	return versions
-})
 
 // Object reports whether the object selector accepts the new or the old object.
 func (m *Matcher) Object(request *rules.Request) bool {

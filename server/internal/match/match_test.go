@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
 
+	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/rules"
 )
 
@@ -18,7 +19,7 @@ func compile(t *testing.T, text string) *Matcher {
 	if err := yaml.UnmarshalStrict([]byte(text), &resources); err != nil {
 		t.Fatal(err)
 	}
-	matcher, errs := Compile(resources, nil)
+	matcher, errs := Compile(resources, kinds.DefaultRelease, nil)
 	if len(errs) > 0 {
 		t.Fatal(errs)
 	}

@@ -155,6 +155,9 @@ func (c *Catalog) connects(rule *registrationv1.RuleWithOperations) bool {
 func (c *Catalog) whyMissed(rule *registrationv1.RuleWithOperations, pattern string) (why string, refused bool) {
 	name, subresource := resourcerule.Split(pattern)
 	known, open := c.named(name, rule.APIGroups...), slices.ContainsFunc(rule.APIGroups, c.isOpen)
+	if why := c.whyInOtherRelease(&rule.Rule, name); why != "" && !open {
+		return why, false
+	}
 	var absent string
 	if len(known) == 0 && !open && name != resourcerule.Wildcard {
 		absent, refused = c.whyAbsent(name, rule.APIGroups)
@@ -225,14 +228,27 @@ func (c *Catalog) whyNoOperation(rule *registrationv1.RuleWithOperations, name, 
 	}
 }
 
+// whyInOtherRelease finds a resource that only an older or a newer release serves in the rule's versions.
+func (c *Catalog) whyInOtherRelease(rule *registrationv1.Rule, name string) string {
+	named := func(r kinds.Resource) bool {
+		return r.Name == name && resourcerule.Has(rule.APIGroups, r.Group) && resourcerule.Has(rule.APIVersions, r.Version)
+	}
+	if at := slices.IndexFunc(c.anyRelease, named); at >= 0 && !slices.ContainsFunc(c.byName[name], named) {
+		return c.release.WhyUnserved(c.anyRelease[at].GroupVersionKind(), nil)
+	}
+	return ""
+}
+
 func (c *Catalog) whyAbsent(name string, groups []string) (why string, refused bool) {
 	var siblings []string
 	for _, resource := range c.builtIn {
+		// Only the default release's resources refuse, so that naming another release never stops a set from loading.
+		refused, _ = kinds.DefaultRelease.CanServe(resource.GroupResource(), func(string) bool { return true })
 		switch name {
 		case resource.Name:
-			return fmt.Sprintf("its API group is %q", resource.Group), true
+			return fmt.Sprintf("its API group is %q", resource.Group), refused
 		case strings.ToLower(resource.Kind):
-			return fmt.Sprintf("write the plural, %q", resource.Name), true
+			return fmt.Sprintf("write the plural, %q", resource.Name), refused
 		}
 		if slices.Contains(groups, resource.Group) {
 			siblings = append(siblings, resource.Name)

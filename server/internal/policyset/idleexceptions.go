@@ -82,7 +82,7 @@ func (l *loader) checkExceptionConditions(exception sourcedException, operations
 
 // followWorkloads returns matchers for all that an exception reaches. One on a workload also reaches what its
 // controller makes, whose labels and names are others, and one that selects pods by label also reaches their templates.
-func followWorkloads(matcher *match.Matcher, targets []match.Target, workloads workload.Kinds) []*match.Matcher {
+func (l *loader) followWorkloads(matcher *match.Matcher, targets []match.Target, workloads workload.Kinds) []*match.Matcher {
 	var reached workload.Kinds
 	for _, kind := range workloads {
 		switch {
@@ -102,7 +102,7 @@ func followWorkloads(matcher *match.Matcher, targets []match.Target, workloads w
 	for _, kind := range reached {
 		related.ResourceRules = append(related.ResourceRules, rules.Writes(kind.Group, []string{resourcerule.Wildcard}, kind.Resource))
 	}
-	widened, _ := match.Compile(related, nil) // Its selector has compiled before.
+	widened, _ := match.Compile(related, l.release, nil) // Its selector has compiled before.
 	return []*match.Matcher{matcher, widened}
 }
 
@@ -115,7 +115,7 @@ func (l *loader) meet(exception sourcedException, own []match.Target, entries []
 			continue
 		}
 		before := len(met)
-		for _, matcher := range followWorkloads(exception.Filter.Matcher, own, entry.workloads()) {
+		for _, matcher := range l.followWorkloads(exception.Filter.Matcher, own, entry.workloads()) {
 			switch targets, obstacle := l.catalog.Reach(entry.Scope, entry.Filter.Matcher, matcher); {
 			case obstacle == match.DisjointNamespaces:
 				why = "their namespaceSelectors select no namespace in common"

@@ -62,7 +62,7 @@ func (l *loader) compileLanguage(language *languageDocuments) {
 	}
 	for _, exception := range compiled.Exceptions {
 		source := language.documents[exception.Document]
-		matcher, errs := match.Compile(exception.Match, specPath)
+		matcher, errs := match.Compile(exception.Match, l.release, specPath)
 		l.refuse(source, errs...)
 		l.exceptions = append(l.exceptions, sourcedException{&engine.Exception{
 			Name: exception.Name, Rules: exception.Rules, Codes: exception.Codes, Expires: exception.Expires, Owner: exception.Owner,
@@ -84,8 +84,8 @@ func (l *loader) addBinding(of policy, binding rules.Binding, scopePath *field.P
 	if binding.Rule.Mutate == nil && binding.Rule.Validate == nil {
 		l.refuse(source, strictjson.Mistake(specPath, fmt.Sprintf("module %q made a rule of it that checks nothing", of.language)))
 	}
-	scope, errs := match.Compile(binding.Rule.Match, scopePath)
-	narrowing, narrowingErrs := match.Compile(binding.Match, written.path)
+	scope, errs := match.Compile(binding.Rule.Match, l.release, scopePath)
+	narrowing, narrowingErrs := match.Compile(binding.Match, l.release, written.path)
 	l.refuse(source, errs...)
 	l.refuse(written.source, narrowingErrs...)
 	written.Matcher = narrowing

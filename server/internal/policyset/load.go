@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/server/internal/engine"
@@ -73,6 +74,7 @@ type loader struct {
 	documents
 	modules     map[string]rules.Module
 	environment rules.Environment
+	release     kinds.Release
 	catalog     *match.Catalog
 	sums        documentSums
 	digest      string
@@ -135,6 +137,7 @@ func compile(source Source, options Options) *loader {
 		l.digest = l.contentDigest()
 	}
 	l.environment = rules.Environment{Objects: objectsOf(l.others), CEL: options.CEL}
+	l.release = kinds.ParseRelease(options.CEL.KubernetesVersion)
 	l.catalog = l.newCatalog()
 	for _, document := range l.ruleDocuments {
 		l.compileRule(document)

@@ -110,7 +110,7 @@ func (l *loader) compileRule(source document) {
 		return
 	}
 	var errs field.ErrorList
-	entry.Scope, errs = match.Compile(rule.Match, matchPath)
+	entry.Scope, errs = match.Compile(rule.Match, l.release, matchPath)
 	l.refuse(source, errs...)
 	if len(match.Validate(spec.Match, nil)) == 0 && len(match.Intersect(entry.Scope, entry.Filter.Matcher)) == 0 {
 		l.refuse(source, strictjson.Mistake(specPath.Child("match", "resourceRules"),
@@ -164,7 +164,7 @@ func compileSettings(module rules.Module, settings rules.Settings, values map[st
 
 func (l *loader) compileFilter(source document, spec filterSpec) engine.Filter {
 	path := specPath.Child("match")
-	matcher, errs := match.Compile(spec.Match, path)
+	matcher, errs := match.Compile(spec.Match, l.release, path)
 	invalid := match.Validate(spec.Match, path)
 	l.refuse(source, append(errs, invalid...)...)
 	if len(invalid) == 0 {

@@ -30,7 +30,7 @@ func (l *loader) newCatalog() *match.Catalog {
 			custom = append(custom, versions...)
 		}
 	}
-	return match.NewCatalog(custom)
+	return match.NewCatalog(l.release, custom)
 }
 
 // obstacles words why a match, with the wider one that is given as %s, accepts nothing.

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gavel-policy/gavel/internal/json/strictjson"
-	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
 	"github.com/gavel-policy/gavel/internal/kube/selectors"
 	"github.com/gavel-policy/gavel/server/internal/match"
@@ -137,7 +136,7 @@ func selectTogether(entries []sourcedEntry) bool {
 // versionedResources lists what a wildcard may stand for, of the resources that can have several versions.
 func (l *loader) versionedResources() sets.Set[schema.GroupResource] {
 	resources := sets.New[schema.GroupResource]()
-	for _, resource := range kinds.All() {
+	for _, resource := range l.release.Resources() {
 		resources.Insert(resource.GroupResource())
 	}
 	for _, entry := range l.entries {
@@ -176,7 +175,7 @@ func (l *loader) versionUses(entry sourcedEntry, versioned sets.Set[schema.Group
 		isWritten := !strings.Contains(target.Group+target.Pattern(), resourcerule.Wildcard)
 		rule := &registrationv1.Rule{APIGroups: []string{target.Group}, APIVersions: target.Versions}
 		for _, resource := range resourcesOf(target, versioned) {
-			if !match.NamesServedVersion(rule, resource) && !slices.Contains(target.Versions, resourcerule.Wildcard) {
+			if !match.NamesServedVersion(l.release, rule, resource) && !slices.Contains(target.Versions, resourcerule.Wildcard) {
 				continue
 			}
 			key := call{resource: resource, subresource: strings.TrimSuffix(target.Subresource, resourcerule.Wildcard), operation: target.Operation}

@@ -32,7 +32,8 @@ type Runner struct {
 	// Policies, when set, replace those that the tests name.
 	Policies []string
 	// Now is for the cases that name no time.
-	Now time.Time
+	Now               time.Time
+	KubernetesVersion string
 
 	loaded map[string]*policySet
 }
@@ -67,7 +68,7 @@ func (r *Runner) Run(ctx context.Context, paths []string) *Results {
 			}
 		}
 		for i := range s.Spec.Cases {
-			run := caseRun{suite: s, Case: &s.Spec.Cases[i], path: casesPath.Index(i), policies: policies}
+			run := caseRun{suite: s, Case: &s.Spec.Cases[i], path: casesPath.Index(i), policies: policies, kubernetesVersion: r.KubernetesVersion}
 			results.Cases = append(results.Cases, run.result(ctx, r.Now))
 		}
 	}
@@ -99,9 +100,10 @@ func (r *Runner) policiesOf(ctx context.Context, s *suite) *policySet {
 // caseRun runs one case, in a cluster of its own.
 type caseRun struct {
 	*Case
-	suite    *suite
-	path     *field.Path
-	policies *policySet
+	suite             *suite
+	path              *field.Path
+	policies          *policySet
+	kubernetesVersion string
 }
 
 func (c *caseRun) result(ctx context.Context, now time.Time) junit.Case {
@@ -205,10 +207,11 @@ func (c *caseRun) newJudge(ctx context.Context, now time.Time) (*simulator.Judge
 		recorded = append(recorded, fact.Recorded)
 	}
 	return simulator.NewJudge(ctx, c.policies.decider, simulator.NewCluster(c.policies.objects, state, recorded...), simulator.Options{
-		Namespace: cmp.Or(c.Namespace, shared.Namespace),
-		User:      simulator.Impersonate(*cmp.Or(c.User, shared.User, &authenticationv1.UserInfo{})),
-		Now:       cmp.Or(c.Now, shared.Now, &Time{now}).Time,
-		Pods:      *cmp.Or(c.Pods, shared.Pods, new(false)),
+		Namespace:         cmp.Or(c.Namespace, shared.Namespace),
+		User:              simulator.Impersonate(*cmp.Or(c.User, shared.User, &authenticationv1.UserInfo{})),
+		Now:               cmp.Or(c.Now, shared.Now, &Time{now}).Time,
+		Pods:              *cmp.Or(c.Pods, shared.Pods, new(false)),
+		KubernetesVersion: c.kubernetesVersion,
 	})
 }
 

@@ -32,7 +32,7 @@ func (j *Judge) mistakesIn(document *manifest.Document, of *objectType) (mistake
 	kind := schema.FromAPIVersionAndKind(document.APIVersion, document.Kind)
 	typed, _ := scheme.Scheme.New(kind) // Nothing is known of the lifecycle of a kind that it lacks.
 	lifecycle, _ := typed.(kinds.Lifecycle)
-	if why := kinds.WhyUnserved(kind, lifecycle, j.options.KubernetesVersion); why != "" && (!of.custom || !of.hasResource()) {
+	if why := j.cluster.release.WhyUnserved(kind, lifecycle); why != "" && (!of.custom || !of.hasResource()) {
 		add("apiVersion", why)
 	}
 	if of.unserved {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/internal/kube/factquery"
+	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
 	"github.com/gavel-policy/gavel/internal/kube/workload"
 	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
@@ -31,6 +32,7 @@ type Cluster struct {
 	policies *PolicyObjects
 	// workloads are the built-in kinds, and those that the rules know.
 	workloads workload.Kinds
+	release   kinds.Release
 	types     map[schema.GroupVersionKind]*objectType
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/gavel-policy/gavel/clients/cli/internal/offlineledger"
 	"github.com/gavel-policy/gavel/clients/gavel"
 	"github.com/gavel-policy/gavel/internal/kube/factquery"
+	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/kube/redact"
 	"github.com/gavel-policy/gavel/internal/kube/workload"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
@@ -37,8 +38,9 @@ type Options struct {
 	Pods bool
 	// ExcludedNamespaces are those that the webhooks leave out.
 	ExcludedNamespaces []string
-	// Caveats fills in Outcome.Caveats. KubernetesVersion, such as "1.34", tells it which APIs are gone.
-	Caveats           bool
+	// Caveats fills in Outcome.Caveats.
+	Caveats bool
+	// KubernetesVersion, such as "1.34", chooses the defaults, and which APIs are served.
 	KubernetesVersion string
 }
 
@@ -62,6 +64,7 @@ func NewJudge(ctx context.Context, decider gavel.Decider, cluster *Cluster, opti
 		options: options, cluster: cluster, ledger: offlineledger.New(decider, cluster),
 		read: sets.New[schema.GroupKind](), onlyChildren: sets.New[string](),
 	}
+	cluster.release = kinds.ParseRelease(options.KubernetesVersion)
 	cluster.state.objects.SetDefaultNamespace(options.Namespace)
 	ctx, cancel := context.WithTimeout(ctx, gavel.DefaultTimeout)
 	defer cancel()

@@ -82,7 +82,8 @@ func (c *Cluster) findType(kind schema.GroupVersionKind) (*objectType, error) {
 		return nil, errors.New(`apiVersion must be "VERSION" or "GROUP/VERSION"`)
 	}
 	if resource, builtIn := kinds.ByKind(kind); builtIn {
-		return &objectType{resource: resource, defaults: defaults.Apply, unknownFields: defaults.UnknownFields}, nil
+		apply := func(object map[string]any) error { return defaults.ApplyFor(c.release, object) }
+		return &objectType{resource: resource, defaults: apply, unknownFields: defaults.UnknownFields}, nil
 	}
 	definition := c.policies.definitions[kind.GroupKind()]
 	query := &gavelv1.Query{Subject: &gavelv1.Query_Schema{Schema: &gavelv1.Kind{ApiVersion: kind.GroupVersion().String(), Kind: kind.Kind}}}

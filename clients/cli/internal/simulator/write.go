@@ -13,6 +13,7 @@ import (
 	"github.com/gavel-policy/gavel/clients/cli/internal/objectdiff"
 	"github.com/gavel-policy/gavel/clients/cli/internal/offlineledger"
 	"github.com/gavel-policy/gavel/internal/kube/admissions"
+	"github.com/gavel-policy/gavel/internal/kube/defaults"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
 	"github.com/gavel-policy/gavel/internal/kube/unsent"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
@@ -209,6 +210,9 @@ func (r *run) finishWrite(w *write) error {
 	if w.stored == nil {
 		w.object.SetName(cmp.Or(w.object.GetName(), w.generatedName))
 		w.of.finishCreate(w.object, r.options.Now, r.serial)
+		if w.of.is("", "Pod") {
+			return r.located(defaults.FinishPod(r.cluster.release, w.object.Object))
+		}
 		return nil
 	}
 	w.of.fillStored(w.stored, r.options.Now, r.serial)

@@ -1,24 +1,33 @@
 package main
 
 import (
+	"cmp"
+	"slices"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	gocmp "github.com/google/go-cmp/cmp"
 
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
+	"github.com/gavel-policy/gavel/internal/kube/kubeclient"
 	"github.com/gavel-policy/gavel/internal/kube/testcluster"
 )
 
-func TestTableHoldsWhatTheAPIServerServes(t *testing.T) {
-	served, err := discover(testcluster.New(t, everyAPI).Config)
-	if err != nil || len(served) == 0 {
-		t.Fatalf("discovered %d resources: %v", len(served), err)
+func TestTheTableIsWhatARealAPIServerServes(t *testing.T) {
+	cluster := testcluster.New(t, testcluster.Options{APIServerFlags: map[string]string{
+		"runtime-config": "api/all=true",
+		"feature-gates":  "AllAlpha=true,AllBeta=true",
+	}})
+	server, versionErr := cluster.Client.ServerVersion()
+	client, err := kubeclient.New(cluster.Config)
+	if err = cmp.Or(versionErr, err); err != nil {
+		t.Fatal(err)
 	}
-	for _, want := range served {
-		got, _ := kinds.ByResource(schema.GroupVersionResource{Group: want.Group, Version: want.Version, Resource: want.Name})
-		if diff := cmp.Diff(want, got); diff != "" {
-			t.Errorf("run \"go generate ./internal/kube/kinds\" (-API server +table):\n%s", diff)
-		}
+	served, failed, err := client.Resources(t.Context())
+	if err != nil || len(failed) > 0 {
+		t.Fatal(err, failed)
+	}
+	slices.SortFunc(served, compareResources)
+	if diff := gocmp.Diff(served, kinds.ParseRelease(server.GitVersion).Resources()); diff != "" {
+		t.Errorf("run go generate ./internal/kube/kinds (-served +table):\n%s", diff)
 	}
 }
