@@ -11,6 +11,8 @@ import (
 	"io"
 	"os"
 	"strings"
+	// Rules name time zones, and must give the same answer where the system has none, as in the image.
+	_ "time/tzdata"
 
 	"github.com/spf13/cobra"
 
