@@ -43,7 +43,7 @@ func (l *Ledger) ConfirmDenial(ctx context.Context, result gavel.Result, waited 
 	}
 	ctx, cancel := effects.WithPatience(ctx)
 	defer cancel()
-	if byReservations && l.awaitQuotaChange(ctx, result.Facts, effects.Patience-waited) || !byReservations && l.holderHasLetGo(ctx, result.Facts) {
+	if byReservations && l.awaitQuotaChange(ctx, result.Facts, effects.Timeout-waited) || !byReservations && l.holderHasLetGo(ctx, result.Facts) {
 		return effects.ErrStale
 	}
 	return nil

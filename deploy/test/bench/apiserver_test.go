@@ -33,7 +33,7 @@ func measureAPIServer(b *testing.B, w workload, pods []sample) {
 	native := newAPIServer(b, "51 policies installed natively", "ValidatingAdmissionPolicy")
 	for _, file := range append(w.crds, w.many) {
 		manifests := readFile(b, file)
-		testcluster.Eventually(b, harness.Patience, func() error { return native.cluster.Apply(manifests) })
+		testcluster.Eventually(b, harness.Timeout, func() error { return native.cluster.Apply(manifests) })
 	}
 	bare, guarded := newAPIServer(b, "No policies", ""), newAPIServer(b, "51 policies in Gavel", "admission webhook")
 	socket, address := "unix://"+socketPath(b), freeAddress(b)
@@ -43,7 +43,7 @@ func measureAPIServer(b *testing.B, w workload, pods []sample) {
 
 	all := []*apiServer{bare, native, guarded}
 	for _, a := range all {
-		testcluster.Eventually(b, harness.Patience, func() error {
+		testcluster.Eventually(b, harness.Timeout, func() error {
 			_, allowing := a.create(b, &pods[0])
 			_, denying := a.create(b, &pods[9])
 			return errors.Join(allowing, denying)

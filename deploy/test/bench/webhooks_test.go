@@ -80,7 +80,7 @@ func freeAddress(b *testing.B) string {
 }
 
 func awaitListener(b *testing.B, network, address string) {
-	testcluster.Eventually(b, harness.Patience, func() error {
+	testcluster.Eventually(b, harness.Timeout, func() error {
 		connection, err := net.Dial(network, address)
 		if err != nil {
 			return err

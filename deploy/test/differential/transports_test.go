@@ -45,7 +45,7 @@ func TestCasesOverGRPCAndThroughTheWebhook(t *testing.T) {
 			}
 			webhook := must(adapter.New(adapter.Options{Server: connection, State: state}))
 			address := start(t, webhook.Serve)
-			testcluster.Eventually(t, harness.Patience, webhook.Ready)
+			testcluster.Eventually(t, harness.Timeout, webhook.Ready)
 			response, err := harness.Review(address, "/validate", c.Review(t))
 			if err != nil {
 				t.Fatal(err)

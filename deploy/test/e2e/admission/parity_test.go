@@ -77,7 +77,7 @@ func TestSamePoliciesGiveTheSameAnswersNativelyAndThroughGavel(t *testing.T) {
 	for _, r := range parityRequests {
 		for _, cluster := range []*testcluster.Cluster{native, guarded} {
 			if r.says != "" {
-				testcluster.Eventually(t, harness.Patience, func() error { _, err := r.send(cluster); return err })
+				testcluster.Eventually(t, harness.Timeout, func() error { _, err := r.send(cluster); return err })
 			}
 		}
 	}

@@ -100,7 +100,7 @@ func testReads(t *testing.T, cluster *testcluster.Cluster) {
 			t.Errorf("%q is not in: %s", want, judged.Result.Message)
 		}
 	}
-	testcluster.Eventually(t, harness.Patience, func() error {
+	testcluster.Eventually(t, harness.Timeout, func() error {
 		if synced, all := adapter.Metric("gavel_caches", `state="synced"`), adapter.Metric("gavel_caches"); synced == 0 || synced != all {
 			return fmt.Errorf("%v of %v caches are synchronized", synced, all)
 		}

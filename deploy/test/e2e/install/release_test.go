@@ -112,7 +112,7 @@ func TestInstallEnforceAndUninstall(t *testing.T) {
 	}
 	awaitRefusal := func(args, want string) {
 		t.Helper()
-		testcluster.Eventually(t, harness.Patience, func() error {
+		testcluster.Eventually(t, harness.Timeout, func() error {
 			if output, err := cluster.Kubectl("", strings.Fields(args+" --dry-run=server")...); err == nil || !strings.Contains(output, want) {
 				return errors.New(output)
 			}
@@ -220,7 +220,7 @@ func TestInstallEnforceAndUninstall(t *testing.T) {
 	kubectl("", "delete mutatingwebhookconfiguration gavel")
 	containers = runPod(t, cluster)
 	awaitRefusal("create secret generic s", "the namespace is locked")
-	testcluster.Eventually(t, harness.Patience, func() error {
+	testcluster.Eventually(t, harness.Timeout, func() error {
 		if status := harness.Run(t, "status", "--kubeconfig", cluster.Kubeconfig); status.ExitCode != 1 || !strings.Contains(status.Stdout, "install again") {
 			return fmt.Errorf("%+v", status)
 		}
@@ -235,7 +235,7 @@ func TestInstallEnforceAndUninstall(t *testing.T) {
 	if left := kubectl("", "get validatingwebhookconfigurations,mutatingwebhookconfigurations -o name"); left != "" {
 		t.Errorf("uninstalling left %s", left)
 	}
-	testcluster.Eventually(t, harness.Patience, func() error {
+	testcluster.Eventually(t, harness.Timeout, func() error {
 		_, err := cluster.Kubectl("", "create", "secret", "generic", "s")
 		return err
 	})

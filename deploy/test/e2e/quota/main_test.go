@@ -54,7 +54,7 @@ func must(t testing.TB, err error) {
 
 func eventually(t testing.TB, check func() error) {
 	t.Helper()
-	testcluster.Eventually(t, harness.Patience, check)
+	testcluster.Eventually(t, harness.Timeout, check)
 }
 
 // runs is how often each race is run: GAVEL_QUOTA_RUNS, or once.

@@ -63,7 +63,7 @@ func BenchmarkLogging(b *testing.B) {
 					sent += requests
 				}
 			}
-			testcluster.Eventually(b, harness.Patience, func() error {
+			testcluster.Eventually(b, harness.Timeout, func() error {
 				if written := logging.Metric("gavel_decision_log_records_total"); written != sent {
 					return fmt.Errorf("%v of %v records were written", written, sent)
 				}

@@ -58,7 +58,7 @@ func record(t *testing.T) recording {
 	}})
 	eventually := func(check func() error) {
 		t.Helper()
-		testcluster.Eventually(t, harness.Patience, check)
+		testcluster.Eventually(t, harness.Timeout, check)
 	}
 	create := func(metadata, image string, flags ...string) (string, error) {
 		return cluster.Kubectl(fmt.Sprintf("{apiVersion: v1, kind: Pod, metadata: {namespace: shop, %s}, spec: {containers: [{name: app, image: %q}]}}", metadata, image),

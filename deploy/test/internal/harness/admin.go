@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-var adminClient = &http.Client{Timeout: Patience}
+var adminClient = &http.Client{Timeout: Timeout}
 
 func (p *Process) admin(path string) (string, error) {
 	p.t.Helper()

@@ -80,5 +80,5 @@ func Must(t testing.TB, errs ...error) {
 // Await waits until check returns nil.
 func Await(t testing.TB, check func() error) {
 	t.Helper()
-	testcluster.Eventually(t, Patience, check)
+	testcluster.Eventually(t, Timeout, check)
 }

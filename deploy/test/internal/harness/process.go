@@ -131,7 +131,7 @@ func (p *Process) WaitReady() *Process {
 // await gives up at once when the process has ended.
 func (p *Process) await(check func() error) {
 	p.t.Helper()
-	testcluster.Eventually(p.t, Patience, func() error {
+	testcluster.Eventually(p.t, Timeout, func() error {
 		err := check()
 		select {
 		case <-p.exited:
@@ -156,7 +156,7 @@ func (p *Process) Wait() int {
 	p.t.Helper()
 	select {
 	case <-p.exited:
-	case <-time.After(Patience):
+	case <-time.After(Timeout):
 		p.t.Fatalf("gavel %s did not end", p.command.Args[1])
 	}
 	return p.command.ProcessState.ExitCode()

@@ -12,7 +12,7 @@ import (
 )
 
 // webhookClient speaks HTTP/1.1, as an API server does.
-var webhookClient = &http.Client{Timeout: Patience, Transport: &http.Transport{
+var webhookClient = &http.Client{Timeout: Timeout, Transport: &http.Transport{
 	TLSClientConfig:     &tls.Config{InsecureSkipVerify: true}, //nolint:gosec // It calls a process on loopback that the test started.
 	MaxIdleConnsPerHost: 64,
 }}

@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// Patience bounds every wait. It is long because several packages test at once.
-const Patience = 2 * time.Minute
+// Timeout bounds every wait. It is long because several packages test at once.
+const Timeout = 2 * time.Minute
 
 // Result is how a command ended.
 type Result struct {
@@ -25,7 +25,7 @@ type Result struct {
 func Run(t testing.TB, args ...string) Result {
 	t.Helper()
 	binary := Binary(t)
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	command := exec.CommandContext(ctx, binary, args...)
