@@ -3,6 +3,8 @@ KUBERNETES_VERSION := 1.34.3
 BUF_VERSION := 1.66.0
 GOLANGCI_LINT_VERSION := 2.12.2
 HELM_VERSION := 4.2.0
+ACTIONLINT_VERSION := 1.7.12
+PROMETHEUS_VERSION := 2.42.0
 SETUP_ENVTEST_VERSION := 0.25.3
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
@@ -11,9 +13,11 @@ MICROMAMBA := $(shell command -v micromamba)
 
 KUBEBUILDER_ASSETS ?= $(TOOLS)/cluster/bin
 export KUBEBUILDER_ASSETS
-export PATH := $(PATH):$(KUBEBUILDER_ASSETS):$(TOOLS)/helm/bin
+export PATH := $(PATH):$(KUBEBUILDER_ASSETS):$(TOOLS)/helm/bin:$(TOOLS)/prometheus/bin
 BUF := $(TOOLS)/lint/bin/buf
 GOLANGCI_LINT := $(TOOLS)/lint/bin/golangci-lint
+ACTIONLINT := $(TOOLS)/actionlint/bin/actionlint
+PROMTOOL := $(TOOLS)/prometheus/bin/promtool
 
 .PHONY: help build run test test-all lint generate check-generated
 
@@ -31,12 +35,13 @@ test: ## Run the tests that need only Go
 
 # Cluster tests mostly wait, so more packages run at once than a small machine has cores.
 # Without GORACE, each of the hundreds of gavel processes would sleep for a second as it exits.
-test-all: $(KUBEBUILDER_ASSETS)/kube-apiserver $(TOOLS)/helm/bin/helm ## Run every test, with the race detector, a real API server and a browser
+test-all: $(KUBEBUILDER_ASSETS)/kube-apiserver $(TOOLS)/helm/bin/helm $(PROMTOOL) ## Run every test, with the race detector, a real API server and a browser
 	GORACE=atexit_sleep_ms=0 go test -race -vet=off -p 4 -timeout 30m ./...
 
-lint: $(BUF) check-promised ## Run go vet, golangci-lint, buf lint and the compatibility guards
-	go vet ./...
+lint: $(BUF) $(ACTIONLINT) check-promised ## Run go vet, golangci-lint, buf lint, actionlint and the compatibility guards
+	go vet -tags node ./...
 	$(GOLANGCI_LINT) run
+	$(ACTIONLINT)
 	$(BUF) lint
 	$(BUF) format --diff --exit-code
 	$(BUF) breaking --against proto/promised.binpb
@@ -64,6 +69,9 @@ $(TOOLS)/helm/bin/helm:
 
 $(BUF):
 	$(CONDA_CREATE) $(TOOLS)/lint buf=$(BUF_VERSION) golangci-lint=$(GOLANGCI_LINT_VERSION)
+
+$(ACTIONLINT):
+	$(CONDA_CREATE) $(TOOLS)/actionlint actionlint=$(ACTIONLINT_VERSION)
 else
 # The envtest bundle has no controller manager, which Kubernetes releases for Linux only.
 $(TOOLS)/cluster/bin/kube-apiserver:
@@ -80,6 +88,22 @@ $(TOOLS)/helm/bin/helm:
 $(BUF):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
 	GOBIN=$(@D) go install github.com/bufbuild/buf/cmd/buf@v$(BUF_VERSION)
+
+$(ACTIONLINT):
+	GOBIN=$(@D) go install github.com/rhysd/actionlint/cmd/actionlint@v$(ACTIONLINT_VERSION)
+endif
+
+# conda-forge's Prometheus has no promtool. Debian's is unpacked, and not installed, so that no service starts.
+ifneq ($(shell command -v apt-get),)
+$(PROMTOOL):
+	rm -rf $(TOOLS)/prometheus && mkdir -p $(TOOLS)/prometheus
+	cd $(TOOLS)/prometheus && apt-get download -qq prometheus $$(apt-cache pkgnames promtool) && \
+		for package in *.deb; do dpkg-deb --extract $$package . || exit; done && ln -s usr/bin bin
+else
+$(PROMTOOL):
+	mkdir -p $(@D)
+	curl -fsSL https://github.com/prometheus/prometheus/releases/download/v$(PROMETHEUS_VERSION)/prometheus-$(PROMETHEUS_VERSION).$$(go env GOOS)-$$(go env GOARCH).tar.gz \
+		| tar -xz --strip-components 1 -C $(@D)
 endif
 
 -include deploy/*.mk

@@ -21,7 +21,7 @@ groups:
         expr: max(gavel_policy_load_failed{namespace="NAMESPACE"}) == 1
         for: 5m
         labels: {severity: warning}
-        annotations: {summary: "The newest policy files do not load, so no new replica can start."}
+        annotations: {summary: "The newest policy files do not load, so the last good ones are still enforced."}
       - alert: GavelNotRegistered
         expr: max(gavel_adapter_registered{namespace="NAMESPACE"}) == 0
         for: 10m

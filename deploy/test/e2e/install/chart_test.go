@@ -2,11 +2,8 @@ package install_test
 
 import (
 	"errors"
-	"io/fs"
-	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -109,37 +106,6 @@ func TestTheChartTakesTheReleasesThatTheServerDoes(t *testing.T) {
 		server := harness.Run(t, "serve", "--dry-run", "--kubernetes-version", release, "-p", harness.Policies(t, harness.ForbidRule("r", "pods")))
 		if (err == nil) != (server.ExitCode == 0) {
 			t.Errorf("%s: the chart gives %v, and the server %+v", release, err, server)
-		}
-	}
-}
-
-func TestAlertsAndDashboardUseMetricsThatExist(t *testing.T) {
-	read := func(path string) string {
-		text, err := os.ReadFile(path)
-		if err != nil {
-			t.Fatal(err)
-		}
-		return string(text)
-	}
-	var sources strings.Builder
-	for _, folder := range []string{"../../../../server", "../../../../adapter"} {
-		err := filepath.WalkDir(folder, func(path string, _ fs.DirEntry, err error) error {
-			if strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") {
-				sources.WriteString(read(path))
-			}
-			return err
-		})
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	used := regexp.MustCompile(`(gavel_\w+?)(?:_bucket|_sum|_count)?\b`).FindAllStringSubmatch(read(chart+"/files/alerts.yaml")+read(chart+"/files/dashboard.json"), -1)
-	if len(used) == 0 {
-		t.Fatal("found no metric")
-	}
-	for _, metric := range used {
-		if !strings.Contains(sources.String(), `"`+metric[1]+`"`) {
-			t.Errorf("nothing defines %s", metric[1])
 		}
 	}
 }
