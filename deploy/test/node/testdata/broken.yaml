@@ -1,0 +1,4 @@
+apiVersion: gavel.dev/v1
+kind: Rule
+metadata: {name: broken}
+spec: {module: cel, setings: {}}
