@@ -41,9 +41,9 @@ func (l *Ledger) ConfirmDenial(ctx context.Context, result gavel.Result, waited 
 		}
 		byReservations = byReservations && exceeded
 	}
-	ctx, cancel := effects.WithPatience(ctx)
+	ctx, cancel := effects.WithSettleTimeout(ctx)
 	defer cancel()
-	if byReservations && l.awaitQuotaChange(ctx, result.Facts, effects.Timeout-waited) || !byReservations && l.holderHasLetGo(ctx, result.Facts) {
+	if byReservations && l.awaitQuotaChange(ctx, result.Facts, effects.SettleTimeout-waited) || !byReservations && l.holderHasLetGo(ctx, result.Facts) {
 		return effects.ErrStale
 	}
 	return nil

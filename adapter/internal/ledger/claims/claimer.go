@@ -111,7 +111,7 @@ func (a *attempt) takeInOrder(ctx context.Context, claims []*gavelv1.Claim) (cre
 	}
 	advisory, cancel := context.WithTimeout(ctx, effects.AdvisoryWait)
 	defer cancel()
-	patient, cancel := effects.WithPatience(ctx)
+	patient, cancel := effects.WithSettleTimeout(ctx)
 	defer cancel()
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		wanted, within := byName[name], ctx

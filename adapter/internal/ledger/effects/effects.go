@@ -19,18 +19,18 @@ import (
 const (
 	// AdvisoryWait bounds the delay that an effect which cannot deny may add to a write.
 	AdvisoryWait = time.Second
-	// Timeout bounds the wait to learn what became of the recent writes that keep another out.
-	Timeout = 2 * time.Second
+	// SettleTimeout bounds the wait to learn what became of the recent writes that keep another out.
+	SettleTimeout = 2 * time.Second
 	// CodeUnavailable is the code of a refusal that is the ledger's own failure.
 	CodeUnavailable = "LedgerUnavailable"
 )
 
-// WithPatience ends after Timeout, or half the time that is left if that is sooner.
-func WithPatience(ctx context.Context) (context.Context, context.CancelFunc) {
+// WithSettleTimeout ends after SettleTimeout, or half the time that is left if that is sooner.
+func WithSettleTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	if deadline, bounded := ctx.Deadline(); bounded {
-		return context.WithTimeout(ctx, min(Timeout, time.Until(deadline)/2))
+		return context.WithTimeout(ctx, min(SettleTimeout, time.Until(deadline)/2))
 	}
-	return context.WithTimeout(ctx, Timeout)
+	return context.WithTimeout(ctx, SettleTimeout)
 }
 
 // Env is what quotas and claims work with.

@@ -79,7 +79,7 @@ func (r *Reserver) Reserve(ctx context.Context, w effects.Write, wire []*gavelv1
 	// A write that only provisional reservations keep out waits for half its time to see them withdrawn.
 	long, cancel := context.WithTimeout(ctx, time.Until(deadline)/2)
 	defer cancel()
-	short, cancel := effects.WithPatience(ctx)
+	short, cancel := effects.WithSettleTimeout(ctx)
 	defer cancel()
 	mayWait := func(failure outcome) bool {
 		if failure.onlyProvisional {
