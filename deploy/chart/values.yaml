@@ -18,7 +18,7 @@ policiesConfigMap: ""
 # The output of `gavel rbac` for your policies. Empty: Gavel may read only Namespaces.
 policyRole: ""
 
-# The release whose CEL libraries policies may use, from 1.30 to 1.37.
+# The release whose CEL libraries and built-in kinds policies may use, from 1.30 to 1.37.
 kubernetesVersion: "1.34"
 # The users whose writes an Exception or allowPods may excuse through their owners. kube-controller-manager
 # stands for all of its users; add the ServiceAccount of any other controller that makes pods or ReplicaSets.

@@ -131,7 +131,8 @@ func TestReadmeCommandsSucceed(t *testing.T) {
 	t.Parallel()
 	binary, ran := harness.Binary(t), 0
 	for line := range strings.Lines(strings.Join(blocks(t, "README.md", "sh"), "")) {
-		if args, isGavel := strings.CutPrefix(line, "bin/gavel "); isGavel {
+		// make test-node runs the commands that need a cluster.
+		if args, isGavel := strings.CutPrefix(line, "bin/gavel "); isGavel && !strings.HasPrefix(args, "status") {
 			command := exec.CommandContext(t.Context(), binary, strings.Fields(args)...)
 			command.Dir = "../../../.."
 			if output, err := command.CombinedOutput(); err != nil {
