@@ -149,6 +149,15 @@ func TestMeasuringIgnoresHowTheObjectWasWritten(t *testing.T) {
 	}
 }
 
+func TestOneRulesFailureLeavesWhatTheOthersMeasured(t *testing.T) {
+	request := create(configMap(""))
+	request.Phase = gavelv1.Phase_PHASE_MEASURE
+	decision := call(t, load(t, rule("charging", "settings: {charge: true}"), rule("failing", "settings: {charge: true, error: broken}")), request).GetDecision()
+	if len(decision.GetFindings()) != 1 || len(decision.GetCharges()) != 1 || decision.GetCharges()[0].GetRule() != "charging" {
+		t.Errorf("got %v, want one failure and the other rule's charge", decision)
+	}
+}
+
 func TestExplainTellsWhyEachRuleRanOrNot(t *testing.T) {
 	decider := load(t,
 		rule("labelled", "match: {objectSelector: {matchLabels: {a: b}}}"),

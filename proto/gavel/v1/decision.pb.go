@@ -314,7 +314,7 @@ type Decision struct {
 	Findings []*Finding `protobuf:"bytes,4,rep,name=findings,proto3" json:"findings,omitempty"`
 	// RFC 6902, against Admission.object. Empty when nothing changed.
 	JsonPatch string `protobuf:"bytes,5,opt,name=json_patch,json=jsonPatch,proto3" json:"json_patch,omitempty"`
-	// Whoever enforces the decision must reserve the charges and take the claims. Empty when denied.
+	// Whoever enforces the decision must reserve the charges and take the claims. Empty when a write is denied.
 	Charges []*Charge `protobuf:"bytes,6,rep,name=charges,proto3" json:"charges,omitempty"`
 	Claims  []*Claim  `protobuf:"bytes,7,rep,name=claims,proto3" json:"claims,omitempty"`
 	// Keyed by "<rule>/<key>".

@@ -45,7 +45,8 @@ func (r *run) conclude(observe Observer) {
 		}
 		return severity.Of(finding)
 	}).Verdict()
-	if !decision.GetAllowed() {
+	// A stored object holds what it holds, whichever other rule fails on it.
+	if !decision.GetAllowed() && !r.measuring {
 		decision.Charges, decision.Claims = nil, nil
 	}
 }
