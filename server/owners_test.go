@@ -318,6 +318,21 @@ func TestAnExceptionForPodsByLabelCoversTheirTemplate(t *testing.T) {
 			"{expression: object.spec.replicas > 2}, {expression: '!object.spec.template.spec.hostPID'}]}")
 		expectOutcome(t, withPodRules(t, rule, exception("e", "rules: [r], "+onlyPods)), agent, "deny", "r Forbidden deny", "r Forbidden deny", "r Forbidden exception")
 	})
+	t.Run("not what an admission policy finds outside it", func(t *testing.T) {
+		policy := `---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: r}, spec: {policyName: r, validationActions: [Deny]}}
+---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: r}, spec: {` +
+			strings.Replace(writesOf("", workload.Pod, workload.Deployment), "match:", "matchConstraints:", 1) + `validations: [
+  {expression: "object.kind == 'Pod' || object.spec.replicas > 2"},
+  {expression: "object.kind == 'Pod' || !object.spec.template.spec.hostPID"},
+  {expression: "object.kind != 'Pod' || !object.spec.hostPID"}]}}
+`
+		findings := servertest.Decide(t, withPodRules(t, policy, exception("e", "rules: [r], "+onlyPods)), agent).Decision.GetFindings()
+		if len(findings) != 2 || findings[0].GetException() != "" || findings[1].GetException() != "e" {
+			t.Errorf("got %v, want only the second excused", findings)
+		}
+	})
 	for name, match := range map[string]string{
 		"not by a label that a controller adds": "match: {objectSelector: {matchExpressions: [{key: pod-template-hash, operator: Exists}]}}",
 		"not by who writes the pods":            onlyPods + `matchConditions: [{name: c, expression: "request.userInfo.username.startsWith('system:')"}]`,

@@ -110,6 +110,7 @@ func TestANewWorkloadCannotPassForAnOldOne(t *testing.T) {
 		"the rule spares some users":         baseline(allowPods + `matchConditions: [{name: c, expression: "request.userInfo.username != 'ada'"}]`),
 		"its exception has expired":          baseline(allowPods) + exceptAgent(workload.Deployment, expired),
 		"its pods' exception has expired":    baseline(allowPods) + exception("e", "rules: [r], match: {objectSelector: {matchLabels: {app: agent}}}, "+expired),
+		"its expression passes updates":      celRule(allowPods + onPodSpec(`{code: hostNamespaces, expression: "request.operation != 'CREATE' || !podSpec.hostPID"}`)),
 		"the rule finds nothing in an owner": celRule(allowPods + onPodSpec(`{code: hostNamespaces, expression: "object.kind != 'Pod'"}`)),
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -136,6 +137,18 @@ func TestAllowPodsLetsNoNewViolationIntoThePods(t *testing.T) {
 		old := newWorkload(kind, "web", hostPIDPod)
 		decision := expectOutcome(t, engine, old.updatedBy("ada", old.withTemplate("spec: {hostIPC: true}")), "deny", "r Old existing_violation", "r New deny")
 		expectMessage(t, decision, "the pods would gain this violation")
+	}
+}
+
+func TestAllowPodsLetsNoNewViolationIntoAJob(t *testing.T) {
+	engine := withPodRules(t, celRule(allowPods+writesOf("", workload.CronJob, workload.Job)+`settings: {validations: [
+    {code: Old, field: metadata.name, expression: "false"},
+    {code: New, field: spec.parallelism, expression: "object.kind != 'Job' || object.spec.parallelism <= 5"}]}`))
+	old := newWorkload(workload.CronJob, "web", hostPIDPod)
+	expectOutcome(t, engine, old.updatedBy("ada", old.with("spec: {jobTemplate: {spec: {parallelism: 5}}}")), "allow", "r Old existing_violation")
+	decision := expectOutcome(t, engine, old.updatedBy("ada", old.with("spec: {jobTemplate: {spec: {parallelism: 6}}}")), "deny", "r Old existing_violation", "r New deny")
+	if field := decision.GetFindings()[1].GetField(); field != "spec.jobTemplate.spec.parallelism" {
+		t.Errorf("the finding is at %s", field)
 	}
 }
 

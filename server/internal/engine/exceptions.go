@@ -7,10 +7,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
 	"github.com/gavel-policy/gavel/internal/kube/workload"
@@ -129,22 +129,37 @@ func (w *write) coversStored(ctx context.Context, exception *Exception, kind wor
 func (w *write) aboutTemplate(ctx context.Context, violations []*violation) []*violation {
 	prefix := w.kind.Field("")
 	outside := func(field string) bool { return !strings.HasPrefix(field+".", prefix) }
-	var codesOfPod sets.Set[string]
+	ofPod := sync.OnceValue(func() map[findingKey]bool {
+		pod, _ := w.podOf(w.kind, w.request.Object)
+		if pod == nil {
+			return nil
+		}
+		return w.keysOf(w.run.evaluate(ctx, w.entry, pod, w.call))
+	})
+	ofTheRest := sync.OnceValues(func() (map[findingKey]bool, error) {
+		bare, err := withoutTemplate(w.kind, w.request.Object)
+		if err != nil {
+			return nil, err
+		}
+		outcome := w.run.invoke(ctx, w.entry, w.request.WithObject(bare), w.call)
+		return w.keysOf(outcome), outcome.factErr
+	})
 	return slices.DeleteFunc(violations, func(v *violation) bool {
 		switch {
 		case v.Field != "":
 			return outside(v.Field)
 		case len(v.DependsOn) > 0:
 			return slices.ContainsFunc(v.DependsOn, outside)
-		case codesOfPod == nil:
-			codesOfPod = sets.New[string]()
-			if pod, _ := w.podOf(w.kind, w.request.Object); pod != nil {
-				outcome := w.run.evaluate(ctx, w.entry, pod, w.call)
-				for _, finding := range w.entry.ownFindings(&outcome) {
-					codesOfPod.Insert(finding.Code)
-				}
+		case ofPod()[keyOf(&v.Finding)]:
+			return false
+		}
+		// A policy may word it differently for a pod. It must then at least go when the template does.
+		for key := range ofPod() {
+			if key.code == v.Code {
+				rest, err := ofTheRest()
+				return err != nil || rest[keyOf(&v.Finding)]
 			}
 		}
-		return !codesOfPod.Has(v.Code)
+		return true
 	})
 }

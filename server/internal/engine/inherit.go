@@ -175,5 +175,18 @@ func (w *write) judgeStored(ctx context.Context, link owner) evaluation {
 			return evaluation{factErr: outcome.factErr}
 		}
 	}
-	return w.run.invoke(ctx, w.entry, create, w.call)
+	outcome := w.run.invoke(ctx, w.entry, create, w.call)
+	if !slices.ContainsFunc(outcome.Findings, func(finding rules.Finding) bool { return finding.Code != codeWouldMutate }) {
+		return outcome
+	}
+	// An expression can pass every update too, and the object may then have got its template in one.
+	update := asUpdate(create)
+	var err error
+	if update.OldObject, err = withoutTemplate(link.kind, link.object); err != nil {
+		return evaluation{}
+	}
+	if updated := w.run.invoke(ctx, w.entry, update, w.call); len(w.entry.ownFindings(&updated)) == 0 {
+		return evaluation{factErr: updated.factErr}
+	}
+	return outcome
 }

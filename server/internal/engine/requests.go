@@ -38,6 +38,16 @@ func asUpdate(create *rules.Request) *rules.Request {
 	return update
 }
 
+// withoutTemplate is a workload with nothing that its pods are made from.
+func withoutTemplate(kind workload.Kind, object *rules.Object) (*rules.Object, error) {
+	bare, path := object.Unstructured(), kind.Template
+	if len(path) == 0 {
+		path = []string{"spec"}
+	}
+	unstructured.RemoveNestedField(bare.Object, path...)
+	return toObject(bare)
+}
+
 // creating is asCreate for an object of another kind, in the same namespace.
 func (w *write) creating(kind workload.Kind, object *rules.Object) *rules.Request {
 	create := asCreate(w.request, object)

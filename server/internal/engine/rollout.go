@@ -11,6 +11,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/apiserver/pkg/authentication/user"
 
+	"github.com/gavel-policy/gavel/internal/kube/workload"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/rules"
 )
@@ -23,7 +24,9 @@ func (w *write) refuseHarmfulRollout(ctx context.Context, findings []*gavelv1.Fi
 	}
 	object, old := root(w.request.Object), root(w.request.OldObject)
 	replaces := w.kind.ReplacesPods(old, object)
-	if !replaces && (!w.entry.AllowPods || w.kind.SameTemplate(old, object)) {
+	// A Job or a ReplicaSet takes more from its owner than the pod template.
+	sameChildren := object.Member("spec").Equal(old.Member("spec")) && w.request.Object.SameAt(w.request.OldObject, "metadata", "annotations")
+	if !replaces && (!w.entry.AllowPods || sameChildren) {
 		return findings
 	}
 	before := sets.New[findingKey]()
@@ -96,6 +99,8 @@ func (w *write) judgeChildren(ctx context.Context, object *rules.Object) (childr
 				key := placedKey(child.request.Object, &rules.Finding{Code: finding.GetCode(), Field: finding.GetField(), Message: finding.GetMessage()})
 				if inPod, found := strings.CutPrefix(finding.GetField(), kind.Field("")); found && inPod != "" {
 					finding.Field = w.kind.Field(inPod)
+				} else if kind.Is(workload.Job) && finding.GetField() != "" {
+					finding.Field = "spec.jobTemplate." + finding.GetField()
 				}
 				children = append(children, childFinding{key, finding})
 			}

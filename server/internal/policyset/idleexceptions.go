@@ -47,6 +47,12 @@ func (l *loader) checkExceptions() {
 				excused = append(excused, entries...)
 			}
 		}
+		// With no resources of its own, it is no mistake to miss some of the rule's, but only to miss all.
+		if matcher := exception.Filter.Matcher; len(matcher.Rules) == 0 && !slices.ContainsFunc(met, func(target match.Target) bool {
+			return len(l.catalog.SubresourcesMissed(matcher, []match.Target{target})) == 0
+		}) {
+			l.warnOfSubresources(writtenMatch{matcher, exception.source, matchPath}, met)
+		}
 		l.checkExceptionConditions(exception, operationsOf(met))
 		l.checkCodes(exception, byName)
 		l.checkImages(exception, excused, met)

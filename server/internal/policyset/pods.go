@@ -84,6 +84,11 @@ func (l *loader) checkInheritance(exception sourcedException, own []match.Target
 	}
 	var why string
 	switch {
+	case !exception.SelectsStoredObjects() && entry.AllowPods && !entry.readsUser():
+		l.warn(exception.source, strictjson.Mistake(specPath.Child("matchConditions"), fmt.Sprintf(
+			"this user's workloads pass for old ones under the allowPods of %q, and keep getting pods after the Exception ends: "+
+				"a stored workload does not show who wrote it; also select the workloads, by name, label or namespace", entry.Name)))
+		return
 	case !exception.SelectsStoredObjects():
 		why = "a controller writes them, and only the user is tested; also select the workloads, by name, label or namespace"
 	case len(matcher.Rules) == 0:
