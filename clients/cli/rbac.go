@@ -42,7 +42,7 @@ Without one the name is guessed, with a warning.`,
 		if err := report.WriteNotices(command.ErrOrStderr(), nil, report.PolicyWarnings(description)); err != nil {
 			return err
 		}
-		plurals, err := rbac.LoadPlurals(slices.Concat(policies.Paths, *state), command.InOrStdin())
+		plurals, err := rbac.LoadPlurals(description.GetWorkloads(), slices.Concat(policies.Paths, *state), command.InOrStdin())
 		if err != nil {
 			return err
 		}

@@ -54,6 +54,27 @@ func TestCheckJudgesPodsOrSaysThatItDidNot(t *testing.T) {
 	}
 }
 
+func TestCheckJudgesThePodsOfARolloutThatLeavesTheTemplateAlone(t *testing.T) {
+	policy := saved(t, "policy.yaml", validatingPolicy("", "pods", requiring("false")))
+	for _, update := range []struct {
+		kind, old, new string
+		exit           int
+	}{
+		{"StatefulSet", "", "ordinals: {start: 5}", 1},
+		{"StatefulSet", "updateStrategy: {type: OnDelete}", "", 1},
+		{"Deployment", "paused: true", "", 1},
+		{"Deployment", "", "minReadySeconds: 5", 0},
+	} {
+		runCLI(t, "check", "--pods", "-p", policy, "--old", saved(t, "old.yaml", workloadOf(update.kind, "name: web", update.old, goodContainer)),
+			saved(t, "new.yaml", workloadOf(update.kind, "name: web", update.new, goodContainer))).exits(update.exit)
+	}
+}
+
+func TestTheRoleNamesACustomWorkloadAsItsRuleDoes(t *testing.T) {
+	rule := strings.Replace(baselineRule, "baseline}}}", "baseline, podTemplates: [{apiVersion: example.com/v1, kind: Redis, resource: redis}]}, existingViolations: allowPods}}", 1)
+	runCLI(t, "rbac", "-p", saved(t, "rule.yaml", rule)).exits(0).says("redis").omits("redises", "guess")
+}
+
 func TestCheckNamesOnlyTheRulesThatWouldMeetThePods(t *testing.T) {
 	file := saved(t, "app.yaml", deployment("web", 1, goodContainer))
 	const pods = `resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]`

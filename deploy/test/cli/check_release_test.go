@@ -23,6 +23,26 @@ func TestCheckShowsEachManifestTheEarlierOnes(t *testing.T) {
 	runCLI(t, append(check, "--state", saved(t, "state.yaml", gate("open: 'yes'")), saved(t, "pod.yaml", pod))...).exits(0)
 }
 
+func TestCheckChangesAStoredNamespaceOnlyInItsTurn(t *testing.T) {
+	namespace := func(labels string) string {
+		return "{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {" + labels + "}}}"
+	}
+	policies := saved(t, "policies.yaml", strings.Replace(baselineRule, "module:", "match: {namespaceSelector: {matchLabels: {tier: prod}}}, module:", 1),
+		validatingPolicy("", "namespaces", requiring("!('bad' in object.metadata.labels)")))
+	release := saved(t, "release.yaml", podWith("name: a", privilegedContainer), namespace("bad: x"), podWith("name: b", privilegedContainer),
+		namespace(""), podWith("name: c", privilegedContainer))
+	for _, flag := range []string{"--state", "--old"} {
+		runCLI(t, "check", "-n", "shop", "-o", "json", "-p", policies, flag, saved(t, "live.yaml", namespace("tier: prod")), release).exits(1).
+			gives("deny Pod shop/a baseline", "deny Namespace /shop namespaces", "deny Pod shop/b baseline", "allow Namespace /shop", "allow Pod shop/c")
+	}
+}
+
+func TestCheckWarnsOfAnObjectThatIsGivenTwice(t *testing.T) {
+	pod := podWith("name: a", goodContainer)
+	runCLI(t, "check", "--strict", "-p", saved(t, "rule.yaml", baselineRule), saved(t, "app.yaml", pod, pod)).exits(2).says("app.yaml:3: warning: ", "app.yaml:1; a cluster would take this for an update")
+	runCLI(t, "check", "--strict", "-p", saved(t, "rule.yaml", baselineRule), saved(t, "app.yaml", pod, podWith("name: a, namespace: other", goodContainer))).exits(0)
+}
+
 func TestCheckLetsAReleaseMoveAValueAndChangeAQuota(t *testing.T) {
 	policies, live := saved(t, "rules.yaml", quotaRule, hostsRule), saved(t, "live.yaml", ingressWith("name: a", "shop.example.com"))
 	runCLI(t, "check", "-p", policies, "--state", live, "--old", live,

@@ -10,6 +10,7 @@ import (
 	"github.com/gavel-policy/gavel/internal/kube/factquery"
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
 // Plurals gives the resource names of kinds, which is how RBAC knows them.
@@ -19,11 +20,14 @@ type Plurals struct {
 	Guesses []string
 }
 
-// LoadPlurals knows the built-in kinds, Gavel's own, and those whose CRDs are in the files.
-func LoadPlurals(paths []string, stdin io.Reader) (*Plurals, error) {
+// LoadPlurals knows the built-in kinds, Gavel's own, the rules' custom workloads, and those whose CRDs are in the files.
+func LoadPlurals(workloads []*gavelv1.Workload, paths []string, stdin io.Reader) (*Plurals, error) {
 	known := map[schema.GroupKind]string{{Group: gavelGroup, Kind: "ClusterResourceQuota"}: "clusterresourcequotas"}
 	for _, resource := range kinds.All() {
 		known[schema.GroupKind{Group: resource.Group, Kind: resource.Kind}] = resource.Name
+	}
+	for _, custom := range workloads {
+		known[factquery.KindOf(custom.GetKind()).GroupKind()] = custom.GetResource()
 	}
 	for document, err := range manifest.ReadPaths(paths, stdin) {
 		if err != nil {

@@ -60,7 +60,7 @@ func TestRules(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			plurals, err := LoadPlurals(nil, nil)
+			plurals, err := LoadPlurals(nil, nil, nil)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -76,7 +76,7 @@ func TestRules(t *testing.T) {
 }
 
 func TestPluralsComeFromCRDsOrAreSaidToBeGuessed(t *testing.T) {
-	plurals, err := LoadPlurals([]string{"-"}, strings.NewReader(`
+	plurals, err := LoadPlurals(nil, []string{"-"}, strings.NewReader(`
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata: {name: mice.example.com}

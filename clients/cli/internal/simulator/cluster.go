@@ -52,9 +52,9 @@ func isDefinition(document *manifest.Document) bool {
 	return document.APIVersion == "apiextensions.k8s.io/v1" && document.Kind == "CustomResourceDefinition"
 }
 
-// expect counts a manifest as state if it is a Namespace or a CRD, since others that come with it need those.
+// expect counts a manifest as state if it is a CRD, or a Namespace that the state lacks, since others that come with it need those.
 func (c *Cluster) expect(document *manifest.Document) error {
-	if !isDefinition(document) && (!isNamespace(document.APIVersion, document.Kind) || document.Name == "") {
+	if !isDefinition(document) && (!isNamespace(document.APIVersion, document.Kind) || !c.madeUp(document.Name)) {
 		return nil
 	}
 	object, err := decode(document, builtInType)

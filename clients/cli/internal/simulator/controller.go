@@ -64,7 +64,8 @@ func (c *controller) plan() (p plan, err error) {
 		return p, err
 	}
 	// A Job's pods are never replaced.
-	if p.sameTemplate = c.kind.Is(workload.Job) || c.kind.SameTemplate(root(object), root(old)); p.sameTemplate {
+	before, after := root(old), root(object)
+	if p.sameTemplate = c.kind.Is(workload.Job) || c.kind.SameTemplate(before, after) && !c.kind.ReplacesPods(before, after); p.sameTemplate {
 		p.first = min(p.before, p.wanted)
 	}
 	p.removed = p.before - p.first
