@@ -133,7 +133,10 @@ func (s *apiServer) want(watches int, events ...string) {
 func (s *apiServer) wantState(informer *Informer, want State, lists int) {
 	s.Helper()
 	synctest.Wait()
-	if got := informer.Status(); got.State != want || (got.Store != nil) != (want == Synced) || s.lists != lists {
+	got := informer.Status()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if got.State != want || (got.Store != nil) != (want == Synced) || s.lists != lists {
 		s.Fatalf("got %+v after %d lists, want %s after %d", got, s.lists, want, lists)
 	}
 }

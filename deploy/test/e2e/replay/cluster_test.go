@@ -74,7 +74,7 @@ func record(t *testing.T) recording {
 	installed.StartAdapter(server)
 	eventually(func() error {
 		_, err := create("name: rogue", "docker.io/rogue:1", "--dry-run=server")
-		found := regexp.MustCompile(`decision ([0-9a-f]+)[^"]*\s+images`).FindStringSubmatch(fmt.Sprint(err))
+		found := regexp.MustCompile(`request: images.*\s+\(decision ([0-9a-f]+)`).FindStringSubmatch(fmt.Sprint(err))
 		if found == nil || strings.Contains(err.Error(), "stamp") || strings.Contains(err.Error(), "quota") {
 			return fmt.Errorf("not yet denied for its image alone: %w", err)
 		}

@@ -60,7 +60,8 @@ func TestAReviewGoesThroughTheAdapterToTheRulesAndBack(t *testing.T) {
 	}
 
 	t.Run("a mutation comes back as a patch", func(t *testing.T) {
-		got, err := send("/mutate", `"app":"web"`)
+		// The first mutation reads Kubernetes' schemas, which takes seconds under the race detector.
+		got, err := send("/mutate?timeout=30s", `"app":"web"`)
 		if err != nil || !got.Allowed || got.PatchType == nil || *got.PatchType != admissionv1.PatchTypeJSONPatch {
 			t.Fatalf("got %v, %v", got, err)
 		}

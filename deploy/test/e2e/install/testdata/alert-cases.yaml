@@ -2,6 +2,7 @@
 rule_files: [alerts.yaml]
 tests:
   - name: one ready replica is enough, and a replica that is not scraped is not ready
+    interval: 1m
     input_series:
       - {series: 'gavel_adapter_ready{namespace="gavel-system",pod="a"}', values: 1x4 0x4 1x4 stale}
       - {series: 'gavel_adapter_ready{namespace="gavel-system",pod="b"}', values: 0x14 stale}
@@ -18,6 +19,7 @@ tests:
       - {eval_time: 17m, alertname: GavelDown, exp_alerts: *down}
 
   - name: denials are no failures, but retries and errors are
+    interval: 1m
     input_series:
       - {series: 'gavel_adapter_reviews_total{namespace="gavel-system",verdict="deny"}', values: 0+100x60}
       - {series: 'gavel_adapter_reviews_total{namespace="gavel-system",verdict="retry"}', values: 0+4x60}
@@ -39,6 +41,7 @@ tests:
             exp_annotations: {summary: Rule owner cannot judge some requests.}
 
   - name: trouble that begins after 20 minutes
+    interval: 1m
     input_series:
       - {series: 'gavel_policy_load_failed{namespace="gavel-system",pod="a"}', values: 0x60}
       - {series: 'gavel_policy_load_failed{namespace="gavel-system",pod="b"}', values: 0x20 1x40}
@@ -68,6 +71,7 @@ tests:
 
   # The clock starts at 0, so 612000 is a week and two hours away.
   - name: a week before the end
+    interval: 1m
     input_series:
       - {series: 'gavel_adapter_certificate_expiry_timestamp_seconds{namespace="gavel-system"}', values: 612000x300}
       - {series: 'gavel_exception_expiry_timestamp_seconds{namespace="gavel-system",exception="agent"}', values: 612000x300}
