@@ -55,7 +55,7 @@ func TestInstallChangeLoseAndUninstall(t *testing.T) {
 	})
 	flow.step(t, "a broken set fails the upgrade", never, func(t *testing.T) {
 		_, err := current.upgrade(t, broken, "--wait")
-		harness.Must(t, harness.FailsWith(err, `unknown field "setings"`))
+		harness.Must(t, harness.FailsWith(err, "UPGRADE FAILED", "spec.setings: unknown field"))
 		flow.awaitPolicies(t, large)
 	})
 	flow.step(t, "a rollout", never, func(t *testing.T) {
@@ -89,7 +89,7 @@ func TestInstallChangeLoseAndUninstall(t *testing.T) {
 		c.awaitReplicas(t)
 		time.Sleep(failoverTime)
 	})
-	flow.step(t, "the last good set serves, and Helm can still upgrade", never, func(t *testing.T) {
+	flow.step(t, "the last good set serves and Helm can still upgrade", never, func(t *testing.T) {
 		flow.expectSecrets(t, true)
 		editPolicies(t, large)
 		flow.awaitPolicies(t, large)
