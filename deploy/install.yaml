@@ -92,12 +92,15 @@ spec:
                     hard:
                       description: The limit of each resource name, over all selected namespaces. None may be negative.
                       type: object
+                      # A quantity may be a string or any number, such as 0.5, and no one type says that.
+                      # So there is no type, and allOf and not refuse maps, lists and booleans.
                       additionalProperties:
-                        x-kubernetes-int-or-string: true
-                        anyOf: [{type: integer}, {type: string}]
+                        x-kubernetes-preserve-unknown-fields: true
                         minimum: 0
                         maxLength: 64
                         pattern: '^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$'
+                        allOf: [{minProperties: 1}, {maxProperties: 0}, {minItems: 1}, {maxItems: 0}]
+                        not: {enum: [true, false]}
                     scopes:
                       description: Only objects that match every scope are counted.
                       type: array
@@ -146,7 +149,7 @@ spec:
                     hard: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}}
                     used: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}}
                 namespaces:
-                  description: The same for each selected namespace, sorted by name.
+                  description: The same for each selected namespace, sorted by name, unless packedNamespaces is set.
                   type: array
                   nullable: true
                   items:
@@ -159,13 +162,19 @@ spec:
                         properties:
                           hard: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}}
                           used: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}}
+                packedNamespaces:
+                  description: >-
+                    Takes the place of namespaces in a quota that selects more than 100, unless the annotation
+                    gavel.dev/list-namespaces is "true". It is a JSON map from each namespace to what it uses, gzipped, in base64.
+                  type: string
                 reservations:
                   description: >-
                     Usage held for admitted writes that are not yet counted. The key is
                     RESOURCE[.GROUP]/NAMESPACE/NAME for creates, followed by /RESOURCEVERSION for updates.
                     Each value has amount, the most that any write under the key adds, and nonce, which changes with
                     each admitted write. It may have counted, what an existing object of the name uses; uid, that of
-                    the object being created; and provisional, if the room may soon be free. A key that starts with
+                    the object being created, or uids if there are several;
+                    and provisional, if the room may soon be free. A key that starts with
                     allowances.gavel.dev/ is what one replica has reserved ahead.
                   type: object
                   x-kubernetes-map-type: atomic
@@ -313,6 +322,17 @@ data:
       mode: warn
       settings: {level: baseline}
 ---
+# Source: gavel/templates/policies.yaml
+# The adapters keep here the last policies that loaded, for a server that starts while the newest do not.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: gavel-last-good
+  namespace: "gavel-system"
+  labels:
+    app.kubernetes.io/name: gavel
+    app.kubernetes.io/instance: "gavel"
+---
 # Source: gavel/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -353,6 +373,8 @@ metadata:
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, create, update, delete]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [gavel-policies], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [gavel-last-good], verbs: [get, update]}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [gavel-tls], verbs: [get, update]}
 ---
@@ -407,16 +429,17 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: gavel
-        app.kubernetes.io/instance: "gavel"
         app.kubernetes.io/component: webhook
+        app.kubernetes.io/instance: gavel
+        app.kubernetes.io/name: gavel
     spec:
       serviceAccountName: gavel
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 30
       securityContext:
         runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
+        seccompProfile:
+          type: RuntimeDefault
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -444,6 +467,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           resources: {"limits":{"memory":"1Gi"},"requests":{"cpu":"100m","memory":"128Mi"}}
+          env: []
           startupProbe:
             httpGet: {path: /healthz, port: server-admin}
             periodSeconds: 1
@@ -460,8 +484,12 @@ spec:
             - serve
             - --admin-listen=:8082
             - --log-level=info
-            - --policies=/etc/gavel/policies
+            - --fallback-policies=/etc/gavel/last-good
             - --kubernetes-version=1.34
+            - "--controllers=kube-controller-manager"
+            # The adapter puts them there, sooner than the kubelet would.
+            - --policies=/run/gavel/policies
+            - --wait-for-policies
             - --listen=unix:///run/gavel/grpc.sock
             # Outlasts the adapter's drain and its open calls.
             - --drain=15s
@@ -469,7 +497,7 @@ spec:
             - {name: server-admin, containerPort: 8082}
           volumeMounts:
             - {name: socket, mountPath: /run/gavel}
-            - {name: policies, mountPath: /etc/gavel/policies, readOnly: true}
+            - {name: last-good, mountPath: /etc/gavel/last-good, readOnly: true}
         -
           name: adapter
           image: "ghcr.io/gavel-policy/gavel:v0.1.0"
@@ -479,6 +507,9 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           resources: {"limits":{"memory":"1Gi"},"requests":{"cpu":"100m","memory":"128Mi"}}
+          env:
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
           startupProbe:
             httpGet: {path: /healthz, port: adapter-admin}
             periodSeconds: 1
@@ -498,6 +529,9 @@ spec:
             - --server=unix:///run/gavel/grpc.sock
             - --listen=:8443
             - --name=gavel
+            - --policies-configmap=gavel-policies
+            - --policies-dir=/run/gavel/policies
+            - --last-good-configmap=gavel-last-good
             - --register-service=gavel-system/gavel
             - --register-port=443
             - --register-timeout=10s
@@ -512,9 +546,8 @@ spec:
         - name: socket
           emptyDir: {}
         -
-          name: policies
-          configMap:
-            name: gavel-policies
+          name: last-good
+          configMap: {name: gavel-last-good, optional: true}
         # Mounted by hand so that the server, which runs users' expressions, has no credentials.
         - name: account
           projected:
@@ -542,3 +575,43 @@ metadata:
   labels:
     app.kubernetes.io/name: gavel
     app.kubernetes.io/instance: "gavel"
+---
+# Source: gavel/templates/flowcontrol.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: gavel
+  labels:
+    app.kubernetes.io/name: gavel
+    app.kubernetes.io/instance: "gavel"
+spec:
+  priorityLevelConfiguration: {name: gavel}
+  # Ahead of Kubernetes' schemas for service accounts, at 900 and 9000.
+  matchingPrecedence: 850
+  distinguisherMethod: {type: ByNamespace}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {name: gavel, namespace: "gavel-system"}
+      resourceRules:
+        - {apiGroups: ["*"], resources: ["*"], verbs: ["*"], clusterScope: true, namespaces: ["*"]}
+      nonResourceRules:
+        - {nonResourceURLs: ["*"], verbs: ["*"]}
+---
+# Source: gavel/templates/flowcontrol.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+metadata:
+  name: gavel
+  labels:
+    app.kubernetes.io/name: gavel
+    app.kubernetes.io/instance: "gavel"
+spec:
+  type: Limited
+  limited:
+    nominalConcurrencyShares: 30
+    # Lent seats would go to the very writes that wait for the adapter.
+    lendablePercent: 0
+    limitResponse:
+      type: Queue
+      queuing: {queues: 16, handSize: 4, queueLengthLimit: 250}

@@ -1,21 +1,32 @@
 defaults:
   .adapter: object
   .adapter.extraArgs: array
+  .adapter.extraEnv: array
+  .adapter.extraVolumeMounts: array
   .adapter.resources: object
   .adapter.resources.limits: object
   .adapter.resources.limits.memory: string
   .adapter.resources.requests: object
   .adapter.resources.requests.cpu: string
   .adapter.resources.requests.memory: string
+  .affinity: object
   .autoscaling: object
   .autoscaling.enabled: boolean
   .autoscaling.maxReplicas: number
   .autoscaling.targetCPUUtilization: number
+  .controllers: array
+  .enabled: boolean
+  .extraVolumes: array
+  .flowControl: object
+  .flowControl.enabled: boolean
+  .flowControl.shares: number
   .grpc: object
   .grpc.enabled: boolean
   .grpc.replicas: number
   .grpc.tlsSecret: string
+  .hostNetwork: boolean
   .image: object
+  .image.digest: string
   .image.pullPolicy: string
   .image.pullSecrets: array
   .image.repository: string
@@ -34,6 +45,8 @@ defaults:
   .networkPolicy.webhookFrom: array
   .nodeSelector: object
   .podAnnotations: object
+  .podLabels: object
+  .podSecurityContext: object
   .policies: object
   .policiesConfigMap: string
   .policyRole: string
@@ -46,13 +59,18 @@ defaults:
   .replicas: number
   .server: object
   .server.extraArgs: array
+  .server.extraEnv: array
+  .server.extraVolumeMounts: array
   .server.resources: object
   .server.resources.limits: object
   .server.resources.limits.memory: string
   .server.resources.requests: object
   .server.resources.requests.cpu: string
   .server.resources.requests.memory: string
+  .serviceAccount: object
+  .serviceAccount.annotations: object
   .tolerations: array
+  .topologySpreadConstraints: array
   .traceEndpoint: string
   .webhook: object
   .webhook.certificateSecret: string
@@ -69,8 +87,18 @@ schema:
           items:
             type: string
           type: array
+        extraEnv:
+          items:
+            type: object
+          type: array
+        extraVolumeMounts:
+          items:
+            type: object
+          type: array
         resources:
           type: object
+      type: object
+    affinity:
       type: object
     autoscaling:
       additionalProperties: false
@@ -81,6 +109,26 @@ schema:
           minimum: 1
           type: integer
         targetCPUUtilization:
+          minimum: 1
+          type: integer
+      type: object
+    controllers:
+      items:
+        minLength: 1
+        type: string
+      type: array
+    enabled:
+      type: boolean
+    extraVolumes:
+      items:
+        type: object
+      type: array
+    flowControl:
+      additionalProperties: false
+      properties:
+        enabled:
+          type: boolean
+        shares:
           minimum: 1
           type: integer
       type: object
@@ -97,9 +145,14 @@ schema:
         tlsSecret:
           type: string
       type: object
+    hostNetwork:
+      type: boolean
     image:
       additionalProperties: false
       properties:
+        digest:
+          pattern: ^([a-z0-9]+:[a-f0-9]{32,})?$
+          type: string
         pullPolicy:
           enum:
           - Always
@@ -164,6 +217,12 @@ schema:
       additionalProperties:
         type: string
       type: object
+    podLabels:
+      additionalProperties:
+        type: string
+      type: object
+    podSecurityContext:
+      type: object
     policies:
       additionalProperties:
         type: string
@@ -206,10 +265,30 @@ schema:
           items:
             type: string
           type: array
+        extraEnv:
+          items:
+            type: object
+          type: array
+        extraVolumeMounts:
+          items:
+            type: object
+          type: array
         resources:
           type: object
       type: object
+    serviceAccount:
+      additionalProperties: false
+      properties:
+        annotations:
+          additionalProperties:
+            type: string
+          type: object
+      type: object
     tolerations:
+      items:
+        type: object
+      type: array
+    topologySpreadConstraints:
       items:
         type: object
       type: array
