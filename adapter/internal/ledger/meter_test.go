@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gavel-policy/gavel/adapter/internal/ledger/effects"
+	"github.com/gavel-policy/gavel/adapter/internal/ledger/quota"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -36,6 +37,9 @@ func (m troubledMeter) Decide(ctx context.Context, request *gavelv1.DecideReques
 	response, err := podMeter{}.Decide(ctx, request)
 	if m.failing != "" {
 		response.GetDecision().Findings = []*gavelv1.Finding{{Rule: m.failing, Failed: true}}
+	}
+	if m.failing == "rule" {
+		response.GetDecision().Charges = nil
 	}
 	return response, err
 }
@@ -69,4 +73,19 @@ func TestWhatFailsACount(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAnObjectThatCouldNotBeMeasuredIsMeasuredAgain(t *testing.T) {
+	withReplica(t, func(t *testing.T, w *world, r *replica) {
+		working := r.server.Decider
+		r.server.Decider = troubledMeter{failing: "rule"}
+		changes := quota.NewChanges()
+		changes.Modified[w.stored(newPod("left", "web", 3)).key()] = time.Now().Add(-time.Minute)
+		wantAfterCounting(t, w, r, changes, quota.RecountNow, 0, 0)
+		r.server.Decider = working
+		r.recount(t.Context())
+		if _, used, _ := w.balance("a"); used != 3 {
+			t.Errorf("%d is used, want 3", used)
+		}
+	})
 }

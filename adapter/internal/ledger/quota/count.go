@@ -77,7 +77,8 @@ func newCount(quota *quotaapi.Quota, plan *effects.Plan, previous *count) *count
 		names:   map[schema.GroupResource][]corev1.ResourceName{},
 		members: map[string]*member{}, earlier: map[quotaapi.Key]earlierReservation{},
 	}
-	if previous != nil && previous.revision == plan.Revision &&
+	// A count that failed midway has objects that were never measured.
+	if previous != nil && previous.err == nil && previous.revision == plan.Revision &&
 		previous.quota.UID == quota.UID && previous.quota.Generation == quota.Generation {
 		c.previous = previous
 	}
