@@ -93,10 +93,10 @@ func TestWhatTheClusterChoosesForAPodStillComesFromTheTemplate(t *testing.T) {
 	class := &schedulingv1.PriorityClass{Value: 100}
 	class.Name = "high"
 	for named, want := range map[string][]string{
-		"priorityClassName: high, ": {"allow", "r Forbidden exception", "r Forbidden exception"},
-		"":                          {"deny", "r Forbidden exception", "r Forbidden deny"},
+		"priorityClassName: high,": {"allow", "r Forbidden exception", "r Forbidden exception"},
+		"":                         {"deny", "r Forbidden exception", "r Forbidden deny"},
 	} {
-		set := newWorkload(workload.DaemonSet, "agent", named+cleanPod)
+		set := newWorkload(workload.DaemonSet, "agent", named+" "+cleanPod)
 		pod, err := set.kind.Make(set.Unstructured, workload.Pod, workload.Instance{TokenVolume: "kube-api-access-x7k2p", PriorityClass: class})
 		if err != nil {
 			t.Fatal(err)

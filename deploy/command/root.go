@@ -11,8 +11,7 @@ import (
 	"io"
 	"os"
 	"strings"
-	// Rules name time zones, and must give the same answer where the system has none, as in the image.
-	_ "time/tzdata"
+	_ "time/tzdata" // Rules name time zones, and the image has no files for them.
 
 	"github.com/spf13/cobra"
 

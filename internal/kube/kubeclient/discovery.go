@@ -81,12 +81,13 @@ func (c *Client) find(ctx context.Context, version schema.GroupVersion, matches 
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	list, err := c.discovery.ServerResourcesForGroupVersionWithContext(ctx, version.String())
-	if apierrors.IsNotFound(err) {
+	switch {
+	case apierrors.IsNotFound(err):
 		return kinds.Resource{}, false, nil
-	} else if apierrors.IsForbidden(err) {
+	case apierrors.IsForbidden(err):
 		// Every user may read discovery, once the roles are loaded.
 		return kinds.Resource{}, false, fmt.Errorf("%w: %w", ErrNotReady, err)
-	} else if err != nil {
+	case err != nil:
 		return kinds.Resource{}, false, err
 	}
 	for _, candidate := range ResourcesOf(version, list.APIResources, nil) {

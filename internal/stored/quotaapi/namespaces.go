@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 )
 
-// ListNamespacesAnnotation, as "true" or "false", chooses between Status.Namespaces and Status.PackedNamespaces.
+// ListNamespacesAnnotation chooses Status.Namespaces if it is "true", and Status.PackedNamespaces if it is "false".
 const ListNamespacesAnnotation = "gavel.dev/list-namespaces"
 
 const maxUnpackedBytes = 64 << 20

@@ -90,7 +90,9 @@ func compareResources(a, b kinds.Resource) int {
 }
 
 func write(path string, rows []row) error {
-	slices.SortFunc(rows, func(a, b row) int { return cmp.Or(compareResources(a.Resource, b.Resource), cmp.Compare(b.last, a.last)) })
+	slices.SortFunc(rows, func(a, b row) int {
+		return cmp.Or(compareResources(a.Resource, b.Resource), cmp.Compare(b.last, a.last))
+	})
 	var table bytes.Buffer
 	fmt.Fprintf(&table, "// Code generated from the discovery documents of Kubernetes. DO NOT EDIT.\n\npackage kinds\n\n")
 	fmt.Fprintf(&table, "const oldest, newest Release = %d, %d\n\nvar builtIn = []row{\n", minorOf(releases[0]), minorOf(releases[len(releases)-1]))
