@@ -137,7 +137,7 @@ func (a *Adapter) joinCluster(issuer certs.Issuer) error {
 	a.replica, err = replica.NewReconciler(replica.Options{
 		Config: config, Clock: clock, Client: client, Namespace: options.Namespace, Name: options.Name, Version: options.Version, Endpoint: endpoint,
 		Revisions: a.revisions, Caches: a.caches, Certificates: a.certificates, LedgerWrites: ledgerWrites, Logger: options.Logger, Metrics: options.Metrics,
-		Policies: a.policies, PodName: options.PodName, PodUID: options.PodUID, FirstProbe: func() *time.Time { return a.handler.FirstProbe() },
+		Quotas: a.ledger.Quotas, Policies: a.policies, PodName: options.PodName, PodUID: options.PodUID, FirstProbe: func() *time.Time { return a.handler.FirstProbe() },
 	})
 	return err
 }

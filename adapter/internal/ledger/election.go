@@ -68,7 +68,8 @@ func (l *Ledger) runControllers(ctx context.Context, tasks effects.Tasks, resign
 	work.Go(func() { claims.NewController(l.claimer, failed).Run(ctx) })
 	if tasks.Quotas {
 		work.Go(func() {
-			quota.NewController(l.env, l.quotas, l.quotaMetrics, l.options.RecountInterval, failed).Run(ctx)
+			defer l.counted.Store(nil)
+			quota.NewController(l.env, l.quotas, l.quotaMetrics, l.options.RecountInterval, failed).Run(ctx, func(revision string) { l.counted.Store(&revision) })
 		})
 	}
 	work.Wait()

@@ -75,6 +75,8 @@ type Ledger struct {
 
 	plan        atomic.Pointer[effects.Plan]
 	planChanged trigger.Trigger
+	// counted is the revision under which this replica, as the leader, has recounted every quota.
+	counted atomic.Pointer[string]
 
 	commits      *prometheus.CounterVec
 	leader       prometheus.Gauge
@@ -130,6 +132,18 @@ func newLedger(options Options, objects storage.Reader, quotas storage.Store[*qu
 	}
 	l.reserver, l.claimer = quota.NewReserver(l.env, quotas, l.quotaMetrics, terms), claims.NewClaimer(l.env, valueClaims)
 	return l
+}
+
+// Quotas says how far the quotas are under the present revision.
+func (l *Ledger) Quotas() installation.QuotaState {
+	switch plan, counted := l.plan.Load(), l.counted.Load(); {
+	case !plan.Tasks.Quotas:
+		return ""
+	case counted != nil && *counted == plan.Revision:
+		return installation.QuotasCounted
+	default:
+		return installation.QuotasCharged
+	}
 }
 
 // Drain has the replica give back what it has reserved ahead.

@@ -72,6 +72,7 @@ type Options struct {
 	Caches       *factcache.Source
 	Certificates *certs.Manager
 	LedgerWrites *failures.Recent
+	Quotas       func() installation.QuotaState
 	Logger       *zap.Logger
 	Metrics      prometheus.Registerer
 }
@@ -268,7 +269,7 @@ func (r *Reconciler) report(want register.Desired) installation.Report {
 		ReadErrors:   clipAll(r.missing.Load().reads, r.options.Caches.Refusals(since)),
 		LedgerErrors: clipAll(r.missing.Load().ledger, r.options.LedgerWrites.Texts(since)),
 	}
-	report.PolicyDigest = description.GetPolicyDigest()
+	report.PolicyDigest, report.Quotas = description.GetPolicyDigest(), r.options.Quotas()
 	if r.options.Policies != nil {
 		report.SyncError = errorText(r.options.Policies.Err())
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/gavel-policy/gavel/adapter/internal/certs"
 	"github.com/gavel-policy/gavel/adapter/internal/factcache"
 	"github.com/gavel-policy/gavel/adapter/internal/register"
+	"github.com/gavel-policy/gavel/internal/stored/installation"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -33,7 +34,7 @@ func newReconciler(t *testing.T) *Reconciler {
 	issuer := certs.Issuer{Hosts: []string{"localhost"}, Lifetime: time.Hour, CALifetime: time.Hour}
 	r, err := NewReconciler(Options{
 		Config: config, Client: kubernetes.NewForConfigOrDie(config), Namespace: "gavel", Endpoint: &register.Endpoint{URL: "https://localhost"},
-		Revisions: NewRevisionWatcher(logger, nil), Caches: caches, Logger: logger,
+		Revisions: NewRevisionWatcher(logger, nil), Caches: caches, Logger: logger, Quotas: func() installation.QuotaState { return "" },
 		Certificates: certs.NewManager(certs.Options{Source: certs.SelfMade(issuer), Logger: logger}),
 	})
 	if err == nil {

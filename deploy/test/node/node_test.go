@@ -3,11 +3,16 @@
 package node_test
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
+	"os"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gavel-policy/gavel/deploy/test/internal/harness"
 )
@@ -95,10 +100,22 @@ func TestInstallChangeLoseAndUninstall(t *testing.T) {
 		flow.awaitPolicies(t, large)
 		flow.changePolicies(t, small)
 	})
+	withQuotas := policyFile(t, "base", "reading", "quotas")
+	createService := func(name string) error {
+		_, err := try(nil, "kubectl", "create", "service", "externalname", name, "--external-name=example.com", "-n", writesNamespace)
+		return err
+	}
+	flow.step(t, "add a quota", never, func(t *testing.T) {
+		run(t, "kubectl", "apply", "-f", "testdata/one-service.yaml")
+		flow.changePolicies(t, withQuotas)
+	})
+	t.Cleanup(func() { run(t, "kubectl", "delete", "-f", "testdata/one-service.yaml") })
 	flow.step(t, "uninstall", never, flow.uninstall)
-	flow.step(t, "install again", never, func(t *testing.T) {
-		current.install(t, large)
-		flow.awaitPolicies(t, large)
+	flow.step(t, "install again over a quota that has filled meanwhile", never, func(t *testing.T) {
+		harness.Must(t, createService("first"))
+		current.install(t, withQuotas)
+		flow.awaitPolicies(t, withQuotas)
+		harness.Must(t, harness.FailsWith(createService("second"), "exceeded quota"))
 	})
 	flow.step(t, "uninstall again", never, flow.uninstall)
 }
@@ -106,8 +123,14 @@ func TestInstallChangeLoseAndUninstall(t *testing.T) {
 // editPolicies changes the chart's ConfigMap as docs/incident.md says to.
 func editPolicies(t *testing.T, policies string) {
 	t.Helper()
-	replacement := run(t, "kubectl", "create", "configmap", release+"-policies", "--from-file=main.yaml="+policies, "--dry-run=client", "-o", "json")
-	run(t, "kubectl", "patch", "configmap", release+"-policies", "-n", releaseNamespace, "--field-manager=helm", "--type=merge", "-p", replacement)
+	var configMap corev1.ConfigMap
+	text, err := os.ReadFile(policies)
+	harness.Must(t, err, json.Unmarshal([]byte(run(t, "kubectl", "get", "configmap", release+"-policies", "-n", releaseNamespace, "-o", "json")), &configMap))
+	configMap.Data["main.yaml"] = string(text)
+	edited, err := json.Marshal(configMap)
+	harness.Must(t, err)
+	_, err = try(bytes.NewReader(edited), "kubectl", "apply", "--server-side", "--field-manager=helm", "-f", "-")
+	harness.Must(t, err)
 }
 
 func TestUpgradeFromThePreviousRelease(t *testing.T) {

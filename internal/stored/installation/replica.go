@@ -41,9 +41,20 @@ type Report struct {
 	// ReadErrors are why live reads are forbidden, and LedgerErrors why quotas or claims cannot be written.
 	ReadErrors   []string `json:"readErrors,omitempty"`
 	LedgerErrors []string `json:"ledgerErrors,omitempty"`
+	// Quotas is empty if no rule charges any.
+	Quotas QuotaState `json:"quotas,omitempty"`
 	// Registration is nil if the replica was not asked to register.
 	Registration *Registration `json:"registration,omitempty"`
 }
+
+// QuotaState is what a replica does about quotas.
+type QuotaState string
+
+// Every replica charges them. The leader also says when it has recounted them all under its revision.
+const (
+	QuotasCharged QuotaState = "charged"
+	QuotasCounted QuotaState = "counted"
+)
 
 // CacheReport is the health of one cache of cluster objects.
 type CacheReport struct {

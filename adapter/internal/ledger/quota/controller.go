@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gavel-policy/gavel/adapter/internal/informers"
 	"github.com/gavel-policy/gavel/adapter/internal/ledger/effects"
@@ -92,8 +93,8 @@ func (c *Controller) enqueueChanges(quota string, note func(*Changes)) {
 	}
 }
 
-// Run counts until ctx ends.
-func (c *Controller) Run(ctx context.Context) {
+// Run counts until ctx ends. It calls counted when every quota has been recounted under a revision.
+func (c *Controller) Run(ctx context.Context, counted func(revision string)) {
 	go c.quotas.Run(ctx, c.env.Informers, quotaapi.Kind, c.env.Logger, c.quotaChanged)
 	go c.env.Informers.Subscribe(ctx, informers.Spec{
 		Scope: factquery.Scope{Kind: factquery.NamespaceKind}, Fields: factquery.Projection{{"metadata", "annotations"}},
@@ -101,13 +102,13 @@ func (c *Controller) Run(ctx context.Context) {
 	defer c.metrics.report(c.quotas.List)()
 
 	var (
-		revision                   string
+		first                      progress
 		nextRecount, nextIncrement time.Time
 	)
 	for trigger.Sleep(ctx, minRecountPause) {
 		plan := c.env.Plan()
-		if plan.Revision != revision {
-			revision = plan.Revision
+		if plan.Revision != first.revision {
+			first = progress{revision: plan.Revision, recounted: sets.New[string]()}
 			for _, quota := range c.quotas.List() {
 				c.enqueueRecount(quota.Name, 0)
 			}
@@ -117,10 +118,16 @@ func (c *Controller) Run(ctx context.Context) {
 		}
 		if started := time.Now(); started.After(nextRecount) {
 			if quotas := c.takeDue(); len(quotas) > 0 {
-				c.recount(ctx, plan, quotas)
+				if recounted := c.recount(ctx, plan, quotas); first.recounted != nil {
+					first.recounted.Insert(recounted...)
+				}
 				c.metrics.recounts.Observe(time.Since(started).Seconds())
 				nextRecount = time.Now().Add(min(pauseFactor*time.Since(started), maxRecountPause) - minRecountPause)
 			}
+		}
+		if first.recounted != nil && first.isComplete(ctx, c.env.Objects) {
+			first.recounted = nil
+			counted(plan.Revision)
 		}
 		if time.Now().After(nextIncrement) && c.countChanges(ctx, plan) {
 			nextIncrement = time.Now().Add(incrementPause)
@@ -176,7 +183,8 @@ func (c *Controller) takeDue() (quotas []*quotaapi.Quota) {
 	return quotas
 }
 
-func (c *Controller) recount(ctx context.Context, plan *effects.Plan, quotas []*quotaapi.Quota) {
+// recount returns the quotas that it did not have to put off.
+func (c *Controller) recount(ctx context.Context, plan *effects.Plan, quotas []*quotaapi.Quota) (done []string) {
 	failures := c.recounter.Recount(ctx, plan, quotas)
 	for _, quota := range quotas {
 		delay := c.interval
@@ -192,7 +200,9 @@ func (c *Controller) recount(ctx context.Context, plan *effects.Plan, quotas []*
 		case len(quota.Status.Reservations) > 0:
 			c.enqueueChanges(quota.Name, nil)
 		}
-		c.enqueueRecount(quota.Name, delay)
+		if c.enqueueRecount(quota.Name, delay); delay > 0 {
+			done = append(done, quota.Name)
+		}
 	}
 
 	var counted []kinds.Resource
@@ -200,4 +210,5 @@ func (c *Controller) recount(ctx context.Context, plan *effects.Plan, quotas []*
 		counted = append(counted, each.resources...)
 	}
 	c.watches.Set(ctx, counted)
+	return done
 }

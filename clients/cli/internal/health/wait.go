@@ -81,6 +81,12 @@ func (w *waiter) isDone(status *Status, now time.Time) bool {
 			return replica.AliveAt(now) && !replica.Draining && (w.policyDigest == "" || replica.PolicyDigest == w.policyDigest) && has(replica)
 		})
 	}
+	quotasAre := func(state installation.QuotaState) bool {
+		return someReplica(func(replica installation.Replica) bool { return replica.Quotas == state })
+	}
+	if quotasAre(installation.QuotasCharged) && !quotasAre(installation.QuotasCounted) {
+		status.complain("the quotas have not been recounted under these policies yet")
+	}
 	isRefused := w.policyDigest != "" && someReplica(func(replica installation.Replica) bool { return replica.LoadError != "" })
 	isHealthy := holdsFor(&w.healthySince, len(status.Problems) == 0, now) >= settleTime
 	return holdsFor(&w.forbiddenSince, someReplica(lacksPermission), now) >= roleTime || isHealthy || isRefused || status.Breakglass.ActiveAt(now)

@@ -21,6 +21,9 @@ func TestWaitEndsWhenThePoliciesAreEnforcedOrCannotBe(t *testing.T) {
 	}
 	refused := func(r *installation.Report) { r.LoadError = "a mistake" }
 	forbidden := func(r *installation.Report) { r.Caches = []installation.CacheReport{{Error: "forbidden: no"}} }
+	quotas := func(state installation.QuotaState) func(*installation.Report) {
+		return func(r *installation.Report) { r.Quotas = state }
+	}
 	// One replica has the policies from the start. The other's report changes; with none, the cluster does not answer.
 	for name, test := range map[string]struct {
 		before, after *installation.Report
@@ -32,6 +35,8 @@ func TestWaitEndsWhenThePoliciesAreEnforcedOrCannotBe(t *testing.T) {
 		"they mend an earlier forbidden read": {with(old, forbidden), &wanted, changeAt + time.Second, ""},
 		"a replica that drains has the old":   {with(old, func(r *installation.Report) { r.Draining = true }), &wanted, changeAt + time.Second, ""},
 		"the API server comes back":           {nil, &wanted, changeAt + time.Second, ""},
+		"the quotas are recounted":            {with(wanted, quotas(installation.QuotasCharged)), with(wanted, quotas(installation.QuotasCounted)), changeAt + time.Second, ""},
+		"they never are":                      {&old, with(wanted, quotas(installation.QuotasCharged)), timeout, "not been recounted"},
 		"they are refused":                    {&old, with(wanted, refused), changeAt, "a mistake"},
 		"a read stays forbidden":              {&old, with(wanted, forbidden), changeAt + 20*time.Second, "forbidden: no"},
 		"they never arrive":                   {&old, &old, timeout, "other policies"},
