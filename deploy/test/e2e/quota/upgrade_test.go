@@ -129,4 +129,12 @@ func TestUpgrade(t *testing.T) {
 		listNamespaces(t, wide.name, false)
 		wantNamespaces(t, wide, stored, true)
 	})
+	t.Run("the earlier release takes over once they are listed again", func(t *testing.T) {
+		for _, name := range []string{wide.name, wide.name + "-new"} {
+			listNamespaces(t, name, true)
+			wantNamespaces(t, team{name: name, namespaces: wide.namespaces}, stored, false)
+		}
+		replaceAll(addOld)
+		must(t, wantDenial(wide.createPod(stored), "exceeded quota"))
+	})
 }
