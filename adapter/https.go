@@ -46,7 +46,11 @@ func (a *Adapter) serveHTTPS(ctx context.Context, listener net.Listener) error {
 	defer stop()
 	// The API server pools connections, and pays no heed to readiness when it reuses one. Each would fail a call.
 	go wait.UntilWithContext(ctx, func(context.Context) {
-		server.SetKeepAlivesEnabled(replica.CanServe(a.revisions, a.certificates) == nil)
+		if replica.CanServe(a.revisions, a.certificates) != nil {
+			// Turning them off closes the idle ones. Left off, they would outlast the outage until the next check.
+			server.SetKeepAlivesEnabled(false)
+			server.SetKeepAlivesEnabled(true)
+		}
 	}, outageCheckInterval)
 	stopped := make(chan error, 1)
 	go func() { stopped <- server.ServeTLS(listener, "", "") }()
