@@ -153,8 +153,9 @@ func TestOneRulesFailureLeavesWhatTheOthersMeasured(t *testing.T) {
 	request := create(configMap(""))
 	request.Phase = gavelv1.Phase_PHASE_MEASURE
 	decision := call(t, load(t, rule("charging", "settings: {charge: true}"), rule("failing", "settings: {charge: true, error: broken}")), request).GetDecision()
-	if len(decision.GetFindings()) != 1 || len(decision.GetCharges()) != 1 || decision.GetCharges()[0].GetRule() != "charging" {
-		t.Errorf("got %v, want one failure and the other rule's charge", decision)
+	// What the failing rule returns beside its error counts too.
+	if len(decision.GetFindings()) != 1 || len(decision.GetCharges()) != 2 || len(decision.GetClaims()) != 2 || decision.GetCharges()[0].GetRule() != "charging" {
+		t.Errorf("got %v, want one failure, and both rules' charges and claims", decision)
 	}
 }
 
