@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"path"
@@ -27,7 +28,8 @@ func (configMapMeter) Decide(context.Context, *gavelv1.DecideRequest) (*gavelv1.
 	return &gavelv1.DecideResponse{Revision: "r1", Outcome: &gavelv1.DecideResponse_Decision{Decision: &gavelv1.Decision{Charges: []*gavelv1.Charge{charge}}}}, nil
 }
 
-// watchCounter counts the watches that were asked for, by resource.
+// watchCounter counts the open watches, by resource. More are asked for: an API server refuses
+// a watch until its own cache of a new kind is ready.
 type watchCounter struct {
 	next    http.RoundTripper
 	mu      *sync.Mutex
@@ -35,12 +37,28 @@ type watchCounter struct {
 }
 
 func (c watchCounter) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request.URL.Query().Has("watch") {
-		c.mu.Lock()
-		c.watches[path.Base(request.URL.Path)]++
-		c.mu.Unlock()
+	response, err := c.next.RoundTrip(request)
+	if err == nil && response.StatusCode == http.StatusOK && request.URL.Query().Has("watch") {
+		c.add(request, 1)
+		response.Body = watchBody{response.Body, sync.OnceFunc(func() { c.add(request, -1) })}
 	}
-	return c.next.RoundTrip(request)
+	return response, err
+}
+
+func (c watchCounter) add(request *http.Request, change int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.watches[path.Base(request.URL.Path)] += change
+}
+
+type watchBody struct {
+	io.ReadCloser
+	closed func()
+}
+
+func (b watchBody) Close() error {
+	b.closed()
+	return b.ReadCloser.Close()
 }
 
 func TestAKindThatRulesAndTheLedgerBothNeedIsWatchedOnce(t *testing.T) {
@@ -98,9 +116,12 @@ func TestAKindThatRulesAndTheLedgerBothNeedIsWatchedOnce(t *testing.T) {
 			return nil
 		})
 	}
-	mu.Lock()
-	defer mu.Unlock()
-	if want := (map[string]int{"namespaces": 1, "clusterresourcequotas": 1, "configmaps": 1, "valueclaims": 1}); !maps.Equal(watches, want) {
-		t.Errorf("got the watches %v, want %v", watches, want)
-	}
+	testcluster.Eventually(t, time.Minute, func() error {
+		mu.Lock()
+		defer mu.Unlock()
+		if want := (map[string]int{"namespaces": 1, "clusterresourcequotas": 1, "configmaps": 1, "valueclaims": 1}); !maps.Equal(watches, want) {
+			return fmt.Errorf("got the watches %v, want %v", watches, want)
+		}
+		return nil
+	})
 }
