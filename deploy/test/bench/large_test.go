@@ -93,7 +93,7 @@ func BenchmarkFiftyLargeReviews(b *testing.B) {
 
 func webhookJudged(response *admissionv1.AdmissionResponse) (bool, error) {
 	switch {
-	case !response.Allowed && strings.HasSuffix(response.Result.Message, "large: counted"):
+	case !response.Allowed && strings.HasPrefix(response.Result.Message, "large: counted\n"):
 		return true, nil
 	case !response.Allowed && response.Result.Reason == metav1.StatusReasonTooManyRequests:
 		return false, nil
