@@ -2,6 +2,8 @@ package ledger
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"testing"
@@ -11,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/gavel-policy/gavel/adapter/internal/ledger/effects"
 	"github.com/gavel-policy/gavel/adapter/internal/ledger/quota"
 	"github.com/gavel-policy/gavel/adapter/internal/ledger/storage"
 	"github.com/gavel-policy/gavel/adapter/internal/trigger"
@@ -311,4 +314,107 @@ func TestAShortExpiryPermitsNoAllowance(t *testing.T) {
 	if none := (quota.AllowanceTerms{}); quota.TermsFor(allowanceLife-time.Second) != none || usualTerms == none {
 		t.Error("an allowance must outlast its last write, and the default must permit one")
 	}
+}
+
+// reservations counts the entries in the quota, the allowances among them.
+func (q *busyQuota) reservations() (count int) {
+	q.do(func() { count = len(latest(q.quotas["a"]).Status.Reservations) })
+	return count
+}
+
+func TestASpentAllowanceGrowsAndRecordsNothingUntilItIsDue(t *testing.T) {
+	withAllowance(t, func(q *busyQuota) {
+		if admitted := q.create(q.replica, allowanceGrowth+2); admitted != allowanceGrowth+2 || q.reservations() != 2 {
+			q.Errorf("%d were admitted, with %d entries in the quota", admitted, q.reservations())
+		}
+		time.Sleep(allowanceLife)
+		q.wantReserved(allowanceGrowth + 3)
+		if q.reservations() != allowanceGrowth+3 {
+			q.Errorf("%d writes were recorded", q.reservations())
+		}
+	})
+}
+
+func TestAnAllowanceGrowsToTheLimitAndNoFurther(t *testing.T) {
+	for name, answer := range map[string]error{"answered": nil, "lost": errLost} {
+		t.Run(name, func(t *testing.T) {
+			withAllowance(t, func(q *busyQuota) {
+				var during atomic.Int64
+				q.onUpdate(func(update func() error) error {
+					if err := update(); err != nil {
+						return err
+					}
+					q.store.hook.Store(nil)
+					during.Store(int64(q.spend()))
+					return answer
+				})
+				if admitted := 1 + q.create(q.replica, 20); int64(admitted)+during.Load() != limits["a"] {
+					q.Errorf("%d were admitted, and %d during the write", admitted, during.Load())
+				}
+			})
+		})
+	}
+}
+
+func TestWhatIsSpentWhileAnAllowanceGrowsStaysCovered(t *testing.T) {
+	// A write too large for what is left makes it grow. Afterwards it has less left than before, or more.
+	for _, c := range []struct {
+		spent int
+		large int64
+	}{{0, 9}, {7, 2}} {
+		withAllowance(t, func(q *busyQuota) {
+			q.create(q.replica, c.spent)
+			q.onUpdate(func(update func() error) error {
+				q.store.hook.Store(nil)
+				defer q.spend()
+				return update()
+			})
+			large := newPod("left", "large", c.large)
+			mustAdmit(q.T, q.replica, large)
+			q.do(func() { q.world.store(large) })
+			q.spend()
+		})
+	}
+}
+
+func TestAnAllowanceDoesNotGrowForAWriteThatItCannotServe(t *testing.T) {
+	withAllowance(t, func(q *busyQuota) {
+		next := newPod("left", "web", 1)
+		stale := next.effects(pod{})
+		stale.GetCharges()[0].Ledger.Generation++
+		if err := q.replica.commit(q.Context(), next.admission(), stale); !errors.Is(err, effects.ErrStale) {
+			q.Errorf("another generation: %v", err)
+		}
+		strict := next.effects(pod{})
+		strict.GetCharges()[0].Limit = strict.GetCharges()[0].GetAmount()
+		wantRefusal(q.T, q.replica.commit(q.Context(), next.admission(), strict), true, "exceeded quota: a")
+	})
+}
+
+func TestARefusedWriteGivesBackWhatAnAllowanceGrewBy(t *testing.T) {
+	withAllowance(t, func(q *busyQuota) {
+		q.create(q.replica, allowanceGrowth)
+		mustAdmit(q.T, q.replica, newPod("right", "all", limits["b"]))
+		wantRefusal(q.T, q.replica.admit(q.Context(), pod{}, newPod("both", "web", 1)), true, "exceeded quota: b")
+		time.Sleep(allowanceLife)
+		q.wantReserved(1 + allowanceGrowth)
+	})
+}
+
+func TestAnIdleReplicaGivesItsAllowanceBackWhenItIsAsked(t *testing.T) {
+	withAllowance(t, func(q *busyQuota) {
+		began := time.Now()
+		go func() {
+			for range 5 {
+				time.Sleep(allowanceTurn / 20)
+				var text []byte
+				q.do(func() { text, _ = json.Marshal(latest(q.quotas["a"])) })
+				q.replica.reserver.QuotaChanged("a", string(text))
+			}
+		}()
+		mustAdmit(q.T, q.newReplica(quota.AllowanceTerms{}), newPod("left", "large", 13))
+		if waited := time.Since(began); waited > allowanceTurn/2 {
+			q.Errorf("the write waited for %s on the fake clock", waited)
+		}
+	})
 }

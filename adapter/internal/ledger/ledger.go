@@ -166,12 +166,15 @@ func (l *Ledger) Run(ctx context.Context) {
 
 // runTasks returns when the policy set calls for others.
 func (l *Ledger) runTasks(ctx context.Context, tasks effects.Tasks) {
-	var election sync.WaitGroup
-	defer election.Wait()
+	var running sync.WaitGroup
+	defer running.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	if tasks.Effects {
-		election.Go(func() { l.runElection(ctx, tasks) })
+		running.Go(func() { l.runElection(ctx, tasks) })
+	}
+	if tasks.Quotas {
+		running.Go(func() { l.reserver.Run(ctx) })
 	}
 	holders := informers.MetadataWatches{Factory: l.env.Informers, Handle: l.claimer.HolderChanged}
 	for plan := l.plan.Load(); plan.Tasks == tasks && ctx.Err() == nil; plan = l.plan.Load() {

@@ -24,23 +24,6 @@ const (
 	maxUnrecorded = maxReservations / 4
 )
 
-// AllowanceTerms say when a quota is busy and roomy enough for an allowance. The zero value means never.
-type AllowanceTerms struct {
-	// Demand is the fewest writes in the last demandWindow, and Smallest the fewest that the allowance must hold.
-	Demand, Smallest int
-	// Room is how many times over the allowance must fit in the quota.
-	Room int64
-}
-
-// TermsFor permits no allowance that could expire before the last write that it admits has ended.
-// margin is how much longer than any write a reservation lasts.
-func TermsFor(margin time.Duration) AllowanceTerms {
-	if margin < allowanceLife {
-		return AllowanceTerms{}
-	}
-	return AllowanceTerms{Demand: 8, Smallest: 16, Room: 4}
-}
-
 // wantedKey holds nothing. While a quota has it, a write waits for allowances to be given back, and none is taken.
 var wantedKey = quotaapi.AllowanceKey("wanted")
 
@@ -63,6 +46,7 @@ type allowance struct {
 	recent     []request
 }
 
+// spending is a write that an allowance covers, with the nonce that its reservation will have.
 type spending struct {
 	write  effects.Write
 	charge charge
@@ -78,19 +62,18 @@ func newAllowance(terms *atomic.Pointer[AllowanceTerms]) *allowance {
 	return &allowance{terms: terms, key: quotaapi.AllowanceKey(effects.NewNonce())}
 }
 
-// spend admits a write if the allowance covers it, and returns the nonce that its reservation will have.
-func (a *allowance) spend(w effects.Write, c charge) (nonce string, covered bool) {
+// spend admits a write if the allowance covers it.
+func (a *allowance) spend(spent spending) (covered bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	now := time.Now()
-	a.recent = append(a.lately(now), request{now, c.Amount})
+	a.recent = append(a.lately(now), request{now, spent.charge.Amount})
 	// The monotonic clock stands still while a machine is suspended, so the wall clock is asked too.
-	if !now.Before(a.until) || !now.Round(0).Before(a.until) || len(a.unrecorded) >= maxUnrecorded || !a.covers(w, c) {
-		return "", false
+	if !now.Before(a.until) || !now.Round(0).Before(a.until) || len(a.unrecorded) >= maxUnrecorded || !a.covers(spent.write, spent.charge) {
+		return false
 	}
-	spent := spending{w, c, effects.NewNonce()}
-	a.left, a.unrecorded = quotamath.Subtract(a.left, c.Amount), append(a.unrecorded, spent)
-	return spent.nonce, true
+	a.left, a.unrecorded = quotamath.Subtract(a.left, spent.charge.Amount), append(a.unrecorded, spent)
+	return true
 }
 
 func (a *allowance) lately(now time.Time) []request {
@@ -102,12 +85,64 @@ func (a *allowance) lately(now time.Time) []request {
 
 func (a *allowance) covers(w effects.Write, c charge) bool {
 	for name, amount := range c.Amount {
-		// The allowance was held to the quota's own limit, and a rule may name a lower one.
-		if limit, limited := c.Limit[name]; amount.Cmp(a.left[name]) > 0 || limited && limit.Cmp(a.basis.Spec.Quota.Hard[name]) < 0 {
+		if amount.Cmp(a.left[name]) > 0 {
 			return false
 		}
 	}
-	return refuseUncounted(a.basis, w, c) == nil
+	return mayCover(a.basis, w, c)
+}
+
+// mayCover reports whether an allowance in this quota can stand for the write.
+func mayCover(quota *quotaapi.Quota, w effects.Write, c charge) bool {
+	for name, limit := range c.Limit {
+		// An allowance is held to the quota's own limit, and a rule may name a lower one.
+		if hard, limited := quota.Spec.Quota.Hard[name]; !limited || limit.Cmp(hard) < 0 {
+			return false
+		}
+	}
+	return refuseUncounted(quota, w, c) == nil
+}
+
+// extend edits a quota so that the allowance covers the writes too, or else leaves it alone and returns nil.
+// It records nothing, since every reservation makes each later write to the quota dearer.
+// Call stored once the edited quota is known to be the live one.
+func (a *allowance) extend(quota *quotaapi.Quota, writes []spending) (stored func()) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	now, carried := time.Now(), len(a.unrecorded)
+	if a.until.IsZero() || !now.Before(a.due) || carried+len(writes) > maxUnrecorded ||
+		slices.ContainsFunc(writes, func(each spending) bool { return !mayCover(quota, each.write, each.charge) }) {
+		return nil
+	}
+	spent := corev1.ResourceList{}
+	for _, each := range slices.Concat(a.unrecorded, writes) {
+		quotaapi.AddTo(spent, each.charge.Amount)
+	}
+	if !a.fits(quota, spent) {
+		return nil
+	}
+	granted := a.size(quota, spent, now)
+	quota.Status.Reservations[a.key] = quotaapi.Reservation{Amount: quotamath.Add(spent, granted), Nonce: effects.NewNonce(), Provisional: true}
+	a.limitTo(granted)
+	return func() {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.grant(quota, granted, a.unrecorded[carried:])
+		a.unrecorded = append(a.unrecorded, writes...)
+	}
+}
+
+// limitTo precedes a write that may or may not be stored: until it ends, only what both allowances cover is spent.
+func (a *allowance) limitTo(granted corev1.ResourceList) {
+	a.left = quotamath.Subtract(a.left, quotamath.SubtractWithNonNegativeResult(a.left, granted))
+}
+
+// grant follows the write that stored the allowance.
+func (a *allowance) grant(quota *quotaapi.Quota, granted corev1.ResourceList, spentMeanwhile []spending) {
+	a.left, a.basis = granted, quota
+	for _, spent := range spentMeanwhile {
+		a.left = quotamath.Subtract(a.left, spent.charge.Amount)
+	}
 }
 
 // renew edits a quota: it records what was spent, lets others edit, and takes a new allowance of
@@ -126,59 +161,23 @@ func (a *allowance) renew(quota *quotaapi.Quota, others func()) (changed bool, s
 		}
 	}
 	others()
-	granted := a.size(quota, now)
+	granted := a.size(quota, nil, now)
 	if granted != nil {
 		quota.Status.Reservations[a.key] = quotaapi.Reservation{Amount: granted, Nonce: effects.NewNonce(), Provisional: true}
 		if a.due.IsZero() {
 			a.due = now.Add(allowanceTurn)
 		}
 	}
-	// The write may or may not be stored, so until then only what both allowances cover is spent.
-	a.left = quotamath.Subtract(a.left, quotamath.SubtractWithNonNegativeResult(a.left, granted))
+	a.limitTo(granted)
 	return held || recorded > 0 || granted != nil, func() {
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		a.left, a.basis, a.unrecorded = granted, quota, slices.Delete(a.unrecorded, 0, recorded)
-		for _, spent := range a.unrecorded {
-			a.left = quotamath.Subtract(a.left, spent.charge.Amount)
-		}
+		a.unrecorded = slices.Delete(a.unrecorded, 0, recorded)
+		a.grant(quota, granted, a.unrecorded)
 		if a.until, a.due = now.Add(allowanceLife), now.Add(allowanceTurn); granted == nil {
 			a.until, a.due = time.Time{}, time.Time{}
 		}
 	}
-}
-
-// size gives nil if the quota is not busy, or too full to spare an allowance.
-func (a *allowance) size(quota *quotaapi.Quota, now time.Time) corev1.ResourceList {
-	terms, recent, hard := a.terms.Load(), a.lately(now), quota.Spec.Quota.Hard
-	_, wantedBack := quota.Status.Reservations[wantedKey]
-	if terms.Demand == 0 || len(recent) < terms.Demand || wantedBack || len(quota.Status.Reservations) > maxReservations-maxUnrecorded {
-		return nil
-	}
-	var largest corev1.ResourceList
-	for _, each := range recent {
-		largest = quotamath.Max(largest, each.amount)
-	}
-	largest = quotamath.Mask(largest, quotamath.ResourceNames(hard))
-	if quota.Status.ObservedGeneration != quota.Generation || len(largest) == 0 || !quota.Status.HasUsed(quotamath.ResourceNames(largest)) {
-		return nil
-	}
-	for writes := allowanceGrowth * len(recent); writes >= terms.Smallest; writes = writes * 3 / 4 {
-		if quota.Excess(quotaapi.Demand{Key: a.key, Amount: times(largest, int64(writes)*terms.Room), Limit: hard}) == "" {
-			return times(largest, int64(writes))
-		}
-	}
-	return nil
-}
-
-func times(amounts corev1.ResourceList, factor int64) corev1.ResourceList {
-	product := make(corev1.ResourceList, len(amounts))
-	for name, amount := range amounts {
-		amount = amount.DeepCopy()
-		amount.Mul(factor) // What overflows 64 bits goes on as a big number.
-		product[name] = amount
-	}
-	return product
 }
 
 // untilDue says how soon the quota must be written, if it may hold the allowance.
@@ -186,6 +185,15 @@ func (a *allowance) untilDue() (_ time.Duration, held bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return time.Until(a.due), !a.due.IsZero()
+}
+
+// recall makes the allowance due at once, if the quota may hold it.
+func (a *allowance) recall() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if now := time.Now(); a.due.After(now) {
+		a.due = now
+	}
 }
 
 // abandon leaves the allowance to expire, since it may cover writes that will now never be recorded.

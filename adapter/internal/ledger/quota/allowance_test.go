@@ -21,7 +21,7 @@ func TestTheUsualAllowanceIsAQuarterOfTheRoomAtMost(t *testing.T) {
 		a.recent = slices.Repeat([]request{{now, cpu(1)}}, int(c.writes))
 		var quota quotaapi.Quota
 		quota.Spec.Quota.Hard, quota.Status.Total.Used = cpu(c.free+5), cpu(5)
-		if got := a.size(&quota, now); got.Cpu().Value() != c.want {
+		if got := a.size(&quota, nil, now); got.Cpu().Value() != c.want {
 			t.Errorf("%+v: got %s", c, got.Cpu())
 		}
 	}

@@ -123,7 +123,7 @@ func (r *Reserver) reserveInOrder(ctx context.Context, w effects.Write, charges 
 	withdraw = func() {
 		for _, c := range charges {
 			if nonce := nonces[c.ledger.GetName()]; nonce != "" {
-				r.submit(ctx, c.ledger.GetName(), withdrawal(c.Key, nonce))
+				r.submit(ctx, c.ledger.GetName(), pendingEdit{edit: withdrawal(c.Key, nonce)})
 			}
 		}
 	}

@@ -5,12 +5,15 @@ package quota
 import (
 	"cmp"
 	"context"
+	"strings"
 	"sync"
 	"sync/atomic"
 
+	"github.com/gavel-policy/gavel/adapter/internal/informers"
 	"github.com/gavel-policy/gavel/adapter/internal/ledger/effects"
 	"github.com/gavel-policy/gavel/adapter/internal/ledger/storage"
 	"github.com/gavel-policy/gavel/adapter/internal/trigger"
+	"github.com/gavel-policy/gavel/internal/kube/factquery"
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/kube/kubeclient"
 	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
@@ -43,7 +46,9 @@ type queue struct {
 }
 
 type pendingEdit struct {
-	edit      edit
+	edit edit
+	// spending is set if a larger allowance would do in place of the edit.
+	spending  *spending
 	abandoned func() bool
 	done      chan outcome
 }
@@ -57,6 +62,24 @@ func NewReserver(env effects.Env, store storage.Store[*quotaapi.Quota], metrics 
 
 // Drain has every allowance given back at its next renewal, so that a replica that stops leaves none behind.
 func (r *Reserver) Drain() { r.terms.Store(new(AllowanceTerms)) }
+
+// Run gives an allowance back as soon as another replica asks, and not only at its next renewal, until ctx ends.
+func (r *Reserver) Run(ctx context.Context) {
+	r.env.Informers.Subscribe(ctx, informers.Spec{Scope: factquery.Scope{Kind: quotaapi.Kind}}, func(e informers.Event[informers.Object]) {
+		r.QuotaChanged(e.Object.Name, e.Object.JSON)
+	})
+}
+
+// QuotaChanged searches the text, to spare every replica decoding every change. A false match only costs a write.
+func (r *Reserver) QuotaChanged(name, text string) {
+	r.mu.Lock()
+	q := r.queues[name]
+	r.mu.Unlock()
+	if q != nil && strings.Contains(text, string(wantedKey)) {
+		q.allowance.recall()
+		q.wake.Fire()
+	}
+}
 
 // queueOf starts the quota's writer if it has none. The caller holds r.mu.
 func (r *Reserver) queueOf(quota string) *queue {
@@ -74,18 +97,19 @@ func (r *Reserver) put(ctx context.Context, w effects.Write, c charge, provision
 	r.mu.Lock()
 	q := r.queueOf(c.ledger.GetName())
 	r.mu.Unlock()
+	pending := pendingEdit{edit: reservation(w, c, provisional)}
 	if !w.DryRun {
-		if nonce, covered := q.allowance.spend(w, c); covered {
+		if pending.spending = (&spending{w, c, effects.NewNonce()}); q.allowance.spend(*pending.spending) {
 			r.metrics.allowed.Inc()
-			return outcome{soleNonce: nonce}
+			return outcome{soleNonce: pending.spending.nonce}
 		}
 	}
-	return r.submit(ctx, c.ledger.GetName(), reservation(w, c, provisional))
+	return r.submit(ctx, c.ledger.GetName(), pending)
 }
 
 // submit returns once the edit is stored, or was found to change nothing in the live quota, or ctx ends.
-func (r *Reserver) submit(ctx context.Context, quota string, change edit) outcome {
-	t := pendingEdit{change, func() bool { return ctx.Err() != nil }, make(chan outcome, 1)}
+func (r *Reserver) submit(ctx context.Context, quota string, t pendingEdit) outcome {
+	t.abandoned, t.done = func() bool { return ctx.Err() != nil }, make(chan outcome, 1)
 	r.mu.Lock()
 	q := r.queueOf(quota)
 	q.waiting = append(q.waiting, t)

@@ -159,6 +159,9 @@ func (w *writer) apply(quota *quotaapi.Quota, batch []pendingEdit) draft {
 	next := draft{quota: new(*quota), outcomes: make([]outcome, len(batch))}
 	next.quota.Status.Reservations = make(map[quotaapi.Key]quotaapi.Reservation, len(quota.Status.Reservations)+len(batch))
 	maps.Copy(next.quota.Status.Reservations, quota.Status.Reservations)
+	if w.extend(&next, batch) {
+		return next
+	}
 	next.changed, next.stored = w.allowance.renew(next.quota, func() {
 		for i, t := range batch {
 			next.outcomes[i] = t.edit(next.quota)
@@ -171,4 +174,26 @@ func (w *writer) apply(quota *quotaapi.Quota, batch []pendingEdit) draft {
 		next.changed, next.stored = false, func() {}
 	}
 	return next
+}
+
+// extend reports whether a larger allowance answers the whole batch.
+func (w *writer) extend(next *draft, batch []pendingEdit) bool {
+	var writes []spending
+	for _, t := range batch {
+		if t.spending == nil {
+			return false
+		}
+		writes = append(writes, *t.spending)
+	}
+	if len(writes) == 0 {
+		return false
+	}
+	if next.stored = w.allowance.extend(next.quota, writes); next.stored == nil {
+		return false
+	}
+	for i, each := range writes {
+		next.outcomes[i].soleNonce = each.nonce
+	}
+	next.changed = true
+	return true
 }
