@@ -100,11 +100,5 @@ func (a *apiServer) create(b *testing.B, s *sample) (time.Duration, error) {
 
 // cpuTime is that of the API server and of Gavel. It leaves out etcd.
 func (a *apiServer) cpuTime(b *testing.B) time.Duration {
-	metrics, err := a.cluster.Client.RESTClient().Get().AbsPath("/metrics").DoRaw(b.Context())
-	must(b, err)
-	_, rest, _ := strings.Cut(string(metrics), "\nprocess_cpu_seconds_total ")
-	var seconds float64
-	_, err = fmt.Sscan(rest, &seconds)
-	must(b, err)
-	return time.Duration(seconds*float64(time.Second)) + a.gavel.cpu()
+	return harness.APIServerCPUTime(b, a.cluster) + a.gavel.cpu()
 }

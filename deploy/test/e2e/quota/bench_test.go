@@ -35,6 +35,10 @@ func inParallel(b *testing.B, clients, count int, call func(i int) error) time.D
 	return time.Since(started)
 }
 
+func median[T time.Duration | float64](values []T) float64 {
+	return float64(slices.Sorted(slices.Values(values))[len(values)/2])
+}
+
 // BenchmarkAdmissions creates pods under one ClusterResourceQuota and under one ResourceQuota, by turns.
 // A roomy quota lasts through all turns. A tight one is new in each, and is filled to its limit.
 func BenchmarkAdmissions(b *testing.B) {
@@ -113,7 +117,6 @@ func BenchmarkOtherQuotas(b *testing.B) {
 		}
 	}
 	// On a busy machine, a mean would measure the few decisions that lost the CPU.
-	median := func(times []time.Duration) float64 { return float64(slices.Sorted(slices.Values(times))[len(times)/2]) }
 	b.ReportMetric(median(spent[0]), "median-ns-without")
 	b.ReportMetric(median(spent[1])/median(spent[0]), "with/without")
 }

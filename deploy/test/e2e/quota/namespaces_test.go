@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -64,22 +63,13 @@ func testManyNamespaces(t *testing.T) {
 	wantNamespaces(t, m, 3, false)
 }
 
-// apiServerCPU is what the API server has used so far.
-func apiServerCPU(b *testing.B) (seconds float64) {
-	metrics, err := cluster.Client.RESTClient().Get().AbsPath("/metrics").DoRaw(ctx)
-	must(b, err)
-	_, value, _ := strings.Cut(string(metrics), "\nprocess_cpu_seconds_total ")
-	_, err = fmt.Sscan(value, &seconds)
-	must(b, err)
-	return seconds
-}
-
 // BenchmarkNamespaces gives the API server's CPU time for a pod that is created, changes its status and is deleted,
 // under a quota over 10 namespaces and over 2,000, by turns. The pods come too far apart to share a write.
 // Each namespace has a random name and a pod of random size, which pack badly. What the API server
-// uses when idle is taken off, and the timed recount, which no pod causes, is left out.
+// uses when idle is taken off, and the timed recount, which no pod causes, is left out. It takes medians,
+// since one garbage collection in the API server costs as much as many pods.
 func BenchmarkNamespaces(b *testing.B) {
-	const podsPerTurn, pause = 5, time.Second
+	const turns, pause = 9, time.Second
 	useCluster(b)
 	sizedPod := func(name string) *corev1.Pod {
 		pod := newPod(name)
@@ -107,29 +97,40 @@ func BenchmarkNamespaces(b *testing.B) {
 	}
 	time.Sleep(15 * time.Second) // A new quota is counted twice.
 
-	var spent [2]float64
+	live := func(m team, turn int) {
+		pods := cluster.Client.CoreV1().Pods(m.namespace(turn))
+		pod, err := pods.Create(ctx, sizedPod("brief"), metav1.CreateOptions{})
+		must(b, err)
+		time.Sleep(pause)
+		pod.Status.Phase = corev1.PodRunning
+		_, err = pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+		must(b, err)
+		time.Sleep(3 * pause)
+		must(b, pods.Delete(ctx, pod.Name, metav1.DeleteOptions{}))
+	}
+	// Every window is equally long, and includes the counting that follows the delete.
+	window := func(during func()) (seconds float64) {
+		before, ends := harness.APIServerCPUTime(b, cluster), time.After(6*pause)
+		during()
+		<-ends
+		return (harness.APIServerCPUTime(b, cluster) - before).Seconds()
+	}
+	var idle []float64
+	var spent [2][]float64
 	for b.Loop() {
-		for i, m := range selected {
-			began, before := time.Now(), apiServerCPU(b)
-			for n := range podsPerTurn {
-				pods := cluster.Client.CoreV1().Pods(m.namespace(n))
-				pod, err := pods.Create(ctx, sizedPod("brief"), metav1.CreateOptions{})
-				must(b, err)
-				time.Sleep(pause)
-				pod.Status.Phase = corev1.PodRunning
-				_, err = pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
-				must(b, err)
-				time.Sleep(3 * pause)
-				must(b, pods.Delete(ctx, pod.Name, metav1.DeleteOptions{}))
-				time.Sleep(pause)
+		for turn := range turns {
+			for i, m := range selected {
+				spent[i] = append(spent[i], window(func() { live(m, turn) }))
+				awaitLedger(b, m.name, "pods", len(m.namespaces), 0)
 			}
-			after := apiServerCPU(b)
-			time.Sleep(time.Since(began))
-			spent[i] += after - before - (apiServerCPU(b) - after)
-			awaitLedger(b, m.name, "pods", len(m.namespaces), 0)
+			idle = append(idle, window(func() {}))
 		}
 	}
-	b.ReportMetric(1000*spent[0]/float64(b.N*podsPerTurn), "cpu-ms/pod-at-10")
-	b.ReportMetric(1000*spent[1]/float64(b.N*podsPerTurn), "cpu-ms/pod-at-2000")
-	b.ReportMetric(spent[1]/spent[0], "2000/10")
+	few, many := median(spent[0])-median(idle), median(spent[1])-median(idle)
+	if few <= 0 {
+		b.Fatalf("noise hides the cost of a pod: %v idle, %v with one", idle, spent[0])
+	}
+	b.ReportMetric(1000*few, "cpu-ms/pod-at-10")
+	b.ReportMetric(1000*many, "cpu-ms/pod-at-2000")
+	b.ReportMetric(many/few, "2000/10")
 }

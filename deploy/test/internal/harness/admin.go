@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"strconv"
 	"strings"
-	"time"
 )
 
 var adminClient = &http.Client{Timeout: Timeout}
@@ -57,19 +55,4 @@ func (p *Process) Metric(name string, labels ...string) (sum float64) {
 		sum += value
 	}
 	return sum
-}
-
-// CPUTime is what the process has used so far, to a hundredth of a second. It needs Linux.
-func (p *Process) CPUTime() time.Duration {
-	p.t.Helper()
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.PID()))
-	if err != nil {
-		p.t.Skipf("skipped: CPU time is read from /proc: %v", err)
-	}
-	afterName := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	var user, system time.Duration
-	if _, err := fmt.Sscan(afterName[11]+" "+afterName[12], &user, &system); err != nil {
-		p.t.Fatal(err)
-	}
-	return (user + system) * 10 * time.Millisecond
 }
