@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/gavel-policy/gavel/deploy/test/internal/harness"
 	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
@@ -66,10 +67,10 @@ func testManyNamespaces(t *testing.T) {
 // BenchmarkNamespaces gives the API server's CPU time for a pod that is created, changes its status and is deleted,
 // under a quota over 10 namespaces and over 2,000, by turns. The pods come too far apart to share a write.
 // Each namespace has a random name and a pod of random size, which pack badly. What the API server
-// uses when idle is taken off, and the timed recount, which no pod causes, is left out. It takes medians,
-// since one garbage collection in the API server costs as much as many pods.
+// uses when idle is taken off, and the timed recount, which no pod causes, is left out. It takes each step's median,
+// since the API server's own timers and garbage collections cost more than a pod.
 func BenchmarkNamespaces(b *testing.B) {
-	const turns, pause = 9, time.Second
+	const turns = 11
 	useCluster(b)
 	sizedPod := func(name string) *corev1.Pod {
 		pod := newPod(name)
@@ -97,40 +98,55 @@ func BenchmarkNamespaces(b *testing.B) {
 	}
 	time.Sleep(15 * time.Second) // A new quota is counted twice.
 
-	live := func(m team, turn int) {
-		pods := cluster.Client.CoreV1().Pods(m.namespace(turn))
-		pod, err := pods.Create(ctx, sizedPod("brief"), metav1.CreateOptions{})
-		must(b, err)
-		time.Sleep(pause)
+	// Each step has a second, which includes the counting that follows it. A new status is read after two.
+	var (
+		pods typedcorev1.PodInterface
+		pod  *corev1.Pod
+	)
+	create := func() (err error) {
+		pod, err = pods.Create(ctx, sizedPod("brief"), metav1.CreateOptions{})
+		return err
+	}
+	start := func() error {
 		pod.Status.Phase = corev1.PodRunning
-		_, err = pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
-		must(b, err)
-		time.Sleep(3 * pause)
-		must(b, pods.Delete(ctx, pod.Name, metav1.DeleteOptions{}))
+		_, err := pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+		return err
 	}
-	// Every window is equally long, and includes the counting that follows the delete.
-	window := func(during func()) (seconds float64) {
-		before, ends := harness.APIServerCPUTime(b, cluster), time.After(6*pause)
-		during()
+	remove := func() error { return pods.Delete(ctx, pod.Name, metav1.DeleteOptions{}) }
+	rest := func() error { return nil }
+	timed := func(step func() error) time.Duration {
+		before, ends := harness.APIServerCPUTime(b, cluster), time.After(time.Second)
+		must(b, step())
 		<-ends
-		return (harness.APIServerCPUTime(b, cluster) - before).Seconds()
+		return harness.APIServerCPUTime(b, cluster) - before
 	}
-	var idle []float64
-	var spent [2][]float64
+	steps := [...]func() error{create, start, rest, rest, remove}
+	var (
+		idle  []time.Duration
+		spent [len(selected)][len(steps)][]time.Duration
+	)
 	for b.Loop() {
 		for turn := range turns {
 			for i, m := range selected {
-				spent[i] = append(spent[i], window(func() { live(m, turn) }))
+				pods = cluster.Client.CoreV1().Pods(m.namespace(turn))
+				for j, step := range steps {
+					spent[i][j] = append(spent[i][j], timed(step))
+				}
 				awaitLedger(b, m.name, "pods", len(m.namespaces), 0)
+				idle = append(idle, timed(rest))
 			}
-			idle = append(idle, window(func() {}))
 		}
 	}
-	few, many := median(spent[0])-median(idle), median(spent[1])-median(idle)
-	if few <= 0 {
+	var each [len(selected)]float64
+	for i := range spent {
+		for _, times := range spent[i] {
+			each[i] += (median(times) - median(idle)) / float64(time.Millisecond)
+		}
+	}
+	if each[0] <= 0 {
 		b.Fatalf("noise hides the cost of a pod: %v idle, %v with one", idle, spent[0])
 	}
-	b.ReportMetric(1000*few, "cpu-ms/pod-at-10")
-	b.ReportMetric(1000*many, "cpu-ms/pod-at-2000")
-	b.ReportMetric(many/few, "2000/10")
+	b.ReportMetric(each[0], "cpu-ms/pod-at-10")
+	b.ReportMetric(each[1], "cpu-ms/pod-at-2000")
+	b.ReportMetric(each[1]/each[0], "2000/10")
 }
