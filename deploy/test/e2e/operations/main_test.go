@@ -58,14 +58,17 @@ func run(t *testing.T, args ...string) harness.Result {
 	return harness.Run(t, append(args, "--kubeconfig", cluster.Kubeconfig)...)
 }
 
+func wantStatus(t *testing.T, exitCode int, text string) error {
+	t.Helper()
+	if status := run(t, "status"); status.ExitCode != exitCode || !strings.Contains(status.Stdout, text) {
+		return errors.New(status.Stdout + status.Stderr)
+	}
+	return nil
+}
+
 func awaitStatus(t *testing.T, exitCode int, text string) {
 	t.Helper()
-	harness.Await(t, func() error {
-		if status := run(t, "status"); status.ExitCode != exitCode || !strings.Contains(status.Stdout, text) {
-			return errors.New(status.Stdout + status.Stderr)
-		}
-		return nil
-	})
+	harness.Await(t, func() error { return wantStatus(t, exitCode, text) })
 }
 
 func awaitMetric(t *testing.T, process *harness.Process, want float64, name string, labels ...string) {

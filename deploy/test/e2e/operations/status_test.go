@@ -1,6 +1,7 @@
 package operations_test
 
 import (
+	"errors"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -85,8 +86,11 @@ func TestStatusFailsWhileALiveReadIsForbiddenOrTheLedgerCannotWrite(t *testing.T
 	gavel.StartReplica()
 	awaitStatus(t, 1, "live reads: the adapter is forbidden to get limitranges")
 	awaitStatus(t, 1, "the ledger cannot write: the adapter is forbidden to create valueclaims.gavel.dev")
-	harness.Await(t, func() error { return harness.FailsWith(harness.TryPod(cluster, "default"), "forbidden") })
-	awaitStatus(t, 1, `live reads: reading v1 LimitRange: limitranges "limits" is forbidden`)
+	// A read that fails in a revision's first second is not reported, so pods keep coming.
+	harness.Await(t, func() error {
+		return errors.Join(harness.FailsWith(harness.TryPod(cluster, "default"), "forbidden"),
+			wantStatus(t, 1, `live reads: reading v1 LimitRange: limitranges "limits" is forbidden`))
+	})
 
 	grant(t, "adapter", `{apiGroups: ["*"], resources: ["*"], verbs: ["*"]}`)
 	harness.Await(t, func() error { return harness.TryPod(cluster, "default") })
