@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/util/rand"
+
 	"github.com/gavel-policy/gavel/deploy/test/internal/harness"
 )
 
@@ -96,8 +98,9 @@ func TestStatusFailsWhileALiveReadIsForbiddenOrTheLedgerCannotWrite(t *testing.T
 	harness.Await(t, func() error { return harness.TryPod(cluster, "default") })
 	awaitStatus(t, 0, "healthy")
 
+	host := "host-" + rand.String(8) // The cluster outlives the test.
 	claim := func() error {
-		return cluster.Apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: claimant}, data: {host: a}}")
+		return cluster.Apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: " + host + "}, data: {host: " + host + "}}")
 	}
 	isFull.Store(true)
 	harness.Must(t, harness.FailsWith(claim(), "no room"))
