@@ -122,8 +122,8 @@ func TestUpgrade(t *testing.T) {
 		awaitClaim(t, narrow.name+"-pending", "")
 		testHandover(t, narrow, "first", narrow.name)
 	})
+	addQuota(t, wide.name+"-new", fmt.Sprintf("{labels: {matchLabels: {team: %s}}}", wide.name), "pods: 20")
 	t.Run("namespaces are packed once the CRD allows it", func(t *testing.T) {
-		addQuota(t, wide.name+"-new", fmt.Sprintf("{labels: {matchLabels: {team: %s}}}", wide.name), "pods: 20")
 		wantNamespaces(t, team{name: wide.name + "-new", namespaces: wide.namespaces}, stored, false)
 		applyCRDs(t, crds)
 		listNamespaces(t, wide.name, false)
