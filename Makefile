@@ -8,6 +8,8 @@ PROMETHEUS_VERSION := 2.42.0
 SETUP_ENVTEST_VERSION := 0.25.3
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+# Read once, or an edit during a long build would give one release's files two versions.
+VERSION := $(VERSION)
 STAMP := -X github.com/gavel-policy/gavel/deploy/command.version=$(VERSION)
 MICROMAMBA := $(shell command -v micromamba)
 
