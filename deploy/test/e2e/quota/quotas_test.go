@@ -59,16 +59,22 @@ func testExistingName(t *testing.T) {
 
 func testNameCreatedAgain(t *testing.T) {
 	m := newTeam(t, 1)
-	m.limit(t, "configmaps: 1")
+	// One is for the creates' shared reservation. One is for a deleted object, which stays in used for a moment.
+	m.limit(t, "configmaps: 2")
 	configMaps := cluster.Client.CoreV1().ConfigMaps(m.namespace(0))
-	for range 5 {
-		_, err := configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "again"}}, metav1.CreateOptions{})
-		must(t, errors.Join(err, configMaps.Delete(ctx, "again", metav1.DeleteOptions{})))
-	}
-	// Sooner than a reservation could expire.
-	testcluster.Eventually(t, 45*time.Second, func() error {
-		_, err := configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "other"}}, metav1.CreateOptions{})
+	create := func(name string) error {
+		_, err := configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
 		return err
+	}
+	for range 5 {
+		must(t, errors.Join(create("again"), configMaps.Delete(ctx, "again", metav1.DeleteOptions{})))
+	}
+	// All the room is back sooner than a reservation could expire.
+	testcluster.Eventually(t, 45*time.Second, func() error {
+		if err := create("first"); err != nil && !apierrors.IsAlreadyExists(err) {
+			return err
+		}
+		return create("second")
 	})
 }
 
