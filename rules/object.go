@@ -44,7 +44,7 @@ func As[T any](object *Object) (*T, error) {
 
 func (o *Object) root() jsondoc.Value { return (*jsondoc.Document)(o).Root() }
 
-// JSON returns the text that the object was parsed from.
+// JSON returns the text that the object was parsed from or, once it is mutated, writes it out.
 func (o *Object) JSON() string {
 	if o == nil {
 		return "null"

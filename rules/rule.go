@@ -47,8 +47,10 @@ type Rule struct {
 	ReadsUser bool
 
 	// Mutate edits object, a private copy of the request's object. An error discards the edits.
-	// It must survive invalid objects, and change nothing when run on its own output.
+	// It must survive invalid objects, and change nothing when run on its own output. See also MutateWith.
 	Mutate func(ctx context.Context, request *Request, object *unstructured.Unstructured) (Result, error)
+	// Mutates, when set, has the engine hold Mutate to what the writer of an update changed.
+	Mutates Part
 	// Reinvoke runs Mutate once more, after all others, if it applied and any rule changed the object.
 	Reinvoke bool
 	// Recheck, when set, runs at that point if Mutate does not. It can fail the request, but not change it.
@@ -77,6 +79,9 @@ type Rule struct {
 	Operations OperationChecks
 	// Lint finds likely mistakes that do not stop the rule from loading. It may be slow.
 	Lint func() field.ErrorList
+
+	// edit is what MutateWith was given.
+	edit EditFunc
 }
 
 // OperationChecks has an entry for each operation of which there is something to say.

@@ -12,6 +12,7 @@ import (
 	"github.com/gavel-policy/gavel/internal/json/strictjson"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/celenv"
+	"github.com/gavel-policy/gavel/rules/internal/celimage"
 	"github.com/gavel-policy/gavel/rules/internal/cellint"
 )
 
@@ -51,10 +52,12 @@ func Compile(documents []*rules.Object, environment rules.Environment) ([]Bindin
 // Conditions are compiled match conditions.
 type Conditions = rules.Conditions
 
+var conditionLibrary = &celenv.Library{Options: celimage.Options(), Pure: celimage.Functions()}
+
 // CompileConditions compiles match conditions that stand outside a policy, and so have no params.
-// Unlike a policy's, they see namespaceObject.
+// Unlike a policy's, they see namespaceObject, and can parse images.
 func CompileConditions(sources []registrationv1.MatchCondition, path *field.Path, environment rules.Environment) (Conditions, field.ErrorList) {
-	language, err := celenv.New(environment.CEL.KubernetesVersion)
+	language, err := conditionLibrary.New(environment.CEL.KubernetesVersion)
 	if err != nil {
 		return Conditions{}, field.ErrorList{strictjson.Mistake(path, err.Error())}
 	}

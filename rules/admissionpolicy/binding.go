@@ -9,7 +9,6 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -90,7 +89,7 @@ func validateActions(actions []registrationv1.ValidationAction, path *field.Path
 
 // bind makes the rules. As in an API server, a policy with no binding does nothing, and so does a binding with no policy.
 func (s *policySet) bind() (bound []Binding) {
-	var validating []*validatingPolicy
+	var compiled []*policy
 	for _, p := range s.policies {
 		p.operations = p.program().CheckOperations()
 		if p.mutating != nil {
@@ -109,14 +108,12 @@ func (s *policySet) bind() (bound []Binding) {
 		for i, b := range bindings {
 			bound = append(bound, Binding{p.name, b.name, p.rule(sources[i]), b.match, b.actions, p.failurePolicy, p.recheck(sources[i])})
 		}
-		if p.validating != nil {
-			for _, source := range sources {
-				p.validating.fileParams = append(p.validating.fileParams, source.allInFiles()...)
-			}
-			validating = append(validating, p.validating)
+		for _, source := range sources {
+			p.fileParams = append(p.fileParams, source.allInFiles()...)
 		}
+		compiled = append(compiled, p)
 	}
-	s.chooseEvaluators(validating)
+	s.chooseEvaluators(compiled)
 	return bound
 }
 
@@ -138,9 +135,9 @@ func (p *policy) rule(params *paramSource) *rules.Rule {
 	}
 	rule.Reads = append(rule.Reads, p.mutating.reads...)
 	rule.Reinvoke = p.mutating.reinvoke
-	rule.Mutate = func(ctx context.Context, request *rules.Request, object *unstructured.Unstructured) (rules.Result, error) {
-		return p.mutating.mutate(ctx, request, params, object)
-	}
+	rule.MutateWith(func(ctx context.Context, request *rules.Request) (*rules.Object, rules.Result, error) {
+		return p.mutating.mutate(ctx, request, params)
+	})
 	return rule
 }
 
@@ -151,7 +148,8 @@ func (p *policy) recheck(params *paramSource) func(context.Context, *rules.Reque
 	}
 	conditionsOnly := &mutatingPolicy{policy: p}
 	return func(ctx context.Context, request *rules.Request) (rules.Result, error) {
-		return conditionsOnly.mutate(ctx, request, params, nil)
+		_, result, err := conditionsOnly.mutate(ctx, request, params)
+		return result, err
 	}
 }
 
@@ -177,12 +175,12 @@ func (p *policy) guard(bindings []*binding, sources []*paramSource) (Binding, bo
 			return rules.Result{}, check(request)
 		}
 	} else {
-		rule.Mutate = func(_ context.Context, request *rules.Request, _ *unstructured.Unstructured) (rules.Result, error) {
+		rule.MutateWith(func(_ context.Context, request *rules.Request) (*rules.Object, rules.Result, error) {
 			if skipped := skipsMutation(request); skipped != "" {
-				return rules.Result{Skipped: skipped}, nil
+				return request.Object, rules.Result{Skipped: skipped}, nil
 			}
-			return mutationFailure(check(request)), nil
-		}
+			return request.Object, mutationFailure(check(request)), nil
+		})
 	}
 	return Binding{Policy: p.name, Rule: rule, Actions: bindings[0].actions, FailurePolicy: p.failurePolicy}, true
 }

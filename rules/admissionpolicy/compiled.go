@@ -16,8 +16,8 @@ import (
 // maxSpecialised limits the params for which a policy is compiled anew. The rest share one program.
 const maxSpecialised = 16
 
-// chooseEvaluators compiles the bound validating policies together, unless only the reference may run.
-func (s *policySet) chooseEvaluators(policies []*validatingPolicy) {
+// chooseEvaluators compiles the bound policies together, unless only the reference may run.
+func (s *policySet) chooseEvaluators(policies []*policy) {
 	evaluator, newScope := s.language.Evaluator(s.options)
 	if evaluator == nil {
 		return
@@ -33,7 +33,7 @@ func (s *policySet) chooseEvaluators(policies []*validatingPolicy) {
 	}
 }
 
-func (p *validatingPolicy) programFor(params *rules.Object) *program {
+func (p *policy) programFor(params *rules.Object) *program {
 	for _, specialised := range p.specialised {
 		if specialised.constantParams == params {
 			return specialised
@@ -50,16 +50,52 @@ func (p *validatingPolicy) evaluate(ctx context.Context, input celenv.Input) (ou
 	return out
 }
 
+func (p *policy) matchConditions(ctx context.Context, input celenv.Input) (falseCondition string, err error) {
+	if len(p.conditions) == 0 {
+		return "", nil
+	}
+	p.evaluator.Run(func() (sure bool) {
+		program := p.programFor(input.Params)
+		run := program.start(ctx, &input, true)
+		defer run.Finish()
+		falseCondition, sure = program.match(run)
+		return sure
+	}, func() { falseCondition, err = p.conditions.Match(ctx, input) })
+	return falseCondition, err
+}
+
+// evaluate runs one mutation's expression.
+func (p *mutatingPolicy) evaluate(ctx context.Context, input celenv.Input, mutation int) (result fastcel.Value, err error) {
+	p.evaluator.Run(func() (sure bool) {
+		program := p.programFor(input.Params)
+		run := program.start(ctx, &input, false)
+		defer run.Finish()
+		result, sure = run.EvalInPlace(program.mutations[mutation])
+		return sure
+	}, func() { result, err = input.Scope(ctx, celenv.Budget).EvalMutation(p.mutations[mutation]) })
+	return result, err
+}
+
+// evaluators run a policy's expressions. Only fileParams is set when only the reference runs.
+type evaluators struct {
+	evaluator *celenv.Evaluator
+	general   *program
+	// fileParams are the params that its bindings take from the policy files. Evaluations get these very pointers.
+	fileParams []*rules.Object
+	// Each specialised program has one of fileParams folded in.
+	specialised []*program
+}
+
 // program is a policy's expressions, compiled. Its lists follow the policy's own.
 type program struct {
-	constantParams                                 *rules.Object
-	params, namespace                              fastcel.Input
-	source                                         *validatingPolicy
-	conditions, validations, messages, annotations []*fastcel.Expression
+	constantParams                                            *rules.Object
+	params, namespace                                         fastcel.Input
+	source                                                    *policy
+	conditions, validations, messages, annotations, mutations []*fastcel.Expression
 }
 
 // compile takes params as a constant, unless it is nil.
-func (p *validatingPolicy) compile(scope *fastcel.Scope, params *rules.Object) *program {
+func (p *policy) compile(scope *fastcel.Scope, params *rules.Object) *program {
 	c := &program{constantParams: params, source: p, params: scope.PerRun(plugincel.ParamsVarName), namespace: scope.PerRun(plugincel.NamespaceVarName)}
 	if params != nil {
 		scope.Constant(plugincel.ParamsVarName, (*jsondoc.Document)(params))
@@ -79,7 +115,13 @@ func (p *validatingPolicy) compile(scope *fastcel.Scope, params *rules.Object) *
 		}
 		return compiled
 	}
-	c.validations, c.messages, c.annotations = compileAll(p.validations), compileAll(p.messages), compileAll(p.annotations)
+	if v := p.validating; v != nil {
+		c.validations, c.messages, c.annotations = compileAll(v.validations), compileAll(v.messages), compileAll(v.annotations)
+		return c
+	}
+	for _, mutation := range p.mutating.mutations {
+		c.mutations = append(c.mutations, scope.Compile(mutation.Expression.AST))
+	}
 	return c
 }
 

@@ -8,7 +8,6 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/gavel-policy/gavel/rules"
@@ -20,7 +19,7 @@ type mutatingPolicy struct {
 	*policy
 	mutations []celenv.Mutation
 	reinvoke  bool
-	schemas   *celenv.Schemas
+	mutator   *celenv.Mutator
 	// reads declares the schemas that the mutations need.
 	reads []rules.Read
 }
@@ -31,7 +30,7 @@ func (s *policySet) addMutatingPolicy(document int, source *registrationv1.Mutat
 		policy: s.newPolicy(document, mutatingKind, &source.ObjectMeta,
 			commonSpec{spec.ParamKind, spec.MatchConstraints, spec.FailurePolicy, spec.MatchConditions, spec.Variables}),
 		reinvoke: spec.ReinvocationPolicy == registrationv1.IfNeededReinvocationPolicy,
-		schemas:  s.schemas,
+		mutator:  celenv.NewMutator(s.schemas, s.options, celenv.AsKubernetes),
 	}
 	p.mutating = p
 	p.refuse(oneOf(specPath.Child("reinvocationPolicy"), spec.ReinvocationPolicy,
@@ -42,7 +41,7 @@ func (s *policySet) addMutatingPolicy(document int, source *registrationv1.Mutat
 	for i, mutation := range spec.Mutations {
 		p.mutations = append(p.mutations, p.compiler.Mutation(mutation, specPath.Child("mutations").Index(i), p.declarations()))
 	}
-	p.reads = s.schemas.Reads(p.match, p.mutations)
+	p.reads = s.schemas.Reads(p.match, p.mutations...)
 	return s.keep(p.policy)
 }
 
@@ -68,17 +67,17 @@ func mutationFailure(err error) rules.Result {
 }
 
 // mutate runs the policy once for each of a binding's params, each time on the last one's output.
-func (p *mutatingPolicy) mutate(ctx context.Context, request *rules.Request, source *paramSource, object *unstructured.Unstructured) (rules.Result, error) {
+func (p *mutatingPolicy) mutate(ctx context.Context, request *rules.Request, source *paramSource) (*rules.Object, rules.Result, error) {
 	if skipped := skipsMutation(request); skipped != "" {
-		return rules.Result{Skipped: skipped}, nil
+		return request.Object, rules.Result{Skipped: skipped}, nil
 	}
 	params, err := source.find(request)
 	if err != nil {
-		return mutationFailure(err), nil
+		return request.Object, mutationFailure(err), nil
 	}
 	input, err := p.input(request)
 	if err != nil {
-		return rules.Result{}, err
+		return nil, rules.Result{}, err
 	}
 	var run mutationRun
 	err = celenv.WithAccess(request, func(access *celenv.Access) {
@@ -89,12 +88,9 @@ func (p *mutatingPolicy) mutate(ctx context.Context, request *rules.Request, sou
 		}
 	})
 	if err := errors.Join(err, ctx.Err()); err != nil {
-		return rules.Result{}, err
+		return nil, rules.Result{}, err
 	}
-	if mutated := run.input.Request.Object; mutated != request.Object {
-		object.Object = mutated.Unstructured().Object
-	}
-	return run.Result, nil
+	return run.input.Request.Object, run.Result, nil
 }
 
 // mutationRun is one binding's progress. Its input has the object as mutated so far.
@@ -104,7 +100,7 @@ type mutationRun struct {
 }
 
 func (r *mutationRun) invoke(ctx context.Context, p *mutatingPolicy) {
-	falseCondition, err := p.conditions.Match(ctx, r.input)
+	falseCondition, err := p.matchConditions(ctx, r.input)
 	if err != nil {
 		r.Findings = append(r.Findings, mutationFailure(err).Findings...)
 		return
@@ -116,8 +112,8 @@ func (r *mutationRun) invoke(ctx context.Context, p *mutatingPolicy) {
 		return
 	}
 	r.Skipped = ""
-	for _, mutation := range p.mutations {
-		mutated, err := mutation.Apply(ctx, r.input, r.input.Request, p.schemas)
+	for i := 0; i < len(p.mutations) && r.input.Request.Object != nil && ctx.Err() == nil; i++ {
+		mutated, err := p.apply(ctx, r.input, i)
 		if status, isStatus := errors.AsType[*apierrors.StatusError](err); isStatus {
 			// An API server refuses a patch that leaves no valid object, whatever the failure policy.
 			r.Findings = append(r.Findings, rules.Finding{Code: codeError, Message: status.Error(), Reason: status.ErrStatus.Reason})
@@ -129,4 +125,16 @@ func (r *mutationRun) invoke(ctx context.Context, p *mutatingPolicy) {
 			r.input.Request = r.input.Request.WithObject(mutated)
 		}
 	}
+}
+
+func (p *mutatingPolicy) apply(ctx context.Context, input celenv.Input, mutation int) (*rules.Object, error) {
+	result, err := p.evaluate(ctx, input, mutation)
+	if err != nil {
+		return nil, err
+	}
+	edit := p.mutator.Edit(p.mutations[mutation], &input)
+	if err := edit.Apply(ctx, result, nil); err != nil {
+		return nil, err
+	}
+	return edit.Finish(ctx)
 }

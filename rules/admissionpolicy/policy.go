@@ -27,6 +27,7 @@ type policy struct {
 	uses       celenv.Uses
 	readsUser  bool
 	operations rules.OperationChecks
+	evaluators
 	// compiler serves lint, and is dropped once the policy is bound.
 	compiler *celenv.Compiler
 

@@ -27,12 +27,6 @@ type validatingPolicy struct {
 	spec *registrationv1.ValidatingAdmissionPolicySpec
 	// messages has one entry for each validation: nil where that has no messageExpression.
 	validations, messages, annotations []*celenv.Expression
-	// fileParams are the params that its bindings take from the policy files. Evaluations get these very pointers.
-	fileParams []*rules.Object
-	// The rest is unset when only the reference runs. Each specialised program has one of fileParams folded in.
-	evaluator   *celenv.Evaluator
-	general     *program
-	specialised []*program
 }
 
 // outcomes is what a policy's expressions gave. The lists follow the policy's own, and may end early:

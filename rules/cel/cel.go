@@ -15,6 +15,7 @@ import (
 	"github.com/gavel-policy/gavel/internal/kube/workload"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/celenv"
+	"github.com/gavel-policy/gavel/rules/internal/celimage"
 	"github.com/gavel-policy/gavel/rules/internal/cellint"
 	"github.com/gavel-policy/gavel/rules/internal/podspec"
 )
@@ -40,11 +41,11 @@ type settings struct {
 	Lookups      []lookupSpec              `json:"lookups"`
 	Variables    []registrationv1.Variable `json:"variables"`
 	Validations  []validationSpec          `json:"validations"`
-	Mutations    []registrationv1.Mutation `json:"mutations"`
+	Mutations    []mutationSpec            `json:"mutations"`
 }
 
 // library is what every expression of this module has besides Kubernetes' CEL.
-var library = &celenv.Library{Options: []celgo.EnvOption{celgo.Variable(nowName, celgo.TimestampType)}}
+var library = &celenv.Library{Options: append(celimage.Options(), celgo.Variable(nowName, celgo.TimestampType)), Pure: celimage.Functions()}
 
 type module struct{}
 
@@ -61,7 +62,8 @@ type program struct {
 	lookups     []*lookup
 	variables   []celenv.Named
 	validations []*validation
-	mutations   []celenv.Mutation
+	mutations   []*mutation
+	mutator     *celenv.Mutator
 	schemas     *celenv.Schemas
 	uses        celenv.Uses
 }
@@ -116,7 +118,11 @@ func (module) Compile(source rules.Settings) (*rules.Rule, error) {
 
 	p := b.program
 	p.uses, rule.ReadsUser = b.Uses(), p.readsUser()
-	rule.Reads, rule.Prefetch = append(p.uses.Reads(), p.schemas.Reads(rule.Match, p.mutations)...), p.uses.Prefetch()
+	var mutations []celenv.Mutation
+	for _, m := range p.mutations {
+		mutations = append(mutations, m.Mutation)
+	}
+	rule.Reads, rule.Prefetch = append(p.uses.Reads(), p.schemas.Reads(rule.Match, mutations...)...), p.uses.Prefetch()
 	// A template is mutated as a Pod, so these kinds' own schemas are not read.
 	podspec.AddCustom(rule, p.kinds)
 	for _, lookup := range p.lookups {
@@ -125,14 +131,15 @@ func (module) Compile(source rules.Settings) (*rules.Rule, error) {
 			lookup.projection = factquery.ProjectionOf(slices.Concat(read.Fields, read.Indexes))
 		}
 	}
+	compiled := p.compiled(environment.Evaluator(source.Environment.CEL))
 	if len(p.validations) > 0 {
-		rule.Validate = p.validate
-		if evaluator, newScope := environment.Evaluator(source.Environment.CEL); evaluator != nil {
-			rule.Validate = p.compiled(evaluator, newScope()).validate
-		}
+		rule.Validate = compiled.validate
 	}
 	if len(p.mutations) > 0 {
-		rule.Mutate = p.mutate
+		rule.MutateWith(compiled.mutate)
+		if rule.Mutates = rules.WholeObject; p.onPodSpec {
+			rule.Mutates = rules.PodTemplate
+		}
 	}
 	rule.Codes, rule.Operations, rule.IgnoresContainers = b.codes(), b.checkOperations(), p.ignoresContainers
 	rule.Lint = func() field.ErrorList { return b.lint(source, rule.Match) }
@@ -177,7 +184,8 @@ func (b *builder) compile(spec settings, source rules.Settings) {
 		b.addErrors(field.Forbidden(path.Child("mutations"), "the rule matches only DELETE, which has no object to change"))
 	}
 	for i, mutation := range spec.Mutations {
-		b.mutations = append(b.mutations, b.Mutation(mutation, path.Child("mutations").Index(i), b.declarations()))
+		b.compileMutation(mutation, path.Child("mutations").Index(i))
 	}
 	b.schemas = celenv.NewSchemas(source.Environment)
+	b.mutator = celenv.NewMutator(b.schemas, source.Environment.CEL, celenv.AsRule)
 }

@@ -120,9 +120,11 @@ func TestTemplateIsMutatedAsAPod(t *testing.T) {
 		}
 
 		request.Operation = admissionv1.Update
-		result, err := rule.Mutate(t.Context(), request, request.Object.Unstructured())
-		if immutable := workload.Kind == "Pod" || workload.Kind == "Job"; err != nil || (result.Skipped != "") != immutable {
-			t.Errorf("updating a %s: %+v, %v", workload.Kind, result, err)
+		for _, request.OldObject = range []*rules.Object{request.Object, parse(t, holding(workload, "spec: {containers: [{name: a}]}"))} {
+			result, err := rule.Mutate(t.Context(), request, request.Object.Unstructured())
+			if untouched := request.OldObject == request.Object; err != nil || (result.Skipped != "") != untouched {
+				t.Errorf("updating a %s: %+v, %v", workload.Kind, result, err)
+			}
 		}
 	}
 }

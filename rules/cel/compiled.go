@@ -14,7 +14,7 @@ import (
 
 var errHandedOver = errors.New("the compiled evaluator is not sure")
 
-// compiledProgram is a rule's validations for the compiled evaluator. That knows no lookups, since
+// compiledProgram is a rule's expressions for the compiled evaluator. That knows no lookups, since
 // it may read more of an expression than Kubernetes' evaluator does, and would then ask for more facts.
 type compiledProgram struct {
 	*program
@@ -23,7 +23,12 @@ type compiledProgram struct {
 	expressions map[*celenv.Expression]*fastcel.Expression
 }
 
-func (p *program) compiled(evaluator *celenv.Evaluator, scope *fastcel.Scope) *compiledProgram {
+// compiled leaves everything to Kubernetes' evaluator if it is given no other.
+func (p *program) compiled(evaluator *celenv.Evaluator, newScope func() *fastcel.Scope) *compiledProgram {
+	if evaluator == nil {
+		return &compiledProgram{program: p}
+	}
+	scope := newScope()
 	scope.PerRequest(plugincel.NamespaceVarName, nowName, podSpecName, podMetadataName)
 	c := &compiledProgram{p, evaluator, scope.PerRun(itemName), scope.PerRun(keyName), map[*celenv.Expression]*fastcel.Expression{}}
 	for _, variable := range p.variables {
@@ -35,13 +40,40 @@ func (p *program) compiled(evaluator *celenv.Evaluator, scope *fastcel.Scope) *c
 			c.expressions[v.messageExpression] = scope.Compile(v.messageExpression.AST)
 		}
 	}
+	for _, m := range p.mutations {
+		c.expressions[m.Expression] = scope.Compile(m.Expression.AST)
+	}
 	return c
+}
+
+func (c *compiledProgram) setItem(run *fastcel.Run, each *item) {
+	run.ResetInputs()
+	run.Set(c.item, fastcel.JSON(each.value))
+	run.Set(c.key, fastcel.Of(each.key))
+}
+
+// mutateCompiled gives errHandedOver at the first item that is in doubt.
+func (c *compiledProgram) mutateCompiled(ctx context.Context, request *rules.Request, m *mutation) (*rules.Object, error) {
+	e, err := c.start(ctx, request, nil)
+	if err != nil {
+		return nil, err
+	}
+	run := c.evaluator.Start(ctx, e, uint64(celenv.Budget))
+	defer run.Finish()
+	return e.apply(ctx, m, func() (fastcel.Value, error) {
+		c.setItem(run, &e.item)
+		result, sure := run.EvalInPlace(c.expressions[m.Expression])
+		if !sure {
+			return result, errHandedOver
+		}
+		return result, nil
+	})
 }
 
 // validate hands the whole rule to Kubernetes' evaluator at the first expression that is in doubt.
 func (c *compiledProgram) validate(ctx context.Context, request *rules.Request) (result rules.Result, err error) {
 	// Only that evaluator gathers evidence.
-	if request.Explain {
+	if request.Explain || c.evaluator == nil {
 		return c.program.validate(ctx, request)
 	}
 	e, err := c.start(ctx, request, nil)
@@ -50,9 +82,7 @@ func (c *compiledProgram) validate(ctx context.Context, request *rules.Request) 
 	}
 	run, handedOver := c.evaluator.Start(ctx, e, uint64(celenv.Budget)), false
 	e.evaluate = func(expression *celenv.Expression) (celenv.Outcome, error) {
-		run.ResetInputs()
-		run.Set(c.item, fastcel.JSON(e.item.value))
-		run.Set(c.key, fastcel.Of(e.item.key))
+		c.setItem(run, &e.item)
 		value, sure := run.Eval(c.expressions[expression])
 		if handedOver = handedOver || !sure || types.IsError(value); handedOver {
 			return celenv.Outcome{}, errHandedOver

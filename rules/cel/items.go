@@ -35,10 +35,11 @@ func (p *paths) UnmarshalJSON(text []byte) error {
 	return nil
 }
 
-// item is one element of a list, or one entry of a map, that a validation is run for.
+// item is one element of a list, or one entry of a map, that a validation or a mutation is run for.
 type item struct {
-	// collection is the path of the list or map within the pod, or within the object.
-	collection string
+	// collection leads from root, which is the pod or the object, to the list or map.
+	root       jsondoc.Value
+	collection fieldpath.Path
 	key        ref.Val
 	value      jsondoc.Value
 	// converted is value as CEL sees it, once an expression has asked.
@@ -47,14 +48,20 @@ type item struct {
 
 // field puts the item's own path before one that starts at it.
 func (i *item) field(below string) string {
-	switch {
-	case i.collection == "":
+	if i.collection == nil {
 		return below
-	case below == "" || below[0] == '[':
-		return fmt.Sprintf("%s[%v]%s", i.collection, i.key, below)
-	default:
-		return fmt.Sprintf("%s[%v].%s", i.collection, i.key, below)
 	}
+	if below != "" && below[0] != '[' {
+		below = "." + below
+	}
+	return fmt.Sprintf("%s[%v]%s", i.collection.Field(i.root), i.key, below)
+}
+
+func (i *item) path() fieldpath.Path {
+	if i.collection == nil {
+		return nil
+	}
+	return append(slices.Clip(i.collection), fmt.Sprint(i.key))
 }
 
 func (b *builder) parsePath(text string, at *field.Path) fieldpath.Path {
@@ -99,21 +106,32 @@ func (b *builder) compileForEach(texts paths, at *field.Path) (collections []fie
 // itemsOf gives nothing for a collection that is absent, and one empty item for no collections at all.
 func itemsOf(root jsondoc.Value, collections []fieldpath.Path) iter.Seq2[item, error] {
 	return func(yield func(item, error) bool) {
-		more := len(collections) > 0 || yield(item{}, nil)
-		for _, collection := range collections {
-			collection.Visit(root, func(at string, value jsondoc.Value) {
-				if more && value.Kind() < jsondoc.Array {
-					more = yield(item{}, fmt.Errorf("forEach needs a list or a map at %s", at))
+		if len(collections) == 0 {
+			yield(item{}, nil)
+		}
+		for _, pattern := range collections {
+			for _, collection := range pattern.Expand(root) {
+				if !yieldItems(root, collection, yield) {
+					return
 				}
-				for i := 0; more && i < value.Len(); i++ {
-					element := value.At(i)
-					var key ref.Val = types.Int(i)
-					if value.Kind() == jsondoc.Object {
-						key = types.String(element.Key())
-					}
-					more = yield(item{collection: at, key: key, value: element}, nil)
-				}
-			})
+			}
 		}
 	}
+}
+
+func yieldItems(root jsondoc.Value, collection fieldpath.Path, yield func(item, error) bool) (more bool) {
+	value := collection.Get(root)
+	if value.Kind() < jsondoc.Array {
+		return yield(item{}, fmt.Errorf("forEach needs a list or a map at %s", collection.Field(root)))
+	}
+	for i, element := range value.Children() {
+		var key ref.Val = types.Int(i)
+		if value.Kind() == jsondoc.Object {
+			key = types.String(element.Key())
+		}
+		if !yield(item{root: root, collection: collection, key: key, value: element}, nil) {
+			return false
+		}
+	}
+	return true
 }

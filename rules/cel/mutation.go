@@ -4,68 +4,154 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
-	"reflect"
-	"strings"
-	"sync"
+	"fmt"
+	"slices"
 
+	celgo "github.com/google/cel-go/cel"
 	admissionv1 "k8s.io/api/admission/v1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/gavel-policy/gavel/internal/json/fieldpath"
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
+	"github.com/gavel-policy/gavel/internal/json/strictjson"
 	"github.com/gavel-policy/gavel/internal/kube/workload"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/celenv"
+	"github.com/gavel-policy/gavel/rules/internal/cellint"
+	"github.com/gavel-policy/gavel/rules/internal/fastcel"
 	"github.com/gavel-policy/gavel/rules/internal/podspec"
 )
 
 const noPodReason = "the object has no pod template"
 
-// mutate applies the mutations in order. Each sees the last one's output, and computes the variables anew.
-func (p *program) mutate(ctx context.Context, request *rules.Request, object *unstructured.Unstructured) (rules.Result, error) {
-	if why := p.whyNotMutable(request); why != "" {
-		return rules.Result{Skipped: why}, nil
+type mutationSpec struct {
+	registrationv1.Mutation `json:",inline"`
+
+	// ForEach makes the patch start at the item.
+	ForEach paths `json:"forEach"`
+}
+
+type mutation struct {
+	celenv.Mutation
+	forEach []fieldpath.Path
+}
+
+func (b *builder) compileMutation(spec mutationSpec, path *field.Path) {
+	m := &mutation{forEach: b.compileForEach(spec.ForEach, path.Child("forEach"))}
+	declarations := b.declarations()
+	if len(spec.ForEach) > 0 {
+		items := b.declareItems(m.forEach, declarations, path)
+		b.typedNames = append(b.typedNames, cellint.TypedName{Name: cellint.Patched, From: b.fieldRef(items...), Within: path})
+	} else if b.onPodSpec {
+		b.typedNames = append(b.typedNames, cellint.TypedName{Name: cellint.Patched, From: b.fieldRef(), Within: path})
 	}
-	for _, mutation := range p.mutations {
+	for i, collection := range m.forEach {
+		if slices.ContainsFunc(m.forEach[:i], collection.Overlaps) {
+			b.addErrors(strictjson.Mistake(path.Child("forEach"), "two of the paths can lead to the same value: give each a mutation of its own"))
+			break
+		}
+	}
+	m.Mutation = b.Mutation(spec.Mutation, path, declarations)
+	b.mutations = append(b.mutations, m)
+}
+
+// declareItems adds item and key to the declarations of the expressions below a path, and returns the items' paths.
+func (b *builder) declareItems(collections []fieldpath.Path, declarations celenv.Declarations, path *field.Path) []fieldpath.Path {
+	items := joinPaths(collections, fieldpath.Path{fieldpath.Wildcard})
+	declarations.Extra[itemName], declarations.Extra[keyName] = celgo.DynType, celgo.DynType
+	b.typedNames = append(b.typedNames, cellint.TypedName{Name: itemName, From: b.fieldRef(items...), Within: path})
+	b.paths = append(b.paths, settingsPath{b.fieldRef(items...), path.Child("forEach")})
+	return items
+}
+
+// mutate applies the mutations in order. Each sees the last one's output, and computes the variables anew.
+func (c *compiledProgram) mutate(ctx context.Context, request *rules.Request) (*rules.Object, rules.Result, error) {
+	if why := c.whyNotMutable(request); why != "" {
+		return request.Object, rules.Result{Skipped: why}, nil
+	}
+	for _, m := range c.mutations {
 		var mutated *rules.Object
 		var err error
-		accessErr := celenv.WithAccess(request, func(access *celenv.Access) {
-			var e *evaluation
-			if e, err = p.start(ctx, request, access); err == nil {
-				if mutated, err = e.apply(ctx, mutation); err != nil {
-					err = errors.New(e.explainFailure(mutation.Expression, err))
-				}
-			}
-		})
-		if err := cmp.Or(accessErr, err); err != nil {
-			return rules.Result{}, err
+		c.evaluator.Run(func() bool {
+			mutated, err = c.mutateCompiled(ctx, request, m)
+			return !errors.Is(err, errHandedOver)
+		}, func() { mutated, err = c.mutateByReference(ctx, request, m) })
+		if err != nil {
+			return nil, rules.Result{}, err
 		}
-		request = request.WithObject(mutated)
+		if mutated != request.Object {
+			request = request.WithObject(mutated)
+		}
 	}
-	object.Object = request.Object.Unstructured().Object
-	return rules.Result{}, nil
+	return request.Object, rules.Result{}, nil
+}
+
+func (p *program) mutateByReference(ctx context.Context, request *rules.Request, m *mutation) (mutated *rules.Object, err error) {
+	accessErr := celenv.WithAccess(request, func(access *celenv.Access) {
+		var e *evaluation
+		if e, err = p.start(ctx, request, access); err == nil {
+			mutated, err = e.apply(ctx, m, func() (fastcel.Value, error) { return e.scope.EvalMutation(m.Mutation) })
+		}
+	})
+	return mutated, cmp.Or(accessErr, err)
+}
+
+// apply evaluates every item on the object as the mutation found it.
+func (e *evaluation) apply(ctx context.Context, m *mutation, evaluate func() (fastcel.Value, error)) (mutated *rules.Object, err error) {
+	edit := e.mutator.Edit(m.Mutation, &e.input)
+	if e.onPodSpec && !e.workload.Is(workload.Pod) {
+		edit.Workload = &e.workload
+	}
+	for e.item, err = range itemsOf(e.pod, m.forEach) {
+		var result fastcel.Value
+		if err = cmp.Or(err, ctx.Err()); err == nil {
+			result, err = evaluate()
+		}
+		if err == nil {
+			err = edit.Apply(ctx, result, e.item.path())
+		}
+		if err != nil {
+			return nil, e.mutationFailure(m, err)
+		}
+	}
+	e.item = item{}
+	if mutated, err = edit.Finish(ctx); err != nil {
+		return nil, e.mutationFailure(m, err)
+	}
+	return mutated, nil
+}
+
+func (e *evaluation) mutationFailure(m *mutation, err error) error {
+	if errors.Is(err, errHandedOver) {
+		return err
+	}
+	text := e.explainFailure(m.Expression, err)
+	if at := e.item.field(""); at != "" {
+		return fmt.Errorf("%s: %s", e.workload.Field(at), text)
+	}
+	return errors.New(text)
 }
 
 func (p *program) whyNotMutable(request *rules.Request) string {
 	kind, _ := p.kinds.ByResource(request.Target.Resource.GroupResource())
-	switch pod, err := podspec.Pod(kind, request.Object); {
-	case request.Object == nil:
+	object, old := request.Object, request.OldObject
+	switch pod, err := podspec.Pod(kind, object); {
+	case object == nil:
 		return "there is no object to change"
 	case !p.onPodSpec || err != nil:
 		return ""
 	case !pod.IsSet():
 		return noPodReason
-	case request.Operation != admissionv1.Create && (kind.Is(workload.Pod) || kind.Is(workload.Job)):
-		// The API server would refuse the patched update, and with it every write to the object.
-		return "the pod spec of an existing " + kind.Kind + " cannot change"
-	case kind.Is(workload.ReplicaSet) && hasController(request.Object):
+	case kind.Is(workload.ReplicaSet) && hasController(object):
 		// A Deployment that finds no ReplicaSet with its own template makes another, without end.
 		return "the template of a ReplicaSet must stay the same as its controller's"
-	case kind.SameTemplate((*jsondoc.Document)(request.Object).Root(), (*jsondoc.Document)(request.OldObject).Root()):
+	case request.Operation != admissionv1.Update || !kind.SameTemplate((*jsondoc.Document)(object).Root(), (*jsondoc.Document)(old).Root()):
+		return ""
+	case !kind.Is(workload.Pod):
 		return "the update leaves the template alone, and changing it would restart the pods"
+	case object.SameAt(old, "metadata", "labels") && object.SameAt(old, "metadata", "annotations"):
+		return "the update leaves the pod's spec, labels and annotations alone"
 	default:
 		return ""
 	}
@@ -78,73 +164,4 @@ func hasController(object *rules.Object) bool {
 		}
 	}
 	return false
-}
-
-// apply patches the object or, for a template, the Pod that the template describes.
-func (e *evaluation) apply(ctx context.Context, mutation celenv.Mutation) (*rules.Object, error) {
-	if !e.onPodSpec || e.workload.Is(workload.Pod) {
-		return mutation.Apply(ctx, e.input, e.Request, e.schemas)
-	}
-	object := e.Request.Object.Unstructured().Object
-	found, _, _ := unstructured.NestedFieldNoCopy(object, e.workload.Template...)
-	template, isMap := found.(map[string]any)
-	if !isMap {
-		return nil, errors.New("the pod template is no object")
-	}
-	pod := &unstructured.Unstructured{Object: map[string]any{}}
-	pod.SetGroupVersionKind(podKind)
-	copyPod(pod.Object, template)
-	var extra map[string]any
-	if mutation.Type == registrationv1.PatchTypeApplyConfiguration && e.workload.IsCustom() {
-		extra = takeExtraFields(pod.Object)
-	}
-	before, err := celenv.Encode(pod.Object)
-	if err != nil {
-		return nil, err
-	}
-	target := e.Request.WithObject(before)
-	target.Target.Kind = podKind
-	after, err := mutation.Apply(ctx, e.input, target, e.schemas)
-	if err != nil || after == before {
-		return e.Request.Object, err
-	}
-	copyPod(template, after.Unstructured().Object)
-	if spec, isMap := template["spec"].(map[string]any); isMap {
-		maps.Copy(spec, extra)
-	}
-	return celenv.Encode(object)
-}
-
-// copyPod copies what a Pod and a template have in common.
-func copyPod(to, from map[string]any) {
-	for _, key := range []string{"metadata", "spec"} {
-		if value, found := from[key]; found {
-			to[key] = value
-		} else {
-			delete(to, key)
-		}
-	}
-}
-
-var podSpecFields = sync.OnceValue(func() sets.Set[string] {
-	names := sets.New[string]()
-	for member := range reflect.TypeFor[corev1.PodSpec]().Fields() {
-		name, _, _ := strings.Cut(member.Tag.Get("json"), ",")
-		names.Insert(name)
-	}
-	return names
-})
-
-// takeExtraFields removes what a custom kind adds to a pod's spec, such as Knative's timeoutSeconds.
-// A merge refuses any field that the Pod's schema lacks.
-func takeExtraFields(pod map[string]any) map[string]any {
-	spec, _ := pod["spec"].(map[string]any)
-	extra := map[string]any{}
-	for key, value := range spec {
-		if !podSpecFields().Has(key) {
-			extra[key] = value
-			delete(spec, key)
-		}
-	}
-	return extra
 }

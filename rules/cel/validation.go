@@ -16,7 +16,6 @@ import (
 	"github.com/gavel-policy/gavel/internal/json/fieldpath"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/celenv"
-	"github.com/gavel-policy/gavel/rules/internal/cellint"
 )
 
 const (
@@ -57,10 +56,7 @@ func (b *builder) compileValidation(spec validationSpec, path *field.Path) {
 	declarations := b.declarations()
 	starts := []fieldpath.Path{nil}
 	if len(spec.ForEach) > 0 {
-		starts = joinPaths(v.forEach, fieldpath.Path{fieldpath.Wildcard})
-		declarations.Extra[itemName], declarations.Extra[keyName] = celgo.DynType, celgo.DynType
-		b.typedNames = append(b.typedNames, cellint.TypedName{Name: itemName, From: b.fieldRef(starts...), Within: path})
-		b.paths = append(b.paths, settingsPath{b.fieldRef(starts...), path.Child("forEach")})
+		starts = b.declareItems(v.forEach, declarations, path)
 	} else if spec.Field != "" {
 		v.field = b.absolutePath(spec.Field)
 	}

@@ -104,7 +104,7 @@ func TestOnlyAPatchThatWorksIsSent(t *testing.T) {
 	for name, test := range map[string]struct{ path, patch, failure string }{
 		"a good patch":       {MutatePath, `[{"op":"add","path":"/metadata/labels","value":{"a":"b"}}]`, ""},
 		"an absent parent":   {MutatePath, `[{"op":"add","path":"/metadata/labels/a","value":"b"}]`, "is unusable"},
-		"a wrong type":       {MutatePath, `[{"op":"add","path":"/metadata/labels","value":{"a":1}}]`, "cannot unmarshal"},
+		"a wrong type":       {MutatePath, `[{"op":"add","path":"/metadata/labels","value":{"a":1}}]`, "metadata.labels.a: must be a string"},
 		"no change":          {MutatePath, "", ""},
 		"a validating phase": {ValidatePath, `[]`, ""},
 	} {

@@ -4,12 +4,12 @@ import (
 	"errors"
 	"fmt"
 
-	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/json"
-	"k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/gavel-policy/gavel/internal/json/jsondoc"
+	"github.com/gavel-policy/gavel/internal/json/jsonpatch"
+	"github.com/gavel-policy/gavel/internal/kube/defaults"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -19,44 +19,40 @@ func attachPatch(response *admissionv1.AdmissionResponse, admission *gavelv1.Adm
 	if !decision.GetAllowed() || decision.GetJsonPatch() == "" {
 		return nil
 	}
-	patch := []byte(decision.GetJsonPatch())
-	if err := tryPatch(patch, admission); err != nil {
+	if err := tryPatch(decision.GetJsonPatch(), admission); err != nil {
 		return fmt.Errorf("the patch of decision %s is unusable: %w", decision.GetId(), err)
 	}
-	response.Patch, response.PatchType = patch, new(admissionv1.PatchTypeJSONPatch)
+	response.Patch, response.PatchType = []byte(decision.GetJsonPatch()), new(admissionv1.PatchTypeJSONPatch)
 	return nil
 }
 
-// tryPatch does what the API server will, with the same library.
-func tryPatch(patch []byte, admission *gavelv1.Admission) error {
+// tryPatch refuses what the API server would. Only built-in kinds have types to break.
+func tryPatch(text string, admission *gavelv1.Admission) error {
 	if admission.GetObject() == nil {
 		return errors.New("the request has no object")
 	}
-	operations, err := jsonpatch.DecodePatch(patch)
+	patch, err := jsondoc.Parse(text)
+	if err != nil || patch.Root().Kind() != jsondoc.Array {
+		return errors.Join(errors.New("it is no list of operations"), err)
+	}
+	original, err := jsondoc.Parse(admission.GetObject().GetJson())
 	if err != nil {
 		return err
 	}
-	original := []byte(admission.GetObject().GetJson())
-	patched, err := operations.Apply(original)
-	if err != nil {
+	draft := jsondoc.NewDraft(original.Root())
+	if err := jsonpatch.Apply(draft, jsonpatch.Read(patch.Root()), jsondoc.MaxGrowth); err != nil {
 		return err
 	}
-	kind := admission.GetTarget().GetKind()
-	if err := checkTypes(kind, patched); err != nil && checkTypes(kind, original) == nil {
-		return err
-	}
-	return nil
-}
-
-// checkTypes decodes an object of a built-in kind. Other kinds have no types to break.
-func checkTypes(kind *gavelv1.Kind, object []byte) error {
-	builtIn := schema.FromAPIVersionAndKind(kind.GetApiVersion(), kind.GetKind())
-	if !scheme.Scheme.Recognizes(builtIn) {
+	kind := schema.FromAPIVersionAndKind(admission.GetTarget().GetKind().GetApiVersion(), admission.GetTarget().GetKind().GetKind())
+	if !defaults.IsBuiltIn(kind) {
 		return nil
 	}
-	typed, err := scheme.Scheme.New(builtIn)
+	patched, err := original.With(draft)
 	if err != nil {
 		return err
 	}
-	return json.Unmarshal(object, typed)
+	if mistake := (defaults.Edit{Before: original.Root(), After: patched.Root()}).CheckTypes(kind); mistake != nil {
+		return mistake
+	}
+	return nil
 }

@@ -3,6 +3,7 @@ package fieldpath
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -58,6 +59,50 @@ func (p Path) Visit(root jsondoc.Value, visit func(field string, value jsondoc.V
 	p.visit(root, "", visit)
 }
 
+// Expand lists the paths without wildcards at which Visit finds a value, in its order.
+func (p Path) Expand(root jsondoc.Value) (found []Path) {
+	wildcard := slices.Index(p, Wildcard)
+	if wildcard < 0 {
+		if p.Get(root).IsSet() {
+			return []Path{p}
+		}
+		return nil
+	}
+	parent := p[:wildcard].Get(root)
+	for i, item := range parent.Children() {
+		for _, below := range p[wildcard+1:].Expand(item) {
+			found = append(found, slices.Concat(p[:wildcard], Path{Step(parent, i)}, below))
+		}
+	}
+	return found
+}
+
+// Step names a list's item or a map's member by its position.
+func Step(parent jsondoc.Value, position int) string {
+	if parent.Kind() == jsondoc.Array {
+		return strconv.Itoa(position)
+	}
+	return parent.At(position).Key()
+}
+
+// Field spells a path without wildcards as Visit does.
+func (p Path) Field(root jsondoc.Value) (field string) {
+	for _, step := range p {
+		field, root = extend(field, root, step), child(root, step)
+	}
+	return field
+}
+
+// Overlaps reports whether one of two paths can lead to the other's value, or into it.
+func (p Path) Overlaps(other Path) bool {
+	for i := range min(len(p), len(other)) {
+		if p[i] != other[i] && p[i] != Wildcard && other[i] != Wildcard {
+			return false
+		}
+	}
+	return true
+}
+
 // Scalars returns the text of each string, number and boolean at the path.
 func (p Path) Scalars(root jsondoc.Value) []string {
 	var texts []string
@@ -78,11 +123,7 @@ func (p Path) visit(value jsondoc.Value, field string, visit func(string, jsondo
 		p[1:].visit(child(value, p[0]), extend(field, value, p[0]), visit)
 	default:
 		for i, item := range value.Children() {
-			step := item.Key()
-			if value.Kind() == jsondoc.Array {
-				step = strconv.Itoa(i)
-			}
-			p[1:].visit(item, extend(field, value, step), visit)
+			p[1:].visit(item, extend(field, value, Step(value, i)), visit)
 		}
 	}
 }

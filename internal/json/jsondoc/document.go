@@ -1,4 +1,5 @@
 // Package jsondoc holds JSON that is parsed once and then read many times, from any goroutine.
+// Editing a document gives another, which shares with it all that the edit leaves alone.
 package jsondoc
 
 import (
@@ -6,13 +7,17 @@ import (
 	"sync"
 )
 
-// Document is an immutable parsed JSON text.
+// Document is an immutable parsed JSON text, and the edits made to it since.
 type Document struct {
 	text string
-	// unescaped holds the strings that are not plain ASCII. Offsets past the text point into it.
-	unescaped string
+	// copied holds the strings that are not plain ASCII, and those that edits added. Offsets past the text point into it.
+	copied string
 	// nodes has no pointers, so the collector never scans it. The root comes last.
 	nodes []node
+	// added are the nodes that edits made, with the new root last. Indexes past nodes point into it.
+	added []node
+	// edits is nil for a document as it was parsed.
+	edits *edits
 
 	viewsMutex sync.Mutex
 	views      map[reflect.Type]any
@@ -42,20 +47,51 @@ func (s span) bits() uint64 { return uint64(s.start)<<32 | uint64(s.end) }
 
 func spanOfBits(bits uint64) span { return span{uint32(bits >> 32), uint32(bits)} }
 
-// Text returns the JSON as it was parsed.
-func (d *Document) Text() string { return d.text }
+type writtenOut string
+
+// Text returns the JSON as it was parsed. An edited document is written out, once.
+func (d *Document) Text() string {
+	if d.edits == nil {
+		return d.text
+	}
+	text, _ := View(d, func() (writtenOut, error) { return writtenOut(d.Root().AppendJSON(make([]byte, 0, d.Size()))), nil })
+	return string(text)
+}
+
+// Size is about the length of Text, and costs nothing. What edits removed may still count.
+func (d *Document) Size() int {
+	switch {
+	case d == nil:
+		return 0
+	case d.edits == nil:
+		return len(d.text)
+	default:
+		return d.edits.size
+	}
+}
 
 // Root returns the outermost value. That of a nil document is absent.
 func (d *Document) Root() Value {
 	if d == nil {
 		return Value{}
 	}
+	if len(d.added) > 0 {
+		return Value{d, &d.added[len(d.added)-1]}
+	}
 	return Value{d, &d.nodes[len(d.nodes)-1]}
+}
+
+// block returns a container's children.
+func (d *Document) block(s span) []node {
+	if parsed := uint32(len(d.nodes)); s.start >= parsed {
+		return d.added[s.start-parsed : s.end-parsed]
+	}
+	return d.nodes[s.start:s.end]
 }
 
 func (d *Document) slice(s span) string {
 	if length := uint32(len(d.text)); s.start >= length {
-		return d.unescaped[s.start-length : s.end-length]
+		return d.copied[s.start-length : s.end-length]
 	}
 	return d.text[s.start:s.end]
 }

@@ -50,7 +50,7 @@ func Parse(text string) (*Document, error) {
 		return nil, explain(text, s.limit)
 	}
 	s.unstack(room)
-	document := &Document{text: text, unescaped: string(s.unescaped), nodes: s.nodes[:s.closed]}
+	document := &Document{text: text, copied: string(s.unescaped), nodes: s.nodes[:s.closed]}
 	// Nodes can take ten times the size of their text, so many are copied only to give back much room.
 	if pooled || s.closed < room/4 {
 		document.nodes = slices.Clone(document.nodes)

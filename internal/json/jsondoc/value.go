@@ -87,7 +87,7 @@ func (v Value) children() []node {
 	if v.Kind() < Array {
 		return nil
 	}
-	return v.document.nodes[v.node.body.start:v.node.body.end]
+	return v.document.block(v.node.body)
 }
 
 // Len counts an array's items or an object's members.
@@ -139,9 +139,9 @@ func (v Value) Named(name Name) Value {
 	if v.Kind() != Object {
 		return Value{}
 	}
-	members := v.document.nodes[v.node.body.start:v.node.body.end]
+	members := v.document.block(v.node.body)
 	if len(members) > linearSearchLimit {
-		return v.document.bisect(members, name.text)
+		return v.At(v.document.bisect(members, name.text))
 	}
 	for i := range members {
 		if member := &members[i]; member.tag == name.tag && v.document.slice(member.key) == name.text {
@@ -151,12 +151,23 @@ func (v Value) Named(name Name) Value {
 	return Value{}
 }
 
-func (d *Document) bisect(members []node, key string) Value {
+// bisect gives -1 for a key that is not there.
+func (d *Document) bisect(members []node, key string) int {
 	i, found := slices.BinarySearchFunc(members, key, func(member node, key string) int { return strings.Compare(d.slice(member.key), key) })
 	if !found {
-		return Value{}
+		return -1
 	}
-	return Value{d, &members[i]}
+	return i
+}
+
+// Twin returns the member with the key of another object's member, which stands at the given position there.
+// It is quick when both objects have their members in one order, as after most edits.
+func (v Value) Twin(position int, member Value) Value {
+	name := Name{member.Key(), member.node.tag}
+	if guess := v.At(position); v.Kind() == Object && guess.node != nil && guess.node.tag == name.tag && guess.Key() == name.text {
+		return guess
+	}
+	return v.Named(name)
 }
 
 // Get descends through nested objects.
@@ -167,28 +178,40 @@ func (v Value) Get(keys ...string) Value {
 	return v
 }
 
+// Shares reports whether two values are equal at a glance: as scalars, or because an edited document
+// has the other's children. Containers that were parsed apart share nothing.
+func (v Value) Shares(other Value) bool {
+	switch kind := v.Kind(); {
+	case kind != other.Kind():
+		return false
+	case kind == String:
+		return v.Text() == other.Text()
+	case kind >= Array:
+		own, others := v.children(), other.children()
+		return len(own) == len(others) && (len(own) == 0 || &own[0] == &others[0])
+	default:
+		return kind <= Null || v.node.body == other.node.body
+	}
+}
+
 // Equal reports whether two values hold the same data, whatever the order of their members.
 func (v Value) Equal(other Value) bool {
-	if v.Kind() != other.Kind() || v.Len() != other.Len() {
-		return false
-	}
-	switch v.Kind() {
-	case String:
-		return v.Text() == other.Text()
-	case Bool, Int, Float:
-		return v.node.body == other.node.body
-	default:
-		for i, child := range v.Children() {
-			twin := other.At(i)
-			if v.Kind() == Object {
-				twin = other.Member(child.Key())
-			}
-			if !child.Equal(twin) {
-				return false
-			}
-		}
+	if v.Shares(other) {
 		return true
 	}
+	if v.Kind() < Array || v.Kind() != other.Kind() || v.Len() != other.Len() {
+		return false
+	}
+	for i, child := range v.Children() {
+		twin := other.At(i)
+		if v.Kind() == Object {
+			twin = other.Twin(i, child)
+		}
+		if !child.Equal(twin) {
+			return false
+		}
+	}
+	return true
 }
 
 // Untyped copies the value into the maps, slices and scalars of an unstructured object.

@@ -106,7 +106,7 @@ func (c *CRD) Apply(object map[string]any) error {
 	return nil
 }
 
-// SetDefaults only sets the schema's defaults, as the API server does after a mutating policy has run.
+// SetDefaults only sets the schema's defaults.
 func (c *CRD) SetDefaults(object map[string]any) {
 	apiVersion, _ := object["apiVersion"].(string)
 	defaulting.Default(object, c.versions[apiVersion].schema)

@@ -10,6 +10,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/kubernetes/scheme"
 
@@ -54,12 +55,19 @@ func ApplyFor(release kinds.Release, object map[string]any) error {
 }
 
 func newTyped(object map[string]any) (runtime.Object, bool) {
-	kind := (&unstructured.Unstructured{Object: object}).GroupVersionKind()
-	if kind == apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition") {
-		return &apiextensionsv1.CustomResourceDefinition{}, true
+	t := typeOf((&unstructured.Unstructured{Object: object}).GroupVersionKind())
+	if t == nil {
+		return nil, false
 	}
-	typed, err := scheme.Scheme.New(kind)
-	return typed, err == nil
+	return reflect.New(t).Interface().(runtime.Object), true
+}
+
+// typeOf is nil unless the kind is built in.
+func typeOf(kind schema.GroupVersionKind) reflect.Type {
+	if kind == apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition") {
+		return reflect.TypeFor[apiextensionsv1.CustomResourceDefinition]()
+	}
+	return scheme.Scheme.AllKnownTypes()[kind]
 }
 
 // convert goes through JSON as the API server does, which makes quantities canonical and drops nulls and zero values.
@@ -102,6 +110,7 @@ func visit(value reflect.Value) {
 }
 
 // Each defaulter takes a pointer to any part of an object, and acts on the types that it knows.
+// One that reads or sets anything below a Pod's, a container's or the metadata's own scalars must be known to partial.go.
 var defaulters = []func(part any){defaultPodPart, defaultWorkload, defaultStorage, defaultNetwork, defaultConfiguration, defaultAutoscaler}
 
 func ifZero[T comparable](field *T, value T) {

@@ -50,7 +50,9 @@ func defaultPodSpec(spec *corev1.PodSpec) {
 }
 
 func defaultContainer(container *corev1.Container) {
-	ifZero(&container.ImagePullPolicy, pullPolicy(container.Image))
+	if container.ImagePullPolicy == "" {
+		container.ImagePullPolicy = pullPolicy(container.Image)
+	}
 	ifZero(&container.TerminationMessagePath, corev1.TerminationMessagePathDefault)
 	ifZero(&container.TerminationMessagePolicy, corev1.TerminationMessageReadFile)
 }

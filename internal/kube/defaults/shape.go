@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/gavel-policy/gavel/internal/json/jsondoc"
 )
 
 // shape is how a Go type looks in JSON. A scalar has neither fields nor elements.
@@ -20,6 +22,18 @@ type shape struct {
 	goType  reflect.Type
 	fields  map[string]reflect.Type
 	element reflect.Type
+	// members has the fields again, in order.
+	members []member
+}
+
+// member is a struct's field, or that of a struct that is inlined in it.
+type member struct {
+	key                 string
+	name                jsondoc.Name
+	index               []int
+	omitEmpty, omitZero bool
+	// alone is as in standsAlone.
+	alone bool
 }
 
 var shapes sync.Map // reflect.Type to *shape
@@ -39,15 +53,27 @@ func shapeOf(t reflect.Type) *shape {
 	case t.Kind() == reflect.Struct:
 		s.fields = map[string]reflect.Type{}
 		for field := range t.Fields() {
-			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
-				s.fields[name] = field.Type
-			} else if field.Anonymous {
-				maps.Copy(s.fields, shapeOf(field.Type).fields)
-			}
+			s.addField(field)
 		}
 	}
 	shapes.Store(t, s)
 	return s
+}
+
+func (s *shape) addField(field reflect.StructField) {
+	key, options, _ := strings.Cut(field.Tag.Get("json"), ",")
+	if key != "" {
+		s.fields[key] = field.Type
+		s.members = append(s.members, member{
+			key, jsondoc.NameOf(key), field.Index, strings.Contains(options, "omitempty"), strings.Contains(options, "omitzero"), standsAlone(s.goType, field),
+		})
+	} else if field.Anonymous {
+		maps.Copy(s.fields, shapeOf(field.Type).fields)
+		for _, inlined := range shapeOf(field.Type).members {
+			inlined.index = slices.Concat(field.Index, inlined.index)
+			s.members = append(s.members, inlined)
+		}
+	}
 }
 
 func (s *shape) isScalar() bool {
@@ -125,13 +151,22 @@ var (
 	maxQuantityLength = 1000
 )
 
+const hugeQuantityMessage = "must be a quantity of at most 1000 characters, with an exponent of at most 3 digits"
+
+// IsCostly reports whether Kubernetes' decoder must be kept from the value.
+func (e *Error) IsCostly() bool { return e.Message == hugeQuantityMessage }
+
+func isHugeQuantity(text string) bool {
+	return len(text) > maxQuantityLength || strings.ContainsAny(text, "eE") && hugeExponent.MatchString(text)
+}
+
 func checkScalar(value any, t reflect.Type) *Error {
 	text, isText := value.(string)
 	if isText && t.Kind() == reflect.String {
 		return nil
 	}
-	if t == reflect.TypeFor[resource.Quantity]() && (len(text) > maxQuantityLength || hugeExponent.MatchString(text)) {
-		return &Error{Message: "must be a quantity of at most 1000 characters, with an exponent of at most 3 digits"}
+	if t == reflect.TypeFor[resource.Quantity]() && isHugeQuantity(text) {
+		return &Error{Message: hugeQuantityMessage}
 	}
 	if convert(value, reflect.New(t).Interface()) != nil {
 		return &Error{Message: "must be " + describe(t)}

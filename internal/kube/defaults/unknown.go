@@ -32,7 +32,7 @@ func unknownInType(value any, t reflect.Type) []*Error {
 		if known := s.member(key); known != nil {
 			return unknownInType(member, known)
 		}
-		return unknownField(key, slices.Collect(maps.Keys(s.fields)))
+		return s.unknownField(key)
 	})
 }
 
@@ -81,6 +81,10 @@ func unknownIn(value any, inItem func(item any) []*Error, inMember func(key stri
 		}
 	}
 	return unknown
+}
+
+func (s *shape) unknownField(key string) []*Error {
+	return unknownField(key, slices.Collect(maps.Keys(s.fields)))
 }
 
 func unknownField(key string, known []string) []*Error {

@@ -49,7 +49,7 @@ type RequestInputs struct {
 
 // Bytes is the size of the request's objects.
 func (i *RequestInputs) Bytes() int {
-	return len(i.Request.Object.JSON()) + len(i.Request.OldObject.JSON())
+	return (*jsondoc.Document)(i.Request.Object).Size() + (*jsondoc.Document)(i.Request.OldObject).Size()
 }
 
 // Input returns the value of one of the three names.

@@ -35,11 +35,14 @@ var requestType, namespaceType = plugincel.BuildRequestType(), plugincel.BuildNa
 // Library is what a policy language adds to Kubernetes' CEL: functions, types and names. It caches
 // what it builds, so keep it in a package variable.
 //
-// An expression that calls a function which it adds or extends runs on the reference evaluator. A function
-// that needs the request is a method of a name whose value comes from Input.Extra, as the authorizer's are.
+// An expression that calls a function which it adds or extends runs on the reference evaluator, unless
+// that is among Pure. A function that needs the request is a method of a name whose value comes from
+// Input.Extra, as the authorizer's are.
 type Library struct {
 	Options []cel.EnvOption
-	bases   sync.Map // by minor version
+	// Pure names the functions that depend on their arguments alone, and take a bounded time.
+	Pure  []string
+	bases sync.Map // by minor version
 }
 
 var noLibrary Library
@@ -47,7 +50,7 @@ var noLibrary Library
 // baseEnv is what one Kubernetes release and one Library accept. It is immutable, and kept for the life of the process.
 type baseEnv struct {
 	plain, withPatches *cel.Env
-	// added names the Library's functions.
+	// added names the Library's functions that are not pure.
 	added []string
 }
 
@@ -77,7 +80,7 @@ func (l *Library) base(minor uint) (*baseEnv, error) {
 	}
 	standard := kubernetes.Functions()
 	for name, function := range base.plain.Functions() {
-		if function != standard[name] {
+		if function != standard[name] && !slices.Contains(l.Pure, name) {
 			base.added = append(base.added, name)
 		}
 	}

@@ -11,21 +11,17 @@ import (
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	extensionsapply "k8s.io/apiextensions-apiserver/pkg/client/applyconfiguration"
 	"k8s.io/apiextensions-apiserver/pkg/controller/openapi/builder"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/managedfields"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	"k8s.io/client-go/applyconfigurations"
-	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/utils/lru"
 
 	"github.com/gavel-policy/gavel/internal/kube/defaults"
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
 	"github.com/gavel-policy/gavel/rules"
+	"github.com/gavel-policy/gavel/rules/internal/patch"
 )
 
 var crdKind = apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition")
@@ -40,9 +36,9 @@ type Schemas struct {
 
 // definition is one version of a CustomResourceDefinition. Each form is built on first use.
 type definition struct {
-	decoded   func() (*apiextensionsv1.CustomResourceDefinition, error)
-	converter func() (managedfields.TypeConverter, error)
-	defaults  func() (*defaults.CRD, error)
+	decoded  func() (*apiextensionsv1.CustomResourceDefinition, error)
+	merges   func() (patch.Type, error)
+	defaults func() (*defaults.CRD, error)
 }
 
 // NewSchemas picks the CustomResourceDefinitions out of a policy set's objects.
@@ -55,7 +51,7 @@ func NewSchemas(environment rules.Environment) *Schemas {
 		// The loader reports a definition that cannot be read.
 		resources, _ := kinds.FromCRD([]byte(object.JSON()))
 		for _, resource := range resources {
-			schemas.inFiles[kindOf(resource)] = newDefinition(object.JSON(), resource.Version)
+			schemas.inFiles[kindOf(resource)] = cachedDefinition(object.JSON(), resource.Version)
 		}
 		schemas.resources = append(schemas.resources, resources...)
 	}
@@ -76,16 +72,20 @@ func newDefinition(text, version string) *definition {
 		return crd, err
 	}
 	d.defaults = sync.OnceValues(func() (*defaults.CRD, error) { return defaults.NewCRD([]byte(text)) })
-	d.converter = sync.OnceValues(func() (managedfields.TypeConverter, error) {
+	d.merges = sync.OnceValues(func() (patch.Type, error) {
 		crd, err := d.decoded()
 		if err != nil {
-			return nil, err
+			return patch.Type{}, err
 		}
 		document, err := builder.BuildOpenAPIV3(crd, version, builder.Options{})
 		if err != nil {
-			return nil, err
+			return patch.Type{}, err
 		}
-		return managedfields.NewTypeConverter(document.Components.Schemas, crd.Spec.PreserveUnknownFields)
+		converter, err := managedfields.NewTypeConverter(document.Components.Schemas, crd.Spec.PreserveUnknownFields)
+		if err != nil {
+			return patch.Type{}, err
+		}
+		return patch.TypeOf(converter, schema.GroupVersionKind{Group: crd.Spec.Group, Version: version, Kind: crd.Spec.Names.Kind})
 	})
 	return d
 }
@@ -136,11 +136,15 @@ func (s *Schemas) store(object *rules.Object, namespace string) *rules.Object {
 	}
 	content := object.Unstructured()
 	content.SetNamespace(namespace)
-	return cmp.Or(defaulted(content.Object, apply), object)
+	if apply(content.Object) != nil {
+		return object
+	}
+	stored, _ := Encode(content.Object)
+	return cmp.Or(stored, object)
 }
 
 // Reads declares schema queries if a mutation merges, and a matched kind may be one that only the cluster knows.
-func (s *Schemas) Reads(match registrationv1.MatchResources, mutations []Mutation) []rules.Read {
+func (s *Schemas) Reads(match registrationv1.MatchResources, mutations ...Mutation) []rules.Read {
 	if !slices.ContainsFunc(mutations, func(m Mutation) bool { return m.Type == registrationv1.PatchTypeApplyConfiguration }) {
 		return nil
 	}
@@ -178,47 +182,36 @@ func (s *Schemas) Matched(match registrationv1.MatchResources) (targets []Target
 	return targets, complete
 }
 
-var (
-	builtInConverter = sync.OnceValue(func() managedfields.TypeConverter { return applyconfigurations.NewTypeConverter(scheme.Scheme) })
-	crdConverter     = sync.OnceValue(func() managedfields.TypeConverter {
-		extensions := runtime.NewScheme()
-		utilruntime.Must(apiextensionsv1.AddToScheme(extensions))
-		return extensionsapply.NewTypeConverter(extensions)
-	})
-)
-
-// definitionCache remembers definitions by their text, since a fact is parsed anew for each call.
+// definitionCache remembers definitions by their text, since a fact is parsed anew for each call, and each rule has its own Schemas.
 var definitionCache = lru.New(128)
 
-// converter finds the schema by which the request's object merges, and its definition if it is a custom resource.
+// MergeType finds the schema by which a kind merges, if it is built in or defined in the files.
+func (s *Schemas) MergeType(kind schema.GroupVersionKind) (_ patch.Type, found bool) {
+	if definition := s.inFiles[kind]; definition != nil {
+		merges, err := definition.merges()
+		return merges, err == nil
+	}
+	return patch.BuiltIn(kind)
+}
+
+// definitionOf asks the cluster about a kind that the files do not define.
 // There is no fallback: without a schema, lists would be replaced where they should merge.
-func (s *Schemas) converter(request *rules.Request) (managedfields.TypeConverter, *definition, error) {
+func (s *Schemas) definitionOf(request *rules.Request) (*definition, error) {
 	kind := request.Target.Kind
-	found := s.inFiles[kind]
-	_, builtIn := kinds.ByKind(kind)
-	switch {
-	case found != nil:
-	case kind == crdKind:
-		return crdConverter(), nil, nil
-	case scheme.Scheme.Recognizes(kind):
-		return builtInConverter(), nil, nil
-	case builtIn:
-		return nil, nil, fmt.Errorf("an ApplyConfiguration needs the schema of %s %s, which Gavel lacks: use a JSONPatch", kind.GroupVersion(), kind.Kind)
-	default:
-		answer, err := request.Facts.Lookup(rules.Query{Kind: kind, Schema: true})
-		if err != nil && !errors.Is(err, rules.ErrKindNotServed) {
-			return nil, nil, err
-		}
-		if len(answer.Objects) == 0 {
-			return nil, nil, fmt.Errorf("an ApplyConfiguration needs the schema of %s %s, which has no CustomResourceDefinition", kind.GroupVersion(), kind.Kind)
-		}
-		found = cachedDefinition(answer.Objects[0].JSON(), kind.Version)
+	if found := s.inFiles[kind]; found != nil {
+		return found, nil
 	}
-	converter, err := found.converter()
-	if err != nil {
-		return nil, nil, fmt.Errorf("the schema of %s %s: %w", kind.GroupVersion(), kind.Kind, err)
+	if _, builtIn := kinds.ByKind(kind); builtIn {
+		return nil, fmt.Errorf("an ApplyConfiguration needs the schema of %s %s, which Gavel lacks: use a JSONPatch", kind.GroupVersion(), kind.Kind)
 	}
-	return converter, found, nil
+	answer, err := request.Facts.Lookup(rules.Query{Kind: kind, Schema: true})
+	if err != nil && !errors.Is(err, rules.ErrKindNotServed) {
+		return nil, err
+	}
+	if len(answer.Objects) == 0 {
+		return nil, fmt.Errorf("an ApplyConfiguration needs the schema of %s %s, which has no CustomResourceDefinition", kind.GroupVersion(), kind.Kind)
+	}
+	return cachedDefinition(answer.Objects[0].JSON(), kind.Version), nil
 }
 
 func cachedDefinition(text, version string) *definition {

@@ -23,6 +23,9 @@ type FieldRef struct {
 	List bool
 }
 
+// Patched, as a TypedName's name, stands for what an Object{...} is applied to, where that is not the matched object.
+const Patched = "Object"
+
 // TypedName says where the value of a name in Declarations.Extra comes from.
 type TypedName struct {
 	Name string
@@ -31,12 +34,27 @@ type TypedName struct {
 	Within *field.Path
 }
 
+func (n TypedName) appliesTo(expression celenv.Located) bool {
+	return n.Within == nil || strings.HasPrefix(expression.Path.String(), n.Within.String()+".")
+}
+
+// patched is the schema of an expression's Object.
+func (l *Linter) patched(expression celenv.Located, names []TypedName) *valueSchema {
+	for _, name := range names {
+		if name.Name == Patched && name.appliesTo(expression) {
+			found, _ := l.schemaAt(name.From)
+			return found
+		}
+	}
+	return l.object
+}
+
 // withTypes gives each extra name the type that the schema has for its value.
 func (t *typeCheck) withTypes(expression celenv.Located, names []TypedName) celenv.Declarations {
 	declarations := expression.Declarations
 	declarations.Extra = maps.Clone(declarations.Extra)
 	for _, name := range names {
-		if declarations.Extra[name.Name] == nil || name.Within != nil && !strings.HasPrefix(expression.Path.String(), name.Within.String()+".") {
+		if declarations.Extra[name.Name] == nil || !name.appliesTo(expression) {
 			continue
 		}
 		found, _ := t.schemaAt(name.From)

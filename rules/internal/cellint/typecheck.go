@@ -81,7 +81,7 @@ func (t *typeCheck) expression(located celenv.Located, names []TypedName) (resul
 		t.checkers[key] = checker
 	}
 	t.hints = map[string]string{}
-	mistakes = t.initializers(located.Expression)
+	mistakes = initializers(located.Expression, t.patched(located, names))
 	checked, issues := celenv.Check(t.checkers[key], located.Source)
 	if issues.Err() == nil {
 		return checked.OutputType(), mistakes
@@ -142,14 +142,14 @@ func hint(name string, fields map[string]*valueSchema) string {
 }
 
 // initializers checks the fields in literals such as Object.spec{...}, whose type names are paths into the object.
-func (t *typeCheck) initializers(expression *celenv.Expression) (mistakes []string) {
+func initializers(expression *celenv.Expression, object *valueSchema) (mistakes []string) {
 	tree := expression.AST.NativeRep()
 	for _, literal := range ast.MatchDescendants(ast.NavigateAST(tree), ast.KindMatcher(ast.StructKind)) {
 		path := strings.Split(literal.AsStruct().TypeName(), ".")
 		if path[0] != "Object" {
 			continue
 		}
-		fields := t.object.fieldsAt(path[1:])
+		fields := object.fieldsAt(path[1:])
 		for _, entry := range literal.AsStruct().Fields() {
 			name := entry.AsStructField().Name()
 			if _, found := fields[name]; fields != nil && !found {

@@ -23,6 +23,7 @@ var unaryShortcuts = map[string]unaryShortcut{
 	"lowerAscii":                recase('A', 'a'),
 	"upperAscii":                recase('a', 'A'),
 	"hasValue":                  hasValue,
+	"optional.of":               optionalOf,
 	"value":                     optionalValue,
 	"quantity":                  parseQuantity,
 }

@@ -114,6 +114,8 @@ func (t *translation) compile(e ast.Expr) *node {
 		return t.list(e.AsList())
 	case ast.MapKind:
 		return t.mapping(e.AsMap())
+	case ast.StructKind:
+		return t.initializer(e.AsStruct())
 	case ast.ComprehensionKind:
 		return t.comprehension(e.AsComprehension())
 	default:

@@ -9,6 +9,8 @@ func (v Value) unwrap() (Value, truth) {
 	switch boxed := v.boxed.(type) {
 	case present:
 		return Value{json: v.json}, yes
+	case holding:
+		return boxed.Value, yes
 	case *types.Optional:
 		if boxed.HasValue() {
 			return Of(boxed.GetValue()), yes
@@ -20,10 +22,21 @@ func (v Value) unwrap() (Value, truth) {
 }
 
 func (r *Run) some(v Value) Value {
-	if v.boxed == nil {
+	switch v.boxed.(type) {
+	case nil:
 		return Value{json: v.json, boxed: present{}}
+	case *object, *list:
+		return Value{boxed: holding{v}}
+	default:
+		return Of(types.OptionalOf(r.export(v)))
 	}
-	return Of(types.OptionalOf(r.export(v)))
+}
+
+func optionalOf(r *Run, v Value) (Value, bool) {
+	if v.failed() {
+		return v, true
+	}
+	return r.some(v), true
 }
 
 // alternative is or() and orValue(), which evaluate their argument only for an empty optional.

@@ -177,7 +177,7 @@ func (r *Run) lookUpForeign(container Value, key ref.Val) (Value, truth) {
 			return Value{}, found
 		}
 		member = foreign.Get(key)
-	case traits.Indexer:
+	case traits.Indexer, *object:
 		return r.giveUp(), neither
 	default:
 		return Value{}, no

@@ -57,6 +57,8 @@ type Run struct {
 	memos []memo
 	// filled lists the slots that hold on to this request.
 	filled []int
+	// exportsObjects is set only where nothing more is evaluated.
+	exportsObjects bool
 }
 
 type binding struct {
@@ -115,6 +117,14 @@ func (r *Run) Eval(e *Expression) (result ref.Val, sure bool) {
 	r.cost = e.fixedCost
 	result = r.export(e.root.eval(r))
 	return result, r.withinLimits(e)
+}
+
+// EvalInPlace is Eval for a result that is not copied. It is not sure of an error.
+func (r *Run) EvalInPlace(e *Expression) (result Value, sure bool) {
+	defer r.giveUpOnPanic()
+	r.cost = e.fixedCost
+	result = e.root.eval(r)
+	return result, r.withinLimits(e) && !result.failed()
 }
 
 // Test is Eval for a condition. It is not sure of an error, nor of a result that is not a boolean.

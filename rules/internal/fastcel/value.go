@@ -11,7 +11,7 @@ import (
 // Value is a CEL value that is read in place, where it comes from JSON. The zero Value is a failure.
 type Value struct {
 	json jsondoc.Value
-	// boxed is nil for the JSON value itself, or else a ref.Val, a *list, memberName or present.
+	// boxed is nil for the JSON value itself, or else a ref.Val, a *list, an *object, memberName, present or holding.
 	boxed any
 }
 
@@ -125,6 +125,10 @@ func (r *Run) export(v Value) ref.Val {
 		return types.String(v.json.Key())
 	case present:
 		return types.OptionalOf(r.export(Value{json: v.json}))
+	case holding:
+		return types.OptionalOf(r.export(boxed.Value))
+	case *object:
+		return r.exportObject(boxed)
 	case *list:
 		if boxed.seam > 0 {
 			return r.exportList(boxed.items[:boxed.seam]).Add(r.exportList(boxed.items[boxed.seam:]))

@@ -37,7 +37,7 @@ type Engine struct {
 // New takes ownership of the entries. Resources are the custom ones that the policy files define.
 func New(entries []*Entry, exceptions []*Exception, resources []rules.Resource, controllers []string) *Engine {
 	slices.SortStableFunc(entries, func(a, b *Entry) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Binding, b.Binding))
+		return cmp.Or(cmp.Compare(a.Order, b.Order), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Binding, b.Binding))
 	})
 	slices.SortFunc(exceptions, func(a, b *Exception) int { return cmp.Compare(a.Name, b.Name) })
 	exceptionsOf := map[string][]*Exception{}
@@ -85,6 +85,7 @@ type run struct {
 	unstored []owner
 	// groupInputs has, during a pass of mutation, the request as the first entry of each match group found it.
 	groupInputs map[string]*rules.Request
+	update      update
 	// objectUnknown says that a mutating rule lacked a fact, so later verdicts may be about the wrong object.
 	objectUnknown bool
 	// undecided are the findings that an exception might have excused, had its facts been supplied.
@@ -156,9 +157,7 @@ func (r *run) maxRounds() int32 {
 func (r *run) runPhases(ctx context.Context, phase gavelv1.Phase, candidates []*Entry) error {
 	r.judged = make([]judged, 0, len(candidates))
 	if phase == gavelv1.Phase_PHASE_UNSPECIFIED || phase == gavelv1.Phase_PHASE_MUTATE {
-		if err := r.mutateAll(ctx, candidates); err != nil {
-			return err
-		}
+		r.mutateAll(ctx, candidates)
 		// As in a cluster, what mutation refuses is never validated.
 		if phase == gavelv1.Phase_PHASE_MUTATE || r.denied() && len(r.facts.needs) == 0 {
 			return ctx.Err()

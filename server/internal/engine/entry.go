@@ -20,6 +20,8 @@ type Entry struct {
 	Name    string
 	Binding string
 	Rule    *rules.Rule
+	// Order comes before the name in deciding when the entry runs. Lower is earlier.
+	Order int32
 	// Scope is the rule's own match, which decides the version that it reads. Filter is the user's.
 	Scope  *match.Matcher
 	Filter Filter
@@ -69,6 +71,14 @@ type Filter struct {
 func (e *Entry) enforces() bool { return slices.Contains(e.Actions, gavelv1.Action_ACTION_DENY) }
 
 func (e *Entry) readsUser() bool { return e.Rule.ReadsUser || e.Filter.Conditions.ReadsUser }
+
+// workloadOf is zero unless the request writes a Pod, or a workload whose template the entry knows.
+func (e *Entry) workloadOf(request *rules.Request) workload.Kind {
+	if kind, found := e.workloads.ByResource(request.Target.Resource.GroupResource()); found && kind.Kind == request.Target.Kind.Kind && request.Object != nil {
+		return kind
+	}
+	return workload.Kind{}
+}
 
 func (e *Entry) runsIn(phase gavelv1.Phase) bool {
 	switch phase {

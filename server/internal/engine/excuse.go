@@ -66,10 +66,7 @@ func (e *Entry) mayExcuse(request *rules.Request) bool {
 }
 
 func (r *run) newWrite(entry *Entry, request *rules.Request, call ruleFunc, outcome *evaluation) *write {
-	w := &write{run: r, entry: entry, request: request, call: call, mismatches: map[*Exception]string{}}
-	if kind, found := entry.workloads.ByResource(request.Target.Resource.GroupResource()); found && kind.Kind == request.Target.Kind.Kind && request.Object != nil {
-		w.kind = kind
-	}
+	w := &write{run: r, entry: entry, request: request, call: call, kind: entry.workloadOf(request), mismatches: map[*Exception]string{}}
 	own := entry.ownFindings(outcome)
 	for i, out := range entry.findings(outcome) {
 		if i < len(own) {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gavel-policy/gavel/internal/json/fieldpath"
+	"github.com/gavel-policy/gavel/internal/json/jsondoc"
 	"github.com/gavel-policy/gavel/rules"
 )
 
@@ -185,16 +186,15 @@ func (w *write) removeContainers(removed sets.Set[container]) *unstructured.Unst
 
 // restoreContainers undoes a mutation's changes to the containers whose image one of the exceptions names.
 func (w *write) restoreContainers(edited *rules.Object, exceptions []*Exception) (*rules.Object, error) {
-	object := edited.Unstructured()
+	draft := jsondoc.NewDraft(root(edited))
 	before, after := w.kind.Pod(root(w.request.Object)).Member("spec"), w.kind.Pod(root(edited)).Member("spec")
 	for _, at := range w.containersOf(w.request.Object, exceptions...) {
-		original := before.Member(at.list).At(at.index)
-		list, _ := w.podPart(object, "spec")[at.list].([]any)
-		for i := range list {
-			if name := original.Member("name"); name.Equal(after.Member(at.list).At(i).Member("name")) && (name.IsSet() || i == at.index) {
-				list[i] = original.Untyped()
+		original, list := before.Member(at.list).At(at.index), after.Member(at.list)
+		for i, each := range list.Children() {
+			if name := original.Member("name"); list.Kind() == jsondoc.Array && name.Equal(each.Member("name")) && (name.IsSet() || i == at.index) {
+				draft.Get(w.kind.Template...).Get("spec", at.list).Item(i).Set(original)
 			}
 		}
 	}
-	return toObject(object)
+	return with(edited, draft)
 }

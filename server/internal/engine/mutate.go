@@ -2,53 +2,64 @@ package engine
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
+	"github.com/gavel-policy/gavel/internal/json/jsondoc"
+	"github.com/gavel-policy/gavel/internal/json/jsonpatch"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/rules"
-	"github.com/gavel-policy/gavel/server/internal/jsonpatch"
 )
 
 // How many changed paths a WouldMutate finding lists.
 const maxListedPaths = 5
 
 // mutateAll runs the mutating entries, each on the last one's output, and writes one patch for all.
-func (r *run) mutateAll(ctx context.Context, candidates []*Entry) error {
+func (r *run) mutateAll(ctx context.Context, candidates []*Entry) {
+	received := r.request
+	if r.mutateOnce(ctx, candidates); r.needsSecondPass() {
+		r.update.narrow = r.request.Object
+		r.request, r.judged, r.objectUnknown, r.undecided = received, r.judged[:0], false, nil
+		r.decision.Steps, r.decision.AuditAnnotations = nil, nil
+		r.mutateOnce(ctx, candidates)
+	}
+	if r.request == received {
+		return
+	}
+	if operations := jsonpatch.Diff(root(received.Object), root(r.request.Object)); len(operations) > 0 {
+		r.decision.JsonPatch = jsonpatch.Text(operations)
+	}
+}
+
+func (r *run) mutateOnce(ctx context.Context, candidates []*Entry) {
 	received := r.request.Object
 	defer func() { r.groupInputs = nil }()
-	again := sets.New[*Entry]()
+	var again []*Entry
 	for _, entry := range candidates {
 		if entry.Rule.Mutate != nil && ctx.Err() == nil && r.mutate(ctx, entry) && entry.Rule.Reinvoke {
-			again.Insert(entry)
+			again = append(again, entry)
 		}
 	}
 	if r.request.Object == received {
-		return nil
+		return
 	}
 	r.groupInputs = nil
 	for _, entry := range candidates {
+		reinvokes := len(again) > 0 && again[0] == entry
+		if reinvokes {
+			again = again[1:]
+		}
 		switch {
-		case !again.Has(entry) && entry.Rule.Recheck == nil || ctx.Err() != nil || r.denied():
-		case again.Has(entry):
+		case !reinvokes && entry.Rule.Recheck == nil || ctx.Err() != nil || r.denied():
+		case reinvokes:
 			r.forget(entry)
 			r.mutate(ctx, entry)
 		default:
 			r.recheck(ctx, entry)
 		}
 	}
-	operations := jsonpatch.Diff(root(received), root(r.request.Object))
-	if len(operations) == 0 {
-		return nil
-	}
-	patch, err := json.Marshal(operations)
-	r.decision.JsonPatch = string(patch)
-	return err
 }
 
 // forget drops what an entry said in the first pass.
@@ -79,7 +90,10 @@ func (r *run) evaluateMutation(ctx context.Context, entry *Entry, call ruleFunc)
 // recheck records only a failure: otherwise what the entry did in the first pass stands.
 func (r *run) recheck(ctx context.Context, entry *Entry) {
 	outcome := r.evaluateMutation(ctx, entry, entry.Rule.Recheck)
-	if w := r.newWrite(entry, r.request, entry.Rule.Recheck, &outcome); len(w.violations) > 0 && !errors.Is(outcome.factErr, errAsked) {
+	if outcome.isEmpty() || errors.Is(outcome.factErr, errAsked) {
+		return
+	}
+	if w := r.newWrite(entry, r.request, entry.Rule.Recheck, &outcome); len(w.violations) > 0 {
 		w.applyExceptions(ctx)
 		r.forget(entry)
 		r.record(entry, gavelv1.Phase_PHASE_MUTATE, &outcome, w.findings(), w.exceptionSteps())
@@ -90,50 +104,61 @@ func (r *run) recheck(ctx context.Context, entry *Entry) {
 func (r *run) mutate(ctx context.Context, entry *Entry) bool {
 	var edited *rules.Object
 	outcome := r.evaluateMutation(ctx, entry, func(ctx context.Context, request *rules.Request) (result rules.Result, err error) {
-		result, edited, err = edit(ctx, entry.Rule, request)
+		edited, result, err = edit(ctx, entry.Rule, request)
 		return result, err
 	})
 	if errors.Is(outcome.factErr, errAsked) {
 		return false
 	}
-	var changes []jsonpatch.Operation
-	if edited != nil && outcome.err == nil && outcome.factErr == nil {
-		changes = jsonpatch.Diff(root(r.request.Object), root(edited))
+	before := r.request.Object
+	if outcome.err != nil || outcome.factErr != nil || edited == nil {
+		edited = before
+	}
+	whole := edited
+	if edited != before && entry.keepsStored(r.request) {
+		if edited, outcome.err = r.keepStored(ctx, entry, edited); outcome.err != nil {
+			edited = before
+		}
 	}
 	var findings []*gavelv1.Finding
 	var steps []*gavelv1.ExceptionStep
-	if len(entry.findings(&outcome))+len(changes) > 0 {
+	// The usual edit applies whole, and nobody asks what it is.
+	if !outcome.isEmpty() || edited != before && (!entry.enforces() || len(entry.exceptions) > 0) {
 		w := r.newWrite(entry, r.request, entry.findChanges, &outcome)
+		w.excuseOldFailure(ctx)
 		var undecided []*gavelv1.Finding
-		edited, changes, undecided = w.permittedEdit(ctx, edited, changes)
+		edited, undecided = w.permittedEdit(ctx, edited)
 		findings, steps = append(w.findings(), undecided...), w.exceptionSteps()
 	}
-	applies := len(changes) > 0
+	applies := !edited.SameAt(before)
 	if applies {
 		r.request = r.request.WithObject(edited)
 	}
 	r.objectUnknown = r.objectUnknown || entry.enforces() && slices.ContainsFunc(findings, (*gavelv1.Finding).GetUnknown)
 	r.addEffects(entry, &rules.Result{AuditAnnotations: outcome.AuditAnnotations}, false)
-	if step := r.record(entry, gavelv1.Phase_PHASE_MUTATE, &outcome, findings, steps); step != nil && applies {
-		step.Outcome, step.Detail = gavelv1.Step_OUTCOME_MUTATED, listPaths(changes)
+	switch step := r.record(entry, gavelv1.Phase_PHASE_MUTATE, &outcome, findings, steps); {
+	case step != nil && applies:
+		step.Outcome, step.Detail = gavelv1.Step_OUTCOME_MUTATED, listPaths(jsonpatch.Diff(root(before), root(edited)))
+	case step != nil && len(findings) == 0 && !whole.SameAt(before):
+		step.Outcome, step.Detail = gavelv1.Step_OUTCOME_SKIPPED, "the update leaves alone "+listPaths(jsonpatch.Diff(root(before), root(whole)))
 	}
 	return outcome.Skipped == ""
 }
 
 // permittedEdit returns the part of an edit that applies. The rest, which the mode or an exception keeps
 // from applying, becomes a finding. Undecided names a fact that might have spared the object more.
-func (w *write) permittedEdit(ctx context.Context, edited *rules.Object, changes []jsonpatch.Operation) (
-	_ *rules.Object, applied []jsonpatch.Operation, undecided []*gavelv1.Finding,
-) {
-	if len(changes) == 0 {
+func (w *write) permittedEdit(ctx context.Context, edited *rules.Object) (_ *rules.Object, undecided []*gavelv1.Finding) {
+	unedited := w.request.Object
+	changes := jsonpatch.Diff(root(unedited), root(edited))
+	if edited == nil || len(changes) == 0 {
 		w.applyExceptions(ctx)
-		return nil, nil, nil
+		return unedited, nil
 	}
 	finding := wouldMutate(changes)
 	v := &violation{Finding: finding, out: w.entry.finding(finding, w.entry.Actions)}
 	w.violations = append(w.violations, v)
 	if w.applyExceptions(ctx); v.exception != nil {
-		return nil, nil, nil
+		return unedited, nil
 	}
 	// The candidates that are left all have images.
 	var spared []jsonpatch.Operation
@@ -152,33 +177,30 @@ func (w *write) permittedEdit(ctx context.Context, edited *rules.Object, changes
 		w.violations = append(w.violations, &violation{out: w.entry.finding(wouldMutate(spared), nil), exception: v.candidates[by]})
 	}
 	if !w.entry.enforces() || len(changes) == 0 {
-		return nil, nil, nil
+		return unedited, nil
 	}
-	return edited, changes, v.undecided[:min(1, len(v.undecided))]
+	return edited, v.undecided[:min(1, len(v.undecided))]
 }
 
 // findChanges gives what the entry's mutation would change as a finding, for the objects that the engine makes up.
 func (e *Entry) findChanges(ctx context.Context, request *rules.Request) (rules.Result, error) {
-	result, edited, err := edit(ctx, e.Rule, request)
+	edited, result, err := edit(ctx, e.Rule, request)
 	if edited != nil && !edited.SameAt(request.Object) {
 		result.Findings = append(slices.Clip(result.Findings), rules.Finding{Code: codeWouldMutate})
 	}
 	return result, err
 }
 
-// edit lets the rule change an untyped copy, since a typed one would drop the fields of a newer cluster.
-func edit(ctx context.Context, rule *rules.Rule, request *rules.Request) (rules.Result, *rules.Object, error) {
-	object := request.Object.Unstructured()
-	result, err := rule.Mutate(ctx, request, object)
-	// With no object, as in a DELETE, an API server refuses any patch.
-	if err != nil || request.Object == nil {
-		return result, nil, err
+func edit(ctx context.Context, rule *rules.Rule, request *rules.Request) (*rules.Object, rules.Result, error) {
+	edited, result, err := rule.Edit(ctx, request)
+	switch {
+	case err != nil || request.Object == nil:
+		return nil, result, err
+	case (*jsondoc.Document)(edited).Size() > gavelv1.MaxMessageBytes && root(edited).Size() > gavelv1.MaxMessageBytes:
+		return nil, result, fmt.Errorf("the mutated object is larger than the limit of %d MiB", gavelv1.MaxMessageBytes>>20)
+	default:
+		return edited, result, nil
 	}
-	edited, err := toObject(object)
-	if err != nil {
-		return result, nil, fmt.Errorf("the mutated object: %w", err)
-	}
-	return result, edited, nil
 }
 
 func wouldMutate(changes []jsonpatch.Operation) rules.Finding {

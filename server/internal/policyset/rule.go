@@ -44,6 +44,7 @@ type ruleSpec struct {
 	FailurePolicy      string                     `json:"failurePolicy"`
 	ExistingViolations string                     `json:"existingViolations"`
 	HelpURL            string                     `json:"helpURL"`
+	Order              int32                      `json:"order"`
 }
 
 const allowPods = "allowPods"
@@ -94,6 +95,7 @@ func (l *loader) compileRule(source document) {
 	entry := &engine.Entry{
 		Name:          source.Name,
 		Rule:          rule,
+		Order:         spec.Order,
 		Filter:        l.compileFilter(source, spec.filterSpec),
 		Actions:       actions,
 		ErrorActions:  actions,

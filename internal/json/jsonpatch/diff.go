@@ -1,8 +1,8 @@
-// Package jsonpatch writes the RFC 6902 patch that turns one JSON value into another.
+// Package jsonpatch writes and applies RFC 6902 patches.
 package jsonpatch
 
 import (
-	"encoding/json"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -11,22 +11,39 @@ import (
 
 // Operation is one step of a patch.
 type Operation struct {
-	Op    string
-	Path  string
-	Value jsondoc.Value
+	Op, Path, From string
+	Value          jsondoc.Value
 }
 
-// MarshalJSON leaves the value out of a removal, and keeps a null that is set.
-func (o Operation) MarshalJSON() ([]byte, error) {
-	fields := map[string]any{"op": o.Op, "path": o.Path}
-	if o.Value.Kind() != jsondoc.Absent {
-		fields["value"] = o.Value.Untyped()
+// Read takes the operations out of a parsed patch.
+func Read(patch jsondoc.Value) []Operation {
+	operations := make([]Operation, patch.Len())
+	for i, each := range patch.Children() {
+		operations[i] = Operation{each.Member("op").Text(), each.Member("path").Text(), each.Member("from").Text(), each.Member("value")}
 	}
-	return json.Marshal(fields)
+	return operations
+}
+
+// Text writes what Diff gave. It leaves the value out of a removal, and keeps a null that is set.
+func Text(operations []Operation) string {
+	const usualBytes = 128
+	text := append(make([]byte, 0, usualBytes*(len(operations)+1)), '[')
+	for i, o := range operations {
+		if i > 0 {
+			text = append(text, ',')
+		}
+		text = jsondoc.AppendString(append(text, `{"op":`...), o.Op)
+		text = jsondoc.AppendString(append(text, `,"path":`...), o.Path)
+		if o.Value.Kind() != jsondoc.Absent {
+			text = o.Value.AppendJSON(append(text, `,"value":`...))
+		}
+		text = append(text, '}')
+	}
+	return string(append(text, ']'))
 }
 
 // Diff returns operations that apply in order. Every path's parent exists when its turn comes,
-// which an API server requires.
+// which an API server requires. Between a document and an edit of it, it reads only what was edited.
 func Diff(from, to jsondoc.Value) []Operation {
 	var d differ
 	d.diff(from, to)
@@ -48,7 +65,7 @@ func (d *differ) diffAt(step string, from, to jsondoc.Value) {
 }
 
 func (d *differ) write(op string, value jsondoc.Value) {
-	d.patch = append(d.patch, Operation{op, string(d.path), value})
+	d.patch = append(d.patch, Operation{Op: op, Path: string(d.path), Value: value})
 }
 
 var pointerEscaper = strings.NewReplacer("~", "~0", "/", "~1")
@@ -76,13 +93,22 @@ func sameScalar(from, to jsondoc.Value) bool {
 	return from.Equal(to)
 }
 
+// diffObjects goes by key, so that the patch does not depend on how the object was edited.
 func (d *differ) diffObjects(from, to jsondoc.Value) {
-	for _, member := range from.Children() {
-		if kept := to.Member(member.Key()); kept.Kind() == jsondoc.Absent {
+	for i, member := range from.Children() {
+		if kept := to.Twin(i, member); kept.Kind() == jsondoc.Absent {
 			d.diffAt(member.Key(), member, kept)
 		}
 	}
-	for _, member := range to.Children() {
+	const usualChanges = 8
+	changed := make([]jsondoc.Value, 0, usualChanges)
+	for i, member := range to.Children() {
+		if !member.Shares(from.Twin(i, member)) {
+			changed = append(changed, member)
+		}
+	}
+	slices.SortFunc(changed, func(a, b jsondoc.Value) int { return strings.Compare(a.Key(), b.Key()) })
+	for _, member := range changed {
 		d.diffAt(member.Key(), from.Member(member.Key()), member)
 	}
 }
@@ -96,7 +122,9 @@ func (d *differ) diffArrays(from, to jsondoc.Value) {
 	}
 	paired := min(fromEnd, toEnd)
 	for i := range paired {
-		d.diffAt(strconv.Itoa(i), from.At(i), to.At(i))
+		if !from.At(i).Shares(to.At(i)) {
+			d.diffAt(strconv.Itoa(i), from.At(i), to.At(i))
+		}
 	}
 	// From the end, so that a removal does not shift the next one's index.
 	for i := fromEnd - 1; i >= paired; i-- {

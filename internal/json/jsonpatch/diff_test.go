@@ -12,7 +12,7 @@ import (
 	applier "gopkg.in/evanphx/json-patch.v4"
 
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
-	"github.com/gavel-policy/gavel/server/internal/jsonpatch"
+	"github.com/gavel-policy/gavel/internal/json/jsonpatch"
 )
 
 func parse(t *testing.T, text []byte) jsondoc.Value {
@@ -28,11 +28,8 @@ func parse(t *testing.T, text []byte) jsondoc.Value {
 func roundTrip(t *testing.T, from, to []byte) int {
 	t.Helper()
 	operations := jsonpatch.Diff(parse(t, from), parse(t, to))
-	text, err := json.Marshal(append([]jsonpatch.Operation{}, operations...))
-	if err != nil {
-		t.Fatal(err)
-	}
-	patch, err := applier.DecodePatch(text)
+	text := jsonpatch.Text(operations)
+	patch, err := applier.DecodePatch([]byte(text))
 	if err != nil {
 		t.Fatal(err)
 	}
