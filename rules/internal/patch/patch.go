@@ -45,7 +45,14 @@ type Patch struct {
 // New reads a result.
 func New(result fastcel.Value, target Target, options Options) *Patch {
 	p := &Patch{Options: options, Target: target, result: result}
-	text, err := result.Patch(fastcel.PatchOptions{Lenient: options.Lenient, MaxBytes: p.room()})
+	writing := fastcel.PatchOptions{Lenient: options.Lenient, MaxBytes: p.room()}
+	text, err := result.Patch(writing)
+	if err != nil && !isPastLimit(err) {
+		// Kubernetes' conversion of an initializer makes plain data of more, such as an optional.
+		if exported, ok := result.Export(); ok {
+			text, err = fastcel.Of(exported).Patch(writing)
+		}
+	}
 	if p.declined = err; err == nil {
 		document, err := jsondoc.Parse(text)
 		p.json, p.declined = document.Root(), err
@@ -143,7 +150,10 @@ func (p *Patch) apply(ctx context.Context, fast func() error, reference func(liv
 	}
 	return WithRoom(ctx, size, func() error {
 		content, err := reference(live)
-		if err != nil {
+		if err != nil && p.Lenient && p.declined != nil {
+			// Kubernetes might blame what a lenient patch may do.
+			return fmt.Errorf("the patch does not apply: %w", p.declined)
+		} else if err != nil {
 			return err
 		}
 		patched, err := parse(content)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/go-json-experiment/json"
+	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"golang.org/x/sync/semaphore"
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 	plugincel "k8s.io/apiserver/pkg/admission/plugin/cel"
 	kubernetes "k8s.io/apiserver/pkg/admission/plugin/policy/mutating/patch"
+	"k8s.io/apiserver/pkg/cel/mutation"
 	"k8s.io/client-go/kubernetes/scheme"
 	smd "sigs.k8s.io/structured-merge-diff/v6/schema"
 	"sigs.k8s.io/structured-merge-diff/v6/typed"
@@ -52,7 +54,7 @@ var standIn = corev1.SchemeGroupVersion.WithKind("Pod")
 
 // byKubernetes runs one of Kubernetes' patchers.
 func (p *Patch) byKubernetes(ctx context.Context, newPatcher func(plugincel.MutatingEvaluator) kubernetes.Patcher, live jsondoc.Value, t Type) (any, error) {
-	result, exported := p.result.Export()
+	result, exported := p.export()
 	if !exported {
 		return nil, jsondoc.ErrTooLarge
 	}
@@ -85,6 +87,22 @@ func (p *Patch) byKubernetes(ctx context.Context, newPatcher func(plugincel.Muta
 		delete(object.Object, key)
 	}
 	return object.Object, nil
+}
+
+// export gives lenient operations plain values, since Kubernetes cannot convert all that they may hold.
+func (p *Patch) export() (_ ref.Val, ok bool) {
+	if !p.Lenient || p.json.Kind() != jsondoc.Array {
+		return p.result.Export()
+	}
+	var operations []ref.Val
+	for _, each := range p.json.Children() {
+		operation := &mutation.JSONPatchVal{Op: each.Member("op").Text(), Path: each.Member("path").Text(), From: each.Member("from").Text()}
+		if value := each.Member("value"); value.Kind() != jsondoc.Absent {
+			operation.Val = types.DefaultTypeAdapter.NativeToValue(value.Untyped())
+		}
+		operations = append(operations, operation)
+	}
+	return types.NewRefValList(types.DefaultTypeAdapter, operations), true
 }
 
 var objectInterfaces = admission.NewObjectInterfacesFromScheme(scheme.Scheme)
