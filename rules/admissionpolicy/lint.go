@@ -38,7 +38,7 @@ func (s *policySet) namesOf(kind string) (names []string) {
 
 func (s *policySet) lintPolicy(p *policy) (warnings []Problem) {
 	linter := cellint.New(p.compiler, s.schemas, p.match)
-	for _, err := range linter.TypeCheck(p.paramKind) {
+	for _, err := range append(linter.TypeCheck(p.paramKind), linter.Atomics()...) {
 		warnings = append(warnings, Problem{Document: p.document, Err: err})
 	}
 	if p.validating != nil {

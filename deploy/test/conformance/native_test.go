@@ -33,6 +33,14 @@ func jsonPatches(operations ...string) string {
 	return "mutations: [" + strings.Join(mutations, ", ") + "]"
 }
 
+func applies(expression string) string {
+	return fmt.Sprintf(`mutations: [{patchType: ApplyConfiguration, applyConfiguration: {expression: %q}}]`, expression)
+}
+
+func appliesToContainer(fields string) string {
+	return applies("Object{template: Object.template{spec: Object.template.spec{containers: [Object.template.spec.containers{name: 'a', " + fields + "}]}}}")
+}
+
 func addLabel(key, value string) string {
 	return fmt.Sprintf("op: 'add', path: '/metadata/labels/%s', value: %s", key, value)
 }
@@ -54,8 +62,14 @@ const (
 var nativeCases = map[string][]nativePolicy{
 	"unknown-field-denies-under-ignore": {{spec: once + ignoring + jsonPatches("op: 'add', path: '/template/spec/contaners', value: 'x'")}},
 	"wrong-type-denies-under-ignore":    {{spec: once + ignoring + jsonPatches(addLabel("a", "1"))}},
-	"unknown-field-in-apply": {{spec: once +
-		`mutations: [{patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{template: Object.template{spek: 'x'}}"}}]`}},
+	"unknown-field-in-apply":            {{spec: once + applies("Object{template: Object.template{spek: 'x'}}")}},
+	"atomic-list-in-apply":              {{spec: once + appliesToContainer("args: ['x']")}},
+	"empty-list-in-apply":               {{spec: once + appliesToContainer("image: 'b', env: []")}},
+	"optional-in-apply":                 {{spec: once + appliesToContainer("workingDir: object.metadata.labels.?old")}},
+	"bad-quantity-in-apply-is-ignored": {{spec: once + ignoring +
+		appliesToContainer("resources: Object.template.spec.containers.resources{limits: {'cpu': 'much'}}")}},
+	"bad-quantity-denies-under-ignore": {{spec: once + ignoring + jsonPatches("op: 'add', path: '/template/spec/overhead', value: {'cpu': 'much'}")}},
+	"negative-index":                   {{spec: once + jsonPatches("op: 'add', path: '/template/spec/containers/-1/image', value: 'b'")}},
 	"next-mutation-sees-defaults": {{spec: once + jsonPatches(
 		"op: 'add', path: '/template/spec/containers/-', value: {'name': 'b', 'image': 'b:1'}",
 		addLabel("pull", "object.template.spec.containers[1].imagePullPolicy"))}},

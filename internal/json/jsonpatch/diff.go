@@ -46,7 +46,9 @@ func Text(operations []Operation) string {
 // which an API server requires. Between a document and an edit of it, it reads only what was edited.
 func Diff(from, to jsondoc.Value) []Operation {
 	var d differ
-	d.diff(from, to)
+	if !from.Shares(to) {
+		d.diff(from, to)
+	}
 	return d.patch
 }
 

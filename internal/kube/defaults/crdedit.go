@@ -38,7 +38,9 @@ func (e Edit) childSchema(parent *schema.Structural, child Edit) *schema.Structu
 }
 
 // SetDefaultsAfter is SetDefaults in a draft of what an edit gave. An API server does it after each mutation.
-func (c *CRD) SetDefaultsAfter(e Edit, draft *jsondoc.Draft) { e.setSchemaDefaults(c.schemaOf(e), draft) }
+func (c *CRD) SetDefaultsAfter(e Edit, draft *jsondoc.Draft) {
+	e.setSchemaDefaults(c.schemaOf(e), draft)
+}
 
 func (e Edit) setSchemaDefaults(s *schema.Structural, draft *jsondoc.Draft) {
 	if s == nil {

@@ -159,6 +159,13 @@ var subresourceKinds = map[string]schema.GroupVersionKind{
 // schemaOfTargets is the union of the kinds that are sent to the targets.
 func (l *Linter) schemaOfTargets() *valueSchema {
 	var schemas []*valueSchema
+	for _, kind := range l.kindsOfTargets() {
+		schemas = append(schemas, l.schemaOfKind(kind))
+	}
+	return union(schemas)
+}
+
+func (l *Linter) kindsOfTargets() (kinds []schema.GroupVersionKind) {
 	for _, each := range l.targets {
 		subresources := []string{each.Subresource}
 		if each.Subresource == "*" {
@@ -169,8 +176,8 @@ func (l *Linter) schemaOfTargets() *valueSchema {
 			if !differs {
 				kind = schema.GroupVersionKind{Group: each.Group, Version: each.Version, Kind: each.Kind}
 			}
-			schemas = append(schemas, l.schemaOfKind(kind))
+			kinds = append(kinds, kind)
 		}
 	}
-	return union(schemas)
+	return kinds
 }

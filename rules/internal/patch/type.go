@@ -91,6 +91,16 @@ func (t Type) Member(key string) Type {
 	return Type{}
 }
 
+// Field is Member for a struct's own fields alone.
+func (t Type) Field(key string) Type {
+	if parent := t.atom().Map; parent != nil {
+		if member, isField := t.memberOf(parent, key); isField {
+			return member
+		}
+	}
+	return Type{}
+}
+
 // Item returns the type of a list's items. It is the zero Type for any other value.
 func (t Type) Item() Type {
 	if list := t.atom().List; list != nil {

@@ -150,7 +150,7 @@ func (r *run) mutate(ctx context.Context, entry *Entry) bool {
 func (w *write) permittedEdit(ctx context.Context, edited *rules.Object) (_ *rules.Object, undecided []*gavelv1.Finding) {
 	unedited := w.request.Object
 	changes := jsonpatch.Diff(root(unedited), root(edited))
-	if edited == nil || len(changes) == 0 {
+	if len(changes) == 0 {
 		w.applyExceptions(ctx)
 		return unedited, nil
 	}
