@@ -73,6 +73,11 @@ func CompileConditions(sources []registrationv1.MatchCondition, path *field.Path
 	uses := compiler.Uses()
 	uses.Namespace = trace.Uses(plugincel.NamespaceVarName)
 	evaluate := conditions.WithNamespace()
+	// The compiled evaluator could not look the Namespace up only when it is needed.
+	if evaluator, newScope := language.Evaluator(environment.CEL); evaluator != nil && !uses.Namespace {
+		alone := &policy{conditions: conditions, evaluators: evaluators{evaluator: evaluator}}
+		alone.general, evaluate = alone.compile(newScope(), nil), alone.matchConditions
+	}
 	match := func(ctx context.Context, request *rules.Request) (falseCondition string, err error) {
 		accessErr := celenv.WithAccess(request, func(access *celenv.Access) {
 			falseCondition, err = evaluate(ctx, celenv.Input{Request: request, Access: access})

@@ -117,10 +117,10 @@ func (p *policy) compile(scope *fastcel.Scope, params *rules.Object) *program {
 	}
 	if v := p.validating; v != nil {
 		c.validations, c.messages, c.annotations = compileAll(v.validations), compileAll(v.messages), compileAll(v.annotations)
-		return c
-	}
-	for _, mutation := range p.mutating.mutations {
-		c.mutations = append(c.mutations, scope.Compile(mutation.Expression.AST))
+	} else if p.mutating != nil {
+		for _, mutation := range p.mutating.mutations {
+			c.mutations = append(c.mutations, scope.Compile(mutation.Expression.AST))
+		}
 	}
 	return c
 }
