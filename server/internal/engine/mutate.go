@@ -140,7 +140,7 @@ func (r *run) mutate(ctx context.Context, entry *Entry) bool {
 	case step != nil && applies:
 		step.Outcome, step.Detail = gavelv1.Step_OUTCOME_MUTATED, listPaths(jsonpatch.Diff(root(before), root(edited)))
 	case step != nil && len(findings) == 0 && !whole.SameAt(before):
-		step.Outcome, step.Detail = gavelv1.Step_OUTCOME_SKIPPED, "the update leaves alone "+listPaths(jsonpatch.Diff(root(before), root(whole)))
+		step.Detail = "the update leaves alone " + listPaths(jsonpatch.Diff(root(before), root(whole)))
 	}
 	return outcome.Skipped == ""
 }
