@@ -30,18 +30,19 @@ type apiServer struct {
 
 // measureAPIServer times creates, one at a time.
 func measureAPIServer(b *testing.B, w workload, pods []sample) {
-	native := newAPIServer(b, "51 policies installed natively", "ValidatingAdmissionPolicy")
+	native := newAPIServer(b, "51 policies installed natively", "ValidatingAdmissionPolicy", testcluster.Options{})
 	for _, file := range append(w.crds, w.many) {
 		manifests := readFile(b, file)
 		testcluster.Eventually(b, harness.Timeout, func() error { return native.cluster.Apply(manifests) })
 	}
-	bare, guarded := newAPIServer(b, "No policies", ""), newAPIServer(b, "51 policies in Gavel", "admission webhook")
-	socket, address := "unix://"+socketPath(b), freeAddress(b)
-	server := harness.Serve(b, "--listen", socket, "-p", w.many)
-	adapter := harness.Adapter(b, server, "--server", socket, "--listen", address, "--kubeconfig", guarded.cluster.Kubeconfig, "--register-url", "https://"+address)
-	guarded.gavel.processes = []*harness.Process{adapter.WaitReady(), server}
+	bare, guarded := newAPIServer(b, "No policies", "", testcluster.Options{}), newAPIServer(b, "51 policies in Gavel", "admission webhook", testcluster.Options{})
+	guarded.install(b, w.many)
+	compareAPIServers(b, pods, func() {}, bare, native, guarded)
+}
 
-	all := []*apiServer{bare, native, guarded}
+// compareAPIServers prints what the others add to the first. It interleaves one more contender's turns with theirs.
+func compareAPIServers(b *testing.B, pods []sample, otherTurn func(), all ...*apiServer) {
+	turns := []func(){otherTurn}
 	for _, a := range all {
 		testcluster.Eventually(b, harness.Timeout, func() error {
 			_, allowing := a.create(b, &pods[0])
@@ -49,24 +50,33 @@ func measureAPIServer(b *testing.B, w workload, pods []sample) {
 			return errors.Join(allowing, denying)
 		})
 		a.turn(b, pods)
+		turns = append(turns, func() { a.turn(b, pods) })
 	}
 	for _, a := range all {
 		a.stats = stats{name: a.name, cpu: -a.cpuTime(b)}
 	}
-	interleave(*rounds, all, func(a *apiServer) { a.turn(b, pods) })
+	interleave(*rounds, turns, func(turn func()) { turn() })
 
 	rows := []string{"Creates through kube-apiserver\t" + statsHeader + "\tadded CPU µs\tadded p50 µs"}
 	for _, a := range all {
 		a.cpu += a.cpuTime(b)
-		rows = append(rows, fmt.Sprintf("%s\t%.0f\t%.0f", &a.stats, a.cpuEach()-bare.cpuEach(), a.percentile(50)-bare.percentile(50)))
+		rows = append(rows, fmt.Sprintf("%s\t%.0f\t%.0f", &a.stats, a.cpuEach()-all[0].cpuEach(), a.percentile(50)-all[0].percentile(50)))
 	}
 	printTable(rows)
 }
 
-func newAPIServer(b *testing.B, name, denial string) *apiServer {
-	a := &apiServer{stats: stats{name: name}, cluster: testcluster.New(b, testcluster.Options{}), denial: denial}
+func newAPIServer(b *testing.B, name, denial string, options testcluster.Options) *apiServer {
+	a := &apiServer{stats: stats{name: name}, cluster: testcluster.New(b, options), denial: denial}
 	must(b, a.cluster.Apply(namespaceManifest))
 	return a
+}
+
+// install starts a Gavel that registers itself.
+func (a *apiServer) install(b *testing.B, policies string) {
+	socket, address := "unix://"+socketPath(b), freeAddress(b)
+	server := harness.Serve(b, "--listen", socket, "-p", policies)
+	adapter := harness.Adapter(b, server, "--server", socket, "--listen", address, "--kubeconfig", a.cluster.Kubeconfig, "--register-url", "https://"+address)
+	a.gavel.processes = []*harness.Process{adapter.WaitReady(), server}
 }
 
 func (a *apiServer) turn(b *testing.B, pods []sample) {

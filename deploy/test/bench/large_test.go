@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -13,7 +14,6 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gavel-policy/gavel/clients/gavel"
@@ -49,60 +49,123 @@ metadata: {name: large}
 spec: {policyName: large, validationActions: [Deny]}
 `
 
-// largeReview fills an object with copies of one part.
-func largeReview(part string) []byte {
-	count := largeBytes / (len(part) + 1)
+// largeMutation adds a label to anything.
+const largeMutation = `
+apiVersion: gavel.dev/v1
+kind: Rule
+metadata: {name: label}
+spec:
+  module: cel
+  match:
+    resourceRules: [{apiGroups: ["*"], apiVersions: [v1], resources: ["*"], operations: [CREATE]}]
+  settings:
+    mutations:
+    - {patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{metadata: Object.metadata{labels: {'seen': 'yes'}}}"}}
+`
+
+// largeCase is a review and the one right answer: a denial's message, or else a part of the patch.
+type largeCase struct {
+	name, policies string
+	review         []byte
+	phase          gavelv1.Phase
+	denial, patch  string
+}
+
+func largeCases(b *testing.B) (cases []largeCase) {
+	const mutate, label = gavelv1.Phase_PHASE_MUTATE, `{"seen":"yes"}`
+	for _, shape := range []struct{ name, part string }{
+		{"strings", `"` + strings.Repeat("x", 1_000_000) + `"`}, {"numbers", "0"}, {"objects", `{"a":{}}`},
+	} {
+		text := largeThing(shape.part)
+		cases = append(cases, largeCase{"validate/" + shape.name, largePolicy, text, gavelv1.Phase_PHASE_VALIDATE, "counted", ""},
+			largeCase{"mutate/" + shape.name, largeMutation, text, mutate, "", label})
+	}
+	// 1.4 MB is about the most that etcd stores.
+	stored := largePod(1_400_000)
+	return append(cases,
+		largeCase{"mutate/pod", largeMutation, largePod(largeBytes), mutate, "", label},
+		largeCase{"mutate/stored-pod", largeMutation, stored, mutate, "", label},
+		largeCase{"mutate/stored-pod-five", readFile(b, mutations), stored, mutate, "", sidecar},
+		// Only Kubernetes' own patcher words this failure.
+		largeCase{"mutate/stored-pod-failing", strings.Replace(largeMutation, "labels: {'seen': 'yes'}", "labels: {'seen': size(object.spec.containers)}", 1), stored, mutate, "seen", ""})
+}
+
+func largeReview(group, resource, kind, members string) []byte {
 	return fmt.Appendf(nil, `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{"uid":"1","operation":"CREATE",
-		"resource":{"group":"example.com","version":"v1","resource":"things"},"kind":{"group":"example.com","version":"v1","kind":"Thing"},
-		"name":"large","object":{"metadata":{"name":"large"},"count":%d,"parts":[%s%s]}}}`, count, strings.Repeat(part+",", count-1), part)
+		"resource":{"group":%[1]q,"version":"v1","resource":%[2]q},"kind":{"group":%[1]q,"version":"v1","kind":%[3]q},"name":"large","namespace":%[4]q,
+		"object":{"apiVersion":%[5]q,"kind":%[3]q,"metadata":{"name":"large","namespace":%[4]q},%[6]s}}}`, group, resource, kind, namespace, path.Join(group, "v1"), members)
+}
+
+// largeThing fills a custom resource with copies of one part.
+func largeThing(part string) []byte {
+	count := largeBytes / (len(part) + 1)
+	return largeReview("example.com", "things", "Thing", fmt.Sprintf(`"count":%d,"parts":[%s%s]`, count, strings.Repeat(part+",", count-1), part))
+}
+
+// largePod fills a Pod with containers of 100 variables.
+func largePod(size int) []byte {
+	variables := make([]string, 100)
+	for i := range variables {
+		variables[i] = fmt.Sprintf(`{"name":"V%d","value":"%[1]d"}`, i)
+	}
+	env := strings.Join(variables, ",")
+	containers := make([]string, size/(len(env)+100))
+	for i := range containers {
+		containers[i] = fmt.Sprintf(`{"name":"c%d","image":"registry.example.com/app:1","imagePullPolicy":"IfNotPresent","env":[%s]}`, i, env)
+	}
+	return largeReview("", "pods", "Pod", `"spec":{"containers":[`+strings.Join(containers, ",")+`]}`)
 }
 
 // A caller sends one review. It is either judged, or told to try again.
 type caller func() (judged bool, err error)
 
-// BenchmarkFiftyLargeReviews sends 25 MB fifty times at once, and fails if a process ever holds 1 GiB.
+// BenchmarkFiftyLargeReviews sends a large review fifty times at once, and fails if a process ever holds 1 GiB.
 func BenchmarkFiftyLargeReviews(b *testing.B) {
 	// Gavel sets this itself in the chart's containers, which a benchmark cannot make.
 	b.Setenv("GOMEMLIMIT", cmp.Or(os.Getenv("GOMEMLIMIT"), fmt.Sprint(chartLimitMiB<<20/10*8)))
-	for _, shape := range []struct{ name, part string }{
-		{"strings", `"` + strings.Repeat("x", 1_000_000) + `"`}, {"numbers", "0"}, {"objects", `{"a":{}}`},
-	} {
-		text := largeReview(shape.part)
-		b.Run(shape.name+"/webhook", func(b *testing.B) {
-			chain := startGavel(b, "", nil, "-p", harness.Policies(b, largePolicy))
+	for _, c := range largeCases(b) {
+		b.Run(c.name+"/webhook", func(b *testing.B) {
+			chain := startGavel(b, "", nil, "-p", harness.Policies(b, c.policies))
 			defer watchMemory(b, "adapter", chain.processes[0])()
 			defer watchMemory(b, "server", chain.processes[1])()
-			callAtOnce(b, func() (bool, error) {
-				response, err := harness.Review(chain.address, fmt.Sprint("/validate?timeout=", largeTimeout), text)
-				if err != nil {
-					return false, err
-				}
-				return webhookJudged(response)
-			})
+			callAtOnce(b, chain.processes[1], func() (bool, error) { return c.callWebhook(chain.address) })
 		})
-		b.Run(shape.name+"/grpc", func(b *testing.B) {
-			server := harness.Serve(b, "-p", harness.Policies(b, largePolicy))
-			parsed, err := review.Parse(text)
+		b.Run(c.name+"/grpc", func(b *testing.B) {
+			server := harness.Serve(b, "-p", harness.Policies(b, c.policies))
+			parsed, err := review.Parse(c.review)
 			must(b, err)
 			address := server.Address("grpc")
 			defer watchMemory(b, "server", server)()
-			callAtOnce(b, func() (bool, error) { return callDirectly(b.Context(), address, parsed.Admission) })
+			callAtOnce(b, server, func() (bool, error) { return c.callDirectly(b.Context(), address, parsed.Admission) })
 		})
 	}
 }
 
-func webhookJudged(response *admissionv1.AdmissionResponse) (bool, error) {
-	switch {
-	case !response.Allowed && strings.HasPrefix(response.Result.Message, "large: counted\n"):
-		return true, nil
-	case !response.Allowed && response.Result.Reason == metav1.StatusReasonTooManyRequests:
+func (c *largeCase) check(allowed bool, message, patch string) (judged bool, _ error) {
+	if allowed != (c.denial == "") || !strings.Contains(message, c.denial) || !strings.Contains(patch, c.patch) {
+		return false, fmt.Errorf("a wrong answer: allowed %t, message %.500q, patch %.500q", allowed, message, patch)
+	}
+	return true, nil
+}
+
+func (c *largeCase) callWebhook(address string) (bool, error) {
+	route := "/validate"
+	if c.phase == gavelv1.Phase_PHASE_MUTATE {
+		route = "/mutate"
+	}
+	response, err := harness.Review(address, fmt.Sprint(route, "?timeout=", largeTimeout), c.review)
+	if err != nil {
+		return false, err
+	}
+	result := cmp.Or(response.Result, &metav1.Status{})
+	if !response.Allowed && result.Reason == metav1.StatusReasonTooManyRequests {
 		return false, nil
 	}
-	return false, fmt.Errorf("a wrong answer: %v", response)
+	return c.check(response.Allowed, result.Message, string(response.Patch))
 }
 
 // callDirectly uses a connection of its own.
-func callDirectly(ctx context.Context, address string, admission *gavelv1.Admission) (bool, error) {
+func (c *largeCase) callDirectly(ctx context.Context, address string, admission *gavelv1.Admission) (bool, error) {
 	connection, err := gavel.Dial(address, gavel.DialOptions{})
 	if err != nil {
 		return false, err
@@ -110,17 +173,20 @@ func callDirectly(ctx context.Context, address string, admission *gavelv1.Admiss
 	defer connection.Close()
 	ctx, cancel := context.WithTimeout(ctx, largeTimeout)
 	defer cancel()
-	response, err := connection.Decide(ctx, &gavelv1.DecideRequest{Admission: admission})
+	response, err := connection.Decide(ctx, &gavelv1.DecideRequest{Admission: admission, Phase: c.phase})
 	if status.Code(err) == codes.DeadlineExceeded {
 		return false, nil
+	} else if err != nil {
+		return false, err
 	}
-	if findings := response.GetDecision().GetFindings(); err == nil && (len(findings) != 1 || findings[0].GetMessage() != "counted") {
-		err = fmt.Errorf("a wrong answer: %v", response)
+	decision, message := response.GetDecision(), ""
+	for _, finding := range decision.GetFindings() {
+		message += finding.GetMessage()
 	}
-	return err == nil, err
+	return c.check(decision.GetAllowed(), message, decision.GetJsonPatch())
 }
 
-func callAtOnce(b *testing.B, call caller) {
+func callAtOnce(b *testing.B, server *harness.Process, call caller) {
 	if judged, err := call(); !judged {
 		b.Fatalf("one review alone was not judged: %v", err)
 	}
@@ -139,6 +205,21 @@ func callAtOnce(b *testing.B, call caller) {
 		callers.Wait()
 	}
 	b.ReportMetric(float64(total.Load())/float64(b.N), "judged/op")
+	b.ReportMetric(cpuUntilIdle(server).Seconds(), "server-CPU-s-afterwards")
+}
+
+// cpuUntilIdle is the work that a process still does for callers who have gone.
+func cpuUntilIdle(process *harness.Process) time.Duration {
+	const interval = 200 * time.Millisecond
+	first := process.CPUTime()
+	for last := first; ; {
+		time.Sleep(interval)
+		now := process.CPUTime()
+		if now-last < interval/20 {
+			return now - first
+		}
+		last = now
+	}
 }
 
 func watchMemory(b *testing.B, name string, process *harness.Process) (report func()) {

@@ -30,6 +30,7 @@ func BenchmarkTargets(b *testing.B) {
 	b.Run("Memory", func(b *testing.B) { measureMemory(b, w, pods, &t) })
 	b.Run("Growth", func(b *testing.B) { measureGrowth(b, w, pods, largePods, &t) })
 	b.Run("APIServer", func(b *testing.B) { measureAPIServer(b, w, pods) })
+	b.Run("Mutation", func(b *testing.B) { measureMutation(b, pods, largePods, &t) })
 	t.print()
 }
 

@@ -76,6 +76,8 @@ type sample struct {
 	violating bool
 	// denials counts the validations that fail in Kubernetes' evaluator.
 	denials int
+	// patch is what mutation makes of it.
+	patch []byte
 }
 
 // samples makes Pods that differ in their names, images and quantities. Every tenth violates.
@@ -119,11 +121,22 @@ func judgedBy(b *testing.B, policies string, samples []sample) []sample {
 func enlarge(b *testing.B, pod *corev1.Pod, times int) []byte {
 	original, enlarged := pod.DeepCopy(), marshal(b, pod)
 	for n, size := times, times*len(enlarged); len(enlarged) < size; n++ {
-		pod.ManagedFields, pod.Spec.Volumes = slices.Repeat(original.ManagedFields, n), slices.Repeat(original.Spec.Volumes, n)
-		pod.Spec.Containers, pod.Spec.InitContainers = slices.Repeat(original.Spec.Containers, n), slices.Repeat(original.Spec.InitContainers, n)
+		pod.ManagedFields = slices.Repeat(original.ManagedFields, n)
+		pod.Spec.Volumes = repeatNamed(original.Spec.Volumes, n, func(volume *corev1.Volume) *string { return &volume.Name })
+		name := func(container *corev1.Container) *string { return &container.Name }
+		pod.Spec.Containers, pod.Spec.InitContainers = repeatNamed(original.Spec.Containers, n, name), repeatNamed(original.Spec.InitContainers, n, name)
 		enlarged = marshal(b, pod)
 	}
 	return enlarged
+}
+
+// repeatNamed numbers the copies, so that the Pod stays valid.
+func repeatNamed[T any](items []T, times int, name func(*T) *string) []T {
+	copies := slices.Repeat(items, times)
+	for i := len(items); i < len(copies); i++ {
+		*name(&copies[i]) += fmt.Sprint("-", i)
+	}
+	return copies
 }
 
 // copyPolicies repeats a set under new names. Each copy reaches the object in a way of its own:

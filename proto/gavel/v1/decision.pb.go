@@ -310,7 +310,7 @@ type Decision struct {
 	Verdict Verdict `protobuf:"varint,2,opt,name=verdict,proto3,enum=gavel.v1.Verdict" json:"verdict,omitempty"`
 	// A short random name for this decision, to find it in the decision log.
 	Id string `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
-	// Mutating rules first, then by rule name, then in each rule's own order.
+	// Mutating rules first, then by rule order and name, then in each rule's own order.
 	Findings []*Finding `protobuf:"bytes,4,rep,name=findings,proto3" json:"findings,omitempty"`
 	// RFC 6902, against Admission.object. Empty when nothing changed.
 	JsonPatch string `protobuf:"bytes,5,opt,name=json_patch,json=jsonPatch,proto3" json:"json_patch,omitempty"`
@@ -632,15 +632,17 @@ func (x *Evidence) GetValue() string {
 
 // Step tells what one rule did in one phase.
 type Step struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Rule          string                 `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
-	Binding       string                 `protobuf:"bytes,2,opt,name=binding,proto3" json:"binding,omitempty"`
-	Phase         Phase                  `protobuf:"varint,3,opt,name=phase,proto3,enum=gavel.v1.Phase" json:"phase,omitempty"`
-	Outcome       Step_Outcome           `protobuf:"varint,4,opt,name=outcome,proto3,enum=gavel.v1.Step_Outcome" json:"outcome,omitempty"`
-	Detail        string                 `protobuf:"bytes,5,opt,name=detail,proto3" json:"detail,omitempty"`
-	Read          []*Query               `protobuf:"bytes,6,rep,name=read,proto3" json:"read,omitempty"`
-	Exceptions    []*ExceptionStep       `protobuf:"bytes,7,rep,name=exceptions,proto3" json:"exceptions,omitempty"`
-	Mismatch      Step_Mismatch          `protobuf:"varint,8,opt,name=mismatch,proto3,enum=gavel.v1.Step_Mismatch" json:"mismatch,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Rule       string                 `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
+	Binding    string                 `protobuf:"bytes,2,opt,name=binding,proto3" json:"binding,omitempty"`
+	Phase      Phase                  `protobuf:"varint,3,opt,name=phase,proto3,enum=gavel.v1.Phase" json:"phase,omitempty"`
+	Outcome    Step_Outcome           `protobuf:"varint,4,opt,name=outcome,proto3,enum=gavel.v1.Step_Outcome" json:"outcome,omitempty"`
+	Detail     string                 `protobuf:"bytes,5,opt,name=detail,proto3" json:"detail,omitempty"`
+	Read       []*Query               `protobuf:"bytes,6,rep,name=read,proto3" json:"read,omitempty"`
+	Exceptions []*ExceptionStep       `protobuf:"bytes,7,rep,name=exceptions,proto3" json:"exceptions,omitempty"`
+	Mismatch   Step_Mismatch          `protobuf:"varint,8,opt,name=mismatch,proto3,enum=gavel.v1.Step_Mismatch" json:"mismatch,omitempty"`
+	// Set if the rule, run on its own output, changes it again or fails. It says how.
+	NotIdempotent string `protobuf:"bytes,9,opt,name=not_idempotent,json=notIdempotent,proto3" json:"not_idempotent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -729,6 +731,13 @@ func (x *Step) GetMismatch() Step_Mismatch {
 		return x.Mismatch
 	}
 	return Step_MISMATCH_UNSPECIFIED
+}
+
+func (x *Step) GetNotIdempotent() string {
+	if x != nil {
+		return x.NotIdempotent
+	}
+	return ""
 }
 
 // ExceptionStep tells whether an Exception that names the rule covered the request.
@@ -833,7 +842,7 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\n" +
 	"expression\x18\x01 \x01(\tR\n" +
 	"expression\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value\"\xc1\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value\"\xe8\x04\n" +
 	"\x04Step\x12\x12\n" +
 	"\x04rule\x18\x01 \x01(\tR\x04rule\x12\x18\n" +
 	"\abinding\x18\x02 \x01(\tR\abinding\x12%\n" +
@@ -844,7 +853,8 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\n" +
 	"exceptions\x18\a \x03(\v2\x17.gavel.v1.ExceptionStepR\n" +
 	"exceptions\x123\n" +
-	"\bmismatch\x18\b \x01(\x0e2\x17.gavel.v1.Step.MismatchR\bmismatch\"\x8a\x01\n" +
+	"\bmismatch\x18\b \x01(\x0e2\x17.gavel.v1.Step.MismatchR\bmismatch\x12%\n" +
+	"\x0enot_idempotent\x18\t \x01(\tR\rnotIdempotent\"\x8a\x01\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fOUTCOME_SKIPPED\x10\x01\x12\x12\n" +

@@ -136,13 +136,46 @@ func (r *run) mutate(ctx context.Context, entry *Entry) bool {
 	}
 	r.objectUnknown = r.objectUnknown || entry.enforces() && slices.ContainsFunc(findings, (*gavelv1.Finding).GetUnknown)
 	r.addEffects(entry, &rules.Result{AuditAnnotations: outcome.AuditAnnotations}, false)
-	switch step := r.record(entry, gavelv1.Phase_PHASE_MUTATE, &outcome, findings, steps); {
-	case step != nil && applies:
-		step.Outcome, step.Detail = gavelv1.Step_OUTCOME_MUTATED, listPaths(jsonpatch.Diff(root(before), root(edited)))
-	case step != nil && len(findings) == 0 && !whole.SameAt(before):
-		step.Detail = "the update leaves alone " + listPaths(jsonpatch.Diff(root(before), root(whole)))
+	if step := r.record(entry, gavelv1.Phase_PHASE_MUTATE, &outcome, findings, steps); step != nil && !whole.SameAt(before) {
+		if applies {
+			step.Outcome, step.Detail = gavelv1.Step_OUTCOME_MUTATED, listPaths(jsonpatch.Diff(root(before), root(edited)))
+		} else if len(findings) == 0 {
+			step.Detail = "the update leaves alone " + listPaths(jsonpatch.Diff(root(before), root(whole)))
+		}
+		step.NotIdempotent = r.whyNotIdempotent(ctx, entry, whole)
 	}
 	return outcome.Skipped == ""
+}
+
+// tryEdit returns what the entry would make of another object in the request's place, or nil if it fails.
+func (r *run) tryEdit(ctx context.Context, entry *Entry, object *rules.Object) (*rules.Object, evaluation) {
+	edited := object
+	outcome := r.evaluate(ctx, entry, r.request.WithObject(object), func(ctx context.Context, request *rules.Request) (result rules.Result, err error) {
+		edited, result, err = edit(ctx, entry.Rule, request)
+		return result, err
+	})
+	if outcome.err != nil || outcome.factErr != nil {
+		return nil, outcome
+	}
+	return edited, outcome
+}
+
+// whyNotIdempotent runs an entry on its own output. It asks for no more facts, since an explanation must not change the decision.
+func (r *run) whyNotIdempotent(ctx context.Context, entry *Entry, output *rules.Object) string {
+	lastRound, groupInputs := r.facts.lastRound, r.groupInputs
+	r.facts.lastRound, r.groupInputs = true, nil
+	again, outcome := r.tryEdit(ctx, entry, output)
+	r.facts.lastRound, r.groupInputs = lastRound, groupInputs
+	if outcome.err != nil {
+		return "fails on its own output: " + outcome.err.Error()
+	}
+	if failed := slices.IndexFunc(outcome.Findings, func(finding rules.Finding) bool { return finding.Failed }); failed >= 0 {
+		return "fails on its own output: " + outcome.Findings[failed].Message
+	}
+	if again == nil || again.SameAt(output) {
+		return ""
+	}
+	return "changes its own output again, at " + listPaths(jsonpatch.Diff(root(output), root(again)))
 }
 
 // permittedEdit returns the part of an edit that applies. The rest, which the mode or an exception keeps

@@ -73,7 +73,7 @@ func (r *run) keepStored(ctx context.Context, entry *Entry, edited *rules.Object
 			return edited, nil
 		}
 		// Unless the stored template would get the change too, the writer asked for it, as with an annotation that the rule reads.
-		if unasked := r.tryEdit(ctx, entry, r.request.OldObject); unasked == nil || kind.SameTemplate(root(unasked), stored) {
+		if unasked, _ := r.tryEdit(ctx, entry, r.request.OldObject); unasked == nil || kind.SameTemplate(root(unasked), stored) {
 			return edited, nil
 		}
 	}
@@ -107,7 +107,10 @@ func (r *run) keepContainers(ctx context.Context, entry *Entry, kind workload.Ki
 	}
 	onlyAdds := !slices.ContainsFunc(jsonpatch.Diff(specOf(r.request.Object).Member("volumes"), specOf(edited).Member("volumes")),
 		func(change jsonpatch.Operation) bool { return change.Op != "add" })
-	if !onlyAdds || !edited.SameAt(r.tryEdit(ctx, entry, kept)) {
+	if !onlyAdds {
+		return edited, nil
+	}
+	if inPods, _ := r.tryEdit(ctx, entry, kept); !edited.SameAt(inPods) {
 		return edited, nil
 	}
 	return kept, nil
@@ -119,19 +122,6 @@ func byName(containers jsondoc.Value) map[string]jsondoc.Value {
 		named[container.Member("name").Text()] = container
 	}
 	return named
-}
-
-// tryEdit returns what the entry would make of another object in the request's place, or nil if it fails.
-func (r *run) tryEdit(ctx context.Context, entry *Entry, object *rules.Object) *rules.Object {
-	edited := object
-	outcome := r.evaluate(ctx, entry, r.request.WithObject(object), func(ctx context.Context, request *rules.Request) (result rules.Result, err error) {
-		edited, result, err = edit(ctx, entry.Rule, request)
-		return result, err
-	})
-	if outcome.err != nil || outcome.factErr != nil {
-		return nil
-	}
-	return edited
 }
 
 // excuseOldFailure lets a Pod or a Job be updated although a mutation fails on it, as it does on the stored one.

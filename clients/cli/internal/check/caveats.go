@@ -28,6 +28,9 @@ func (c *checker) noteCaveats(outcome *simulator.Outcome) {
 		c.warn(document.File, document.Line, "%q does not judge %s %q, but may judge the pods or other objects made from it; add --pods to check those",
 			rule, outcome.Kind, outcome.Name)
 	}
+	for _, warning := range caveats.NewlyNotIdempotent(c.notIdempotent) {
+		c.warn(document.File, document.Line, "%s", warning)
+	}
 	if caveats.NoNodes {
 		c.warn(document.File, document.Line, "%s %q is charged to no quota, since it has a pod for each Node; give the Nodes with --state", outcome.Kind, outcome.Name)
 	}

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
 	"github.com/gavel-policy/gavel/clients/cli/internal/simulator"
 	"github.com/gavel-policy/gavel/clients/gavel"
@@ -45,7 +47,7 @@ func Run(ctx context.Context, decider gavel.Decider, options Options) (*report.R
 		return nil, err
 	}
 	policies := judge.Description()
-	c := checker{policies: policies, madeUp: map[string]*madeUpNamespace{}, report: &report.Report{
+	c := checker{policies: policies, madeUp: map[string]*madeUpNamespace{}, notIdempotent: sets.New[string](), report: &report.Report{
 		Command: "gavel check", Revision: policies.GetRevision(), Time: options.Now, Warnings: report.PolicyWarnings(policies),
 	}}
 	documents := c.read(options)
@@ -85,6 +87,8 @@ type checker struct {
 	policies *gavelv1.DescribeResponse
 	report   *report.Report
 	madeUp   map[string]*madeUpNamespace
+	// notIdempotent are the rules that have been warned of.
+	notIdempotent sets.Set[string]
 }
 
 func (c *checker) fail(err error) { c.report.Errors = append(c.report.Errors, report.NoticeOf(err)) }

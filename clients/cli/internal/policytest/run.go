@@ -13,6 +13,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/junit"
@@ -43,6 +44,8 @@ type policySet struct {
 	objects  *simulator.PolicyObjects
 	warnings []report.Notice
 	err      error
+	// notIdempotent are the rules that have been warned of.
+	notIdempotent sets.Set[string]
 }
 
 // Run runs the tests in files and folders, and passes over their other documents.
@@ -69,7 +72,11 @@ func (r *Runner) Run(ctx context.Context, paths []string) *Results {
 		}
 		for i := range s.Spec.Cases {
 			run := caseRun{suite: s, Case: &s.Spec.Cases[i], path: casesPath.Index(i), policies: policies, kubernetesVersion: r.KubernetesVersion}
-			results.Cases = append(results.Cases, run.result(ctx, r.Now))
+			result := run.result(ctx, r.Now)
+			results.Cases = append(results.Cases, result)
+			for _, warning := range run.warnings {
+				results.Warnings = append(results.Warnings, report.Notice{File: result.File, Line: result.Line, Message: warning})
+			}
 		}
 	}
 	return results
@@ -92,7 +99,7 @@ func (r *Runner) policiesOf(ctx context.Context, s *suite) *policySet {
 		if err == nil {
 			description, err = decider.Describe(ctx, &gavelv1.DescribeRequest{})
 		}
-		r.loaded[key] = &policySet{decider, simulator.ReadPolicyObjects(paths), report.PolicyWarnings(description), err}
+		r.loaded[key] = &policySet{decider, simulator.ReadPolicyObjects(paths), report.PolicyWarnings(description), err, sets.New[string]()}
 	}
 	return r.loaded[key]
 }
@@ -104,6 +111,7 @@ type caseRun struct {
 	path              *field.Path
 	policies          *policySet
 	kubernetesVersion string
+	warnings          []string
 }
 
 func (c *caseRun) result(ctx context.Context, now time.Time) junit.Case {
@@ -143,6 +151,7 @@ func (c *caseRun) failures(ctx context.Context, now time.Time) ([]string, error)
 	if err != nil {
 		return nil, err
 	}
+	c.warnings = outcome.Caveats.NewlyNotIdempotent(c.policies.notIdempotent)
 	result := report.ResultOf(outcome)
 	if len(tested) > 0 {
 		if stopped := keepOnly(tested, &result, outcome.Validated); stopped != nil {

@@ -52,6 +52,19 @@ func (j *Judge) mistakesIn(document *manifest.Document, of *objectType) (mistake
 	return mistakes
 }
 
+func (r *run) noteNotIdempotent(steps []*gavelv1.Step) {
+	caveats := &r.outcome.Caveats
+	for _, step := range steps {
+		if step.GetNotIdempotent() == "" || caveats.NotIdempotent[step.GetRule()] != "" {
+			continue
+		}
+		if caveats.NotIdempotent == nil {
+			caveats.NotIdempotent = map[string]string{}
+		}
+		caveats.NotIdempotent[step.GetRule()] = step.GetNotIdempotent()
+	}
+}
+
 func (r *run) rulesByMadeUpNamespace() []string {
 	if r.madeUpNamespace == "" {
 		return nil

@@ -54,6 +54,8 @@ type Judge struct {
 	read sets.Set[schema.GroupKind]
 	// onlyChildren are the rules that some outcome's Caveats.OnlyChildren has named.
 	onlyChildren sets.Set[string]
+	// mutates is set if any rule does.
+	mutates bool
 	// serial numbers the names and UIDs that are made up.
 	serial int
 }
@@ -75,6 +77,9 @@ func NewJudge(ctx context.Context, decider gavel.Decider, cluster *Cluster, opti
 	for _, read := range judge.description.GetReads() {
 		judge.read.Insert(factquery.KindOf(read.GetKind()).GroupKind())
 	}
+	judge.mutates = slices.ContainsFunc(judge.description.GetInterests(), func(interest *gavelv1.Interest) bool {
+		return interest.GetPhase() == gavelv1.Phase_PHASE_MUTATE
+	})
 	cluster.workloads = slices.Clip(workload.BuiltIn)
 	for _, custom := range judge.description.GetWorkloads() {
 		kind := workload.Kind{GroupVersionKind: factquery.KindOf(custom.GetKind()), Resource: custom.GetResource(), Template: custom.GetTemplate()}
@@ -127,7 +132,9 @@ type admitted struct {
 func (a *admitted) isStored() bool { return a.validated && a.verdict != gavelv1.Verdict_VERDICT_DENY }
 
 func (r *run) request(admission *gavelv1.Admission, phase gavelv1.Phase) *gavelv1.DecideRequest {
-	return &gavelv1.DecideRequest{Admission: admission, Phase: phase, Now: timestamppb.New(r.options.Now), Explain: r.options.Explain || r.traced}
+	// Only an explanation tells of a mutation that is not idempotent.
+	explain := r.options.Explain || r.traced || r.mutates && phase != gavelv1.Phase_PHASE_VALIDATE
+	return &gavelv1.DecideRequest{Admission: admission, Phase: phase, Now: timestamppb.New(r.options.Now), Explain: explain}
 }
 
 // decide adds one phase to what is known of a write.
@@ -138,6 +145,7 @@ func (r *run) decide(ctx context.Context, into *admitted, request *gavelv1.Decid
 	decision := into.last.Decision
 	r.facts = append(r.facts, into.last.Facts...)
 	into.findings, into.steps = append(into.findings, decision.GetFindings()...), append(into.steps, decision.GetSteps()...)
+	r.noteNotIdempotent(decision.GetSteps())
 	// After a mutation that lacked a fact, validation may be looking at the wrong object.
 	if into.verdict != gavelv1.Verdict_VERDICT_UNKNOWN {
 		into.verdict = decision.GetVerdict()
@@ -176,6 +184,10 @@ func (r *run) finish(admission *gavelv1.Admission) *Outcome {
 	outcome.Verdict = cmp.Or(outcome.Verdict, gavelv1.Verdict_VERDICT_UNKNOWN)
 	outcome.Redactor = redact.For(admission, r.facts, r.cluster.policies.secrets)
 	outcome.Caveats.MadeUpNamespace, outcome.Caveats.ByMadeUpNamespace = r.madeUpNamespace, r.rulesByMadeUpNamespace()
+	for rule, how := range outcome.Caveats.NotIdempotent {
+		outcome.Redactor.Scrub(&how)
+		outcome.Caveats.NotIdempotent[rule] = how
+	}
 	if !r.options.Explain {
 		outcome.Steps = nil
 		for _, finding := range outcome.Findings {

@@ -1,6 +1,11 @@
 package simulator
 
 import (
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
 	"github.com/gavel-policy/gavel/internal/kube/redact"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
@@ -58,6 +63,19 @@ type Caveats struct {
 	OnlyChildren []string
 	// NoNodes says that a quota limits a DaemonSet's pods, and was not charged for want of Nodes.
 	NoNodes bool
+	// NotIdempotent has, by rule, what a mutation does wrong when it runs twice. It is sought without Options.Caveats too.
+	NotIdempotent map[string]string
+}
+
+// NewlyNotIdempotent gives a warning for each of those rules that is not in named, and adds it.
+func (c *Caveats) NewlyNotIdempotent(named sets.Set[string]) (warnings []string) {
+	for _, rule := range sets.List(sets.KeySet(c.NotIdempotent).Difference(named)) {
+		named.Insert(rule)
+		// Later lines point into an expression.
+		how, _, _ := strings.Cut(c.NotIdempotent[rule], "\n")
+		warnings = append(warnings, fmt.Sprintf("%q %s; a mutation can run twice, as on a template and then on its pod, so make it test whether it is already done", rule, how))
+	}
+	return warnings
 }
 
 // graver is the verdict on a workload, given those on two of its writes.

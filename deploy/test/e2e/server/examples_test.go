@@ -20,8 +20,8 @@ import (
 
 func TestExamplesPassTheirTestsAndLint(t *testing.T) {
 	t.Parallel()
-	for _, args := range [][]string{{"test", examples + "/tests"}, {"lint", "-p", policies}} {
-		if result := harness.Run(t, args...); result.ExitCode != 0 || strings.Contains(result.Stdout, "warning") {
+	for _, args := range [][]string{{"test", examples + "/tests"}, {"lint", "-p", policies}, {"test", examples + "/recipes"}, {"lint", "-p", examples + "/recipes"}} {
+		if result := harness.Run(t, args...); result.ExitCode != 0 || strings.Contains(result.Stdout+result.Stderr, "warning") {
 			t.Errorf("%v: %+v", args, result)
 		}
 	}
