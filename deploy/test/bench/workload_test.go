@@ -122,21 +122,31 @@ func enlarge(b *testing.B, pod *corev1.Pod, times int) []byte {
 	original, enlarged := pod.DeepCopy(), marshal(b, pod)
 	for n, size := times, times*len(enlarged); len(enlarged) < size; n++ {
 		pod.ManagedFields = slices.Repeat(original.ManagedFields, n)
-		pod.Spec.Volumes = repeatNamed(original.Spec.Volumes, n, func(volume *corev1.Volume) *string { return &volume.Name })
-		name := func(container *corev1.Container) *string { return &container.Name }
-		pod.Spec.Containers, pod.Spec.InitContainers = repeatNamed(original.Spec.Containers, n, name), repeatNamed(original.Spec.InitContainers, n, name)
+		pod.Spec.Volumes = repeat(original.Spec.Volumes, n, func(volume *corev1.Volume, i int) { volume.Name += fmt.Sprint("-", i) })
+		pod.Spec.Containers, pod.Spec.InitContainers = repeat(original.Spec.Containers, n, renumber), repeat(original.Spec.InitContainers, n, renumber)
 		enlarged = marshal(b, pod)
 	}
 	return enlarged
 }
 
-// repeatNamed numbers the copies, so that the Pod stays valid.
-func repeatNamed[T any](items []T, times int, name func(*T) *string) []T {
+// repeat makes the copies differ, so that the Pod stays valid.
+func repeat[T any](items []T, times int, vary func(item *T, index int)) []T {
 	copies := slices.Repeat(items, times)
 	for i := len(items); i < len(copies); i++ {
-		*name(&copies[i]) += fmt.Sprint("-", i)
+		vary(&copies[i], i)
 	}
 	return copies
+}
+
+func renumber(container *corev1.Container, index int) {
+	container.Name, container.Ports = fmt.Sprint(container.Name, "-", index), slices.Clone(container.Ports)
+	for i := range container.Ports {
+		port := &container.Ports[i]
+		port.Name, port.ContainerPort = fmt.Sprint(port.Name, index), port.ContainerPort+int32(index) //nolint:gosec // There are a few dozen.
+		if port.HostPort != 0 {
+			port.HostPort = port.ContainerPort
+		}
+	}
 }
 
 // copyPolicies repeats a set under new names. Each copy reaches the object in a way of its own:
