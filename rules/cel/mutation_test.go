@@ -179,14 +179,17 @@ func TestMemoryFollowsWhatAMutationChanges(t *testing.T) {
 	allocated := func(mutation string, containers int) uint64 {
 		rule, request := compile(t, registrationv1.MatchResources{}, onPodSpec(mutation)), podOf(t, containers)
 		var before, after runtime.MemStats
-		for range 2 {
+		// Some runs also refill pools.
+		least := ^uint64(0)
+		for range 8 {
 			runtime.ReadMemStats(&before)
 			if got, _, err := rule.Edit(t.Context(), request); err != nil || got == request.Object {
 				t.Fatalf("nothing changed: %v", err)
 			}
 			runtime.ReadMemStats(&after)
+			least = min(least, after.TotalAlloc-before.TotalAlloc)
 		}
-		return after.TotalAlloc - before.TotalAlloc
+		return least
 	}
 	for mutation, factor := range map[string]uint64{
 		merges("", "Object{metadata: Object.metadata{labels: {'a': 'b'}}}"):                                                              2,

@@ -88,22 +88,20 @@ func visit(value reflect.Value) {
 	case reflect.Pointer:
 		visit(value.Elem())
 	case reflect.Slice:
-		if value.Type().Elem().Kind() == reflect.Struct {
-			for i := range value.Len() {
-				visit(value.Index(i))
-			}
+		for i := range value.Len() {
+			visit(value.Index(i))
 		}
 	case reflect.Map:
-		defaultPodPart(value.Addr().Interface())
+		if value.Len() > 0 {
+			defaultPodPart(value.Addr().Interface())
+		}
 	case reflect.Struct:
 		part := value.Addr().Interface()
 		for _, defaultPart := range defaulters {
 			defaultPart(part)
 		}
-		for i := range value.NumField() {
-			if field := value.Field(i); field.CanSet() {
-				visit(field)
-			}
+		for _, i := range shapeOf(value.Type()).nested {
+			visit(value.Field(i))
 		}
 	default:
 	}

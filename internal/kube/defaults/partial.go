@@ -29,9 +29,7 @@ func standsAlone(parent reflect.Type, field reflect.StructField) bool {
 		return false
 	}
 	switch parent {
-	case reflect.TypeFor[metav1.ObjectMeta]():
-		return t.Kind() != reflect.Map
-	case reflect.TypeFor[corev1.Pod](), reflect.TypeFor[corev1.PodSpec](), reflect.TypeFor[corev1.Container](), reflect.TypeFor[corev1.EphemeralContainerCommon]():
+	case reflect.TypeFor[metav1.ObjectMeta](), reflect.TypeFor[corev1.Pod](), reflect.TypeFor[corev1.PodSpec](), reflect.TypeFor[corev1.Container](), reflect.TypeFor[corev1.EphemeralContainerCommon]():
 		return true
 	default:
 		return false
@@ -43,15 +41,19 @@ type partial struct {
 	root reflect.Type
 	// onlyMetadata leaves out the rest of the object, and wholePod nothing of a Pod's spec.
 	onlyMetadata, wholePod bool
-	values                 int
+	// wholeLabels is for the kinds whose defaults read or set labels.
+	wholeLabels bool
+	values      int
 }
 
 var specName = jsondoc.NameOf("spec")
 
 func newPartial(e Edit, root reflect.Type) *partial {
-	p := &partial{root: root}
-	// These two take their labels from their templates.
-	p.onlyMetadata = root != reflect.TypeFor[batchv1.Job]() && root != reflect.TypeFor[corev1.ReplicationController]() && e.Before.Len() == e.After.Len()
+	takesTemplateLabels := root == reflect.TypeFor[batchv1.Job]() || root == reflect.TypeFor[corev1.ReplicationController]()
+	p := &partial{
+		root: root, onlyMetadata: !takesTemplateLabels && e.Before.Len() == e.After.Len(),
+		wholeLabels: takesTemplateLabels || root == reflect.TypeFor[corev1.Namespace](),
+	}
 	for i, member := range e.After.Children() {
 		p.onlyMetadata = p.onlyMetadata && (member.Key() == "metadata" || e.child(i).isNone())
 	}
@@ -66,7 +68,10 @@ func (p *partial) isSparse(parent *shape, m *member) bool {
 	if p.onlyMetadata && parent.goType == p.root {
 		return m.key != "metadata"
 	}
-	return m.alone && (!p.wholePod || parent.goType == reflect.TypeFor[metav1.ObjectMeta]())
+	if parent.goType == reflect.TypeFor[metav1.ObjectMeta]() {
+		return m.alone && (!p.wholeLabels || m.key != "labels")
+	}
+	return m.alone && !p.wholePod
 }
 
 func (e Edit) isLeftOut(sparse bool) bool { return sparse && e.After.IsSet() && e.isNone() }

@@ -24,6 +24,8 @@ type shape struct {
 	element reflect.Type
 	// members has the fields again, in order.
 	members []member
+	// nested are the indexes of the Go fields that can hold a struct or a map.
+	nested []int
 }
 
 // member is a struct's field, or that of a struct that is inlined in it.
@@ -56,8 +58,22 @@ func shapeOf(t reflect.Type) *shape {
 			s.addField(field)
 		}
 	}
+	if t.Kind() == reflect.Struct {
+		for field := range t.Fields() {
+			if field.IsExported() && isNested(field.Type) {
+				s.nested = append(s.nested, field.Index[0])
+			}
+		}
+	}
 	shapes.Store(t, s)
 	return s
+}
+
+func isNested(t reflect.Type) bool {
+	if t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice {
+		t = t.Elem()
+	}
+	return t.Kind() == reflect.Struct || t.Kind() == reflect.Map
 }
 
 func (s *shape) addField(field reflect.StructField) {
