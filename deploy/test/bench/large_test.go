@@ -63,6 +63,24 @@ spec:
     - {patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{metadata: Object.metadata{labels: {'seen': 'yes'}}}"}}
 `
 
+// declinedMutation fails, in words that only Kubernetes' own patcher has.
+const declinedMutation = `
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicy
+metadata: {name: atomic}
+spec:
+  reinvocationPolicy: Never
+  matchConstraints:
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]
+  mutations:
+  - {patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{spec: Object.spec{nodeSelector: {'a': 'b'}}}"}}
+---
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicyBinding
+metadata: {name: atomic}
+spec: {policyName: atomic}
+`
+
 // largeCase is a review and the one right answer: a denial's message, or else a part of the patch.
 type largeCase struct {
 	name, policies string
@@ -86,8 +104,7 @@ func largeCases(b *testing.B) (cases []largeCase) {
 		largeCase{"mutate/pod", largeMutation, largePod(largeBytes), mutate, "", label},
 		largeCase{"mutate/stored-pod", largeMutation, stored, mutate, "", label},
 		largeCase{"mutate/stored-pod-five", readFile(b, mutations), stored, mutate, "", sidecar},
-		// Only Kubernetes' own patcher words this failure.
-		largeCase{"mutate/stored-pod-failing", strings.Replace(largeMutation, "labels: {'seen': 'yes'}", "labels: {'seen': size(object.spec.containers)}", 1), stored, mutate, "seen", ""})
+		largeCase{"mutate/stored-pod-declined", declinedMutation, stored, mutate, "atomic", ""})
 }
 
 func largeReview(group, resource, kind, members string) []byte {
