@@ -38,6 +38,10 @@ func podWith(labels, spec string) string {
 	return "{apiVersion: v1, kind: Pod, metadata: {name: a, labels: {" + labels + "}}, spec: {" + spec + "}}"
 }
 
+func claimWith(labels, spec string) string {
+	return strings.Replace(podWith(labels, spec), "Pod", "PersistentVolumeClaim", 1)
+}
+
 func holderOf(kind string) func(labels, spec string) string {
 	return func(labels, spec string) string {
 		return "{apiVersion: " + kind + ", metadata: {name: a, labels: {" + labels + "}}, spec: {template: {spec: {" + spec + "}}}}"
@@ -72,10 +76,13 @@ func tolerationRule(key string) string {
 }
 
 func TestAnUnchangedManifestComesOutAsStored(t *testing.T) {
-	const manifest = "containers: [{name: a, image: a}], tolerations: [{key: own}]"
-	old := mirrorRule + sidecarRule + tolerationRule("old")
+	const manifest = "containers: [{name: a, image: a, args: [run]}], tolerations: [{key: own}]"
+	flag := func(name string) string {
+		return podRule("flag-"+name, merging("containers", fmt.Sprintf("'%s' in item.?args.orValue([]) ? Object{} : Object{args: item.?args.orValue([]) + ['%[1]s', 'true']}", name)))
+	}
+	old := mirrorRule + sidecarRule + tolerationRule("old") + flag("b") + flag("d")
 	// These have come since, and run before and after the others.
-	newer := hostnameRule + tolerationRule("new") + tolerationRule("zzz") + podRule("a-tty", merging("allContainers", "Object{tty: true}")) +
+	newer := hostnameRule + flag("a") + flag("c") + flag("e") + tolerationRule("new") + tolerationRule("zzz") + podRule("a-tty", merging("allContainers", "Object{tty: true}")) +
 		podRule("twice", patching("[JSONPatch{op: 'add', path: '/spec/containers/-', value: {'name': 'a', 'image': 'm/a'}}]")) +
 		podRule("a-strip", patching("[JSONPatch{op: 'remove', path: '/spec/tolerations/0'}]"))
 	for kind, object := range map[string]func(labels, spec string) string{"Pod": podWith, "Job": jobWith, "Deployment": deploymentWith} {
@@ -112,6 +119,15 @@ func TestAnUpdateMutatesWhatItsWriterChanged(t *testing.T) {
 		"a resize": {podRule("cap", merging("containers", "Object{resources: {'limits': {'cpu': '2', 'memory': '1'}}}")),
 			podWith("", "containers: [{name: a, resources: {limits: {cpu: '1'}}}, {name: b}]"), podWith("", "containers: [{name: a, resources: {limits: {cpu: '9'}}}, {name: b}]"),
 			podWith("", "containers: [{name: a, resources: {limits: {cpu: '2'}}}, {name: b}]"), "resize"},
+		"a debug container's mount of a volume that the Pod lacks": {
+			podRule("ca", merging("", "Object{spec: Object.spec{volumes: [{'name': 'ca'}]}}"), merging("allContainers", "Object{tty: true, volumeMounts: [{'name': 'ca', 'mountPath': '/ca'}]}")),
+			podWith("", two), podWith("", two+", ephemeralContainers: [{name: d}]"), podWith("", two+", ephemeralContainers: [{name: d, tty: true}]"), "ephemeralcontainers"},
+		"what follows from a resize": {podRule("equal", merging("containers", "Object{resources: {'limits': item.resources.requests}}")),
+			podWith("", "containers: [{name: a, resources: {requests: {cpu: '1'}, limits: {cpu: '1'}}}]"), podWith("", "containers: [{name: a, resources: {requests: {cpu: '2'}, limits: {cpu: '1'}}}]"),
+			podWith("", "containers: [{name: a, resources: {requests: {cpu: '2'}, limits: {cpu: '2'}}}]"), "resize"},
+		"what follows from a Pod's label, but for its spec": {
+			podRule("scrape", merging("", "has(podMetadata.labels.scrape) ? Object{metadata: Object.metadata{labels: {'port': 'x'}}, spec: Object.spec{hostname: 'h'}} : Object{}")),
+			podWith("a: b", two), podWith("scrape: z", two), podWith("scrape: z, port: x", two), ""},
 		"a Pod's label": {podRule("labels", merging("", "Object{metadata: Object.metadata{labels: {'team': 'a', 'newer': 'x'}}}")) + mirrorRule,
 			podWith("team: a", two), podWith("team: b", two), podWith("team: a", two), ""},
 		"a Pod's new toleration": {podRule("cap", merging("tolerations", "Object{tolerationSeconds: 5}")),
@@ -123,6 +139,13 @@ func TestAnUpdateMutatesWhatItsWriterChanged(t *testing.T) {
 			mutatingRule("once", `matchConditions: [{name: new, expression: "!has(object.spec.template.spec.hostname)"}],`, "appliesTo: podSpec,",
 				merging("allContainers", "Object{tty: true}"), merging("", "Object{spec: Object.spec{hostname: 'h'}}")),
 			deploymentWith("", two), deploymentWith("", bumped), deploymentWith("", "hostname: h, containers: [{name: a, image: a2, tty: true}, {name: b, image: b, tty: true}]"), ""},
+		"a rule that selects the workload, and not its pods": {
+			mutatingRule("selected", "match: {objectSelector: {matchLabels: {a: b}}},", "appliesTo: podSpec,", merging("allContainers", "Object{tty: true}")),
+			deploymentWith("a: b", two), deploymentWith("a: b", bumped), deploymentWith("a: b", "containers: [{name: a, image: a2, tty: true}, {name: b, image: b, tty: true}]"), ""},
+		"an untouched container that validation would refuse": {
+			mirrorRule + "---\n{apiVersion: gavel.dev/v1, kind: Rule, metadata: {name: mirrored}, spec: {module: cel, settings: {appliesTo: podSpec, " +
+				"validations: [{forEach: allContainers, expression: \"item.image.startsWith('m/')\"}]}}}\n",
+			deploymentWith("", two), deploymentWith("", bumped), deploymentWith("", "containers: [{name: a, image: m/a2}, {name: b, image: m/b}]"), ""},
 		"a volume that goes with its mounts": {
 			podRule("strip", patching("[JSONPatch{op: 'add', path: '/spec/volumes', value: []}, JSONPatch{op: 'add', path: '/spec/containers/0/volumeMounts', value: []}]")),
 			deploymentWith("", "volumes: [{name: v}], containers: [{name: a, volumeMounts: [{name: v}]}]"),
@@ -137,6 +160,10 @@ func TestAnUpdateMutatesWhatItsWriterChanged(t *testing.T) {
 			deploymentWith("", two), deploymentWith("a: b", two), deploymentWith("a: b, seen: x", two), ""},
 		"unless the writer's change asks for it": {mutatingRule("host", onWorkloads, "", inTemplate("object.metadata.labels.?host")),
 			deploymentWith("", two), deploymentWith("host: h", two), deploymentWith("host: h", "hostname: h, "+two), ""},
+		"a whole object's untouched field, which may be immutable": {
+			mutatingRule("class", `match: {resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [persistentvolumeclaims], operations: [UPDATE]}]},`, "",
+				stamp, merging("", "Object{spec: Object.spec{storageClassName: 'fast', volumeName: object.spec.volumeName.upperAscii()}}")),
+			claimWith("", "volumeName: V"), claimWith("a: b", "volumeName: w"), claimWith("a: b, seen: x", "volumeName: W"), ""},
 		"a whole Pod's fixed spec": {mutatingRule("host", onWorkloads, "", stamp, merging("", "Object{spec: Object.spec{hostname: 'h'}}")),
 			podWith("", two), podWith("", bumped), podWith("seen: x", bumped), ""},
 	} {

@@ -1,10 +1,11 @@
 # Gives requests and limits to a container that has neither. Adding to what it has could put a limit below its request.
+# They stay in a stored template, so a manifest that later asks for more memory must set its limit too.
 apiVersion: gavel.dev/v1
 kind: Rule
 metadata: {name: default-resources}
 spec:
   module: cel
-  order: 10 # After the rules that add containers.
+  order: 20 # After the rules that add containers.
   settings:
     appliesTo: podSpec
     mutations:

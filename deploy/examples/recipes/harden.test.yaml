@@ -23,7 +23,7 @@ spec:
                 securityContext:
                   allowPrivilegeEscalation: false
                   capabilities: {add: [NET_BIND_SERVICE], drop: [ALL]}
-                  seccompProfile: {type: RuntimeDefault}
+            securityContext: {seccompProfile: {type: RuntimeDefault}}
     - name: what is set is kept
       object:
         apiVersion: v1
@@ -33,7 +33,8 @@ spec:
           containers:
             - name: app
               image: app:1
-              securityContext: {allowPrivilegeEscalation: true, capabilities: {drop: [NET_RAW]}, seccompProfile: {type: Unconfined}}
+              securityContext: {allowPrivilegeEscalation: true, capabilities: {drop: [NET_RAW]}}
+          securityContext: {seccompProfile: {type: Unconfined}}
       expect: {changed: false}
     - name: a privileged container is left to the validating rules
       object:
@@ -42,6 +43,7 @@ spec:
         metadata: {name: web}
         spec:
           containers: [{name: app, image: "app:1", securityContext: {privileged: true}}]
+          securityContext: {seccompProfile: {type: Unconfined}}
       expect: {changed: false}
     - name: a Windows pod stays valid
       object:

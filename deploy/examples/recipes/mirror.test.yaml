@@ -12,7 +12,7 @@ spec:
         spec:
           initContainers: [{name: a, image: nginx}]
           containers:
-            - {name: b, image: "registry.example.com:5000/shop/web:1"}
+            - {name: b, image: "Registry.example.com:5000/shop/web:1"}
             - {name: c, image: "quay.io/app@sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"}
       expect:
         object:

@@ -4,7 +4,7 @@ kind: Rule
 metadata: {name: mirror}
 spec:
   module: cel
-  order: 20 # After the rules that add containers.
+  order: 10 # After the rules that add containers, and before those whose Exceptions name images.
   settings:
     appliesTo: podSpec
     mutations:
@@ -13,5 +13,5 @@ spec:
         applyConfiguration:
           expression: >-
             !isImage(item.?image.orValue('')) || image(item.image).registry() == 'mirror.example.com' ? Object{} :
-            Object{image: ['mirror.example.com', image(item.image).registry().replace(':', '-'), image(item.image).repository()].join('/') +
+            Object{image: ['mirror.example.com', image(item.image).registry().lowerAscii().replace(':', '-'), image(item.image).repository()].join('/') +
               (image(item.image).containsDigest() ? '@' : ':') + image(item.image).identifier()}

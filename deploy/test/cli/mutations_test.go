@@ -33,6 +33,8 @@ func TestCheckWarnsOfAMutationThatCannotRunTwice(t *testing.T) {
 		"it adds a prefix":               {patchingRule("r", "[JSONPatch{op: 'add', path: '/spec/hostname', value: 'a' + podSpec.hostname}]"), again + "template/spec/hostname"},
 		"it removes a field":             {patchingRule("r", "[JSONPatch{op: 'remove', path: '/spec/hostname'}]"), `"r" fails on its own output: `},
 		"another rule changes its part":  {mirror + "\n---\n" + patchingRule("r", appendsProxy, "order: -1"), again},
+		"it comes before what it should change": {mirror + "\n---\n" + patchingRule("r", "podSpec.containers.exists(c, c.name == 'proxy') ? [] : "+appendsProxy),
+			`"mirror" changes the output of later rules again, at /spec/template/spec/containers/1/image`},
 		"it is one of Kubernetes'":       {patchingPolicy("", appendsProxy), again + "containers/"},
 		"it tests first":                 {patchingRule("r", "podSpec.containers.exists(c, c.name == 'proxy') ? [] : "+appendsProxy), ""},
 		"its condition tests first":      {patchingPolicy(onlyIf("size(object.spec.containers) == 1"), appendsProxy), ""},
@@ -43,7 +45,7 @@ func TestCheckWarnsOfAMutationThatCannotRunTwice(t *testing.T) {
 			run := withCEL.run(t, "check", "--strict", "--pods", "-p", saved(t, "p.yaml", c.policies), manifests)
 			if c.want == "" {
 				run.exits(0)
-			} else if run.exits(2).says("app.yaml:1: warning: " + c.want); strings.Count(run.stderr, "its own output") != 1 {
+			} else if run.exits(2).says("app.yaml:1: warning: " + c.want); strings.Count(run.stderr, "can run twice") != 1 {
 				t.Errorf("want one warning:\n%s", run.stderr)
 			}
 		})

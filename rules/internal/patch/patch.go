@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	kubernetes "k8s.io/apiserver/pkg/admission/plugin/policy/mutating/patch"
 
@@ -97,18 +98,11 @@ func (p *Patch) merge(t Type) error {
 }
 
 // Apply applies a list of operations, or none of them if one is a test that fails. Under an item,
-// the empty path stands for the item itself, which one operation can replace or remove.
+// the empty path stands for the item itself, which the last operation can replace or remove.
 func (p *Patch) Apply(ctx context.Context) error {
 	operations := jsonpatch.Read(p.json)
-	if p.IsItem && len(operations) == 1 && operations[0].Path == "" {
-		switch only := operations[0]; {
-		case only.Op == "remove":
-			p.Draft.Set(jsondoc.Value{})
-			return nil
-		case only.Op == "replace" && only.Value.Kind() != jsondoc.Absent:
-			p.Draft.Set(only.Value)
-			return nil
-		}
+	if last := len(operations) - 1; p.IsItem && last >= 0 && operations[last].Path == "" {
+		return p.applyToItem(operations[:last], operations[last])
 	}
 	if p.IsItem && p.declined == nil && len(operations) == 0 {
 		return nil
@@ -123,6 +117,31 @@ func (p *Patch) Apply(ctx context.Context) error {
 	}, func(live jsondoc.Value) (any, error) {
 		return p.byKubernetes(ctx, kubernetes.NewJSONPatcher, live, Type{})
 	})
+}
+
+func (p *Patch) applyToItem(tests []jsonpatch.Operation, last jsonpatch.Operation) error {
+	if slices.ContainsFunc(tests, func(test jsonpatch.Operation) bool { return test.Op != "test" }) ||
+		last.Op != "remove" && (last.Op != "replace" || last.Value.Kind() == jsondoc.Absent) {
+		return errors.New("the patch does not apply: the empty path is for a remove, or a replace with a value, after nothing but tests")
+	}
+	for i, test := range tests {
+		var err error
+		if test.Path != "" {
+			err = jsonpatch.Apply(p.Draft, tests[i:i+1], 0)
+		} else if !test.Value.Equal(p.Draft.Base()) {
+			err = jsonpatch.ErrTestFailed
+		}
+		if errors.Is(err, jsonpatch.ErrTestFailed) {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("the patch does not apply: %w", err)
+		}
+	}
+	if last.Op == "remove" {
+		last.Value = jsondoc.Value{}
+	}
+	p.Draft.Set(last.Value)
+	return nil
 }
 
 func isPastLimit(err error) bool {

@@ -3,6 +3,7 @@ package patch
 import (
 	"context"
 	"fmt"
+	"reflect"
 
 	"github.com/go-json-experiment/json"
 	"github.com/google/cel-go/common/types"
@@ -64,7 +65,8 @@ func (p *Patch) byKubernetes(ctx context.Context, newPatcher func(plugincel.Muta
 	}
 	object := &unstructured.Unstructured{Object: content}
 	var lacking []string
-	for key, value := range map[string]string{"apiVersion": standIn.Version, "kind": standIn.Kind} {
+	standIns := map[string]any{"apiVersion": standIn.Version, "kind": standIn.Kind}
+	for key, value := range standIns {
 		if _, found := content[key]; !found {
 			content[key], lacking = value, append(lacking, key)
 		}
@@ -84,7 +86,10 @@ func (p *Patch) byKubernetes(ctx context.Context, newPatcher func(plugincel.Muta
 		return nil, fmt.Errorf("the patch gave a %T", patched)
 	}
 	for _, key := range lacking {
-		delete(object.Object, key)
+		// Whatever else a patch puts under an item's key is for the check of its type.
+		if !p.IsItem || reflect.DeepEqual(object.Object[key], standIns[key]) {
+			delete(object.Object, key)
+		}
 	}
 	return object.Object, nil
 }

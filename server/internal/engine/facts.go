@@ -71,6 +71,13 @@ func (s *factStore) begin(declared []*gavelv1.Read) {
 	s.declared, s.err, s.read = declared, nil, nil
 }
 
+// stopAsking treats the round as the last, until resume is called.
+func (s *factStore) stopAsking() (resume func()) {
+	lastRound := s.lastRound
+	s.lastRound = true
+	return func() { s.lastRound = lastRound }
+}
+
 // takeErr returns and clears what has gone wrong since it was last called.
 func (s *factStore) takeErr() error {
 	err := s.err

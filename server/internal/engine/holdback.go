@@ -6,28 +6,78 @@ import (
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
 )
 
-// holdBack undoes, in a draft of what a mutation made of the written value, each change to a part that
-// is written as it is stored. What is left is the mutation of what the writer changed.
-func holdBack(mutated *jsondoc.Draft, written, stored jsondoc.Value) {
-	switch kind := mutated.Kind(); {
-	case mutated.Base().Equal(written):
-	case written.Equal(stored):
-		mutated.Set(written)
-	case kind != stored.Kind() || written.IsSet() && kind != written.Kind():
-	case kind == jsondoc.Array:
-		holdBackItems(mutated, written, stored)
-	case kind == jsondoc.Object:
-		for i, member := range mutated.Base().Children() {
-			if twin := written.Twin(i, member); !twin.Shares(member) {
-				holdBack(mutated.Member(member.Key()), twin, stored.Twin(i, member))
-			}
+// versions are one part of an updated object.
+type versions struct {
+	written, stored jsondoc.Value
+	// unasked is what the mutation would make of the stored one. Where it does otherwise, the update is the cause.
+	unasked jsondoc.Value
+}
+
+func (v versions) member(keys ...string) versions {
+	return versions{v.written.Get(keys...), v.stored.Get(keys...), v.unasked.Get(keys...)}
+}
+
+// keysOf lists those of either object.
+func keysOf(a, b jsondoc.Value) (keys []string) {
+	for _, member := range a.Children() {
+		keys = append(keys, member.Key())
+	}
+	for i, member := range b.Children() {
+		if b.Kind() == jsondoc.Object && a.Twin(i, member).Kind() == jsondoc.Absent {
+			keys = append(keys, member.Key())
 		}
-		for i, member := range written.Children() {
-			if mutated.Base().Twin(i, member).Kind() == jsondoc.Absent {
-				holdBack(mutated.Member(member.Key()), member, stored.Twin(i, member))
+	}
+	return keys
+}
+
+// holdBack undoes, in a draft of what a mutation made of the written value, each change that the update is
+// not the cause of. What is left is the mutation of what the writer changed.
+func holdBack(mutated *jsondoc.Draft, v versions) {
+	switch kind, base := mutated.Kind(), mutated.Base(); {
+	case base.Equal(v.written):
+	case v.written.Equal(v.stored) && base.Equal(v.unasked):
+		mutated.Set(v.written)
+	case kind != v.stored.Kind() || v.written.IsSet() && kind != v.written.Kind():
+	case kind == jsondoc.Array && base.Len() > 0 && base.At(0).Kind() < jsondoc.Array:
+		// The items of a list such as args make sense only together.
+		if base.Equal(v.unasked) && !leadsTo(v.written, base, v.stored) {
+			mutated.Set(v.written)
+		}
+	case kind == jsondoc.Array:
+		holdBackItems(mutated, v)
+	case kind == jsondoc.Object:
+		for _, key := range keysOf(base, v.written) {
+			if part := v.member(key); !part.written.Shares(base.Member(key)) {
+				holdBack(mutated.Member(key), part)
 			}
 		}
 	}
+}
+
+// leadsTo reports whether a list's edit only adds, removes or replaces scalars as the stored list has them.
+func leadsTo(written, edited, stored jsondoc.Value) bool {
+	if edited.Len() > written.Len() {
+		return isSubsequence(edited, stored)
+	}
+	if edited.Len() < written.Len() {
+		return isSubsequence(stored, edited) || isSubsequence(edited, stored)
+	}
+	for i, item := range edited.Children() {
+		if !item.Equal(written.At(i)) && !item.Equal(stored.At(i)) {
+			return false
+		}
+	}
+	return true
+}
+
+func isSubsequence(part, whole jsondoc.Value) bool {
+	found := 0
+	for _, item := range whole.Children() {
+		if found < part.Len() && item.Equal(part.At(found)) {
+			found++
+		}
+	}
+	return found == part.Len()
 }
 
 // itemID finds an item in another version of its list: by its name if it has one, and else by all of it.
@@ -51,7 +101,9 @@ func idsOf(list jsondoc.Value) (ids []itemID, indexes map[itemID]int) {
 	return ids, indexes
 }
 
-func holdBackItems(mutated *jsondoc.Draft, written, stored jsondoc.Value) {
+func holdBackItems(mutated *jsondoc.Draft, v versions) {
+	written, stored := v.written, v.stored
+	_, inUnasked := idsOf(v.unasked)
 	mutatedIDs, inMutated := idsOf(mutated.Base())
 	writtenIDs, inWritten := idsOf(written)
 	_, inStored := idsOf(stored)
@@ -63,10 +115,11 @@ func holdBackItems(mutated *jsondoc.Draft, written, stored jsondoc.Value) {
 	}
 	var added []int
 	for i, id := range mutatedIDs {
-		if own, old := find(written, inWritten, id), find(stored, inStored, id); own.Kind() == jsondoc.Absent && old.Kind() == jsondoc.Absent {
+		switch item := (versions{find(written, inWritten, id), find(stored, inStored, id), find(v.unasked, inUnasked, id)}); {
+		case item.written.Kind() != jsondoc.Absent || item.stored.Kind() != jsondoc.Absent:
+			holdBack(mutated.Item(i), item)
+		case item.unasked.IsSet():
 			added = append(added, i)
-		} else if !own.Shares(mutated.Base().At(i)) {
-			holdBack(mutated.Item(i), own, old)
 		}
 	}
 	type removal struct {
@@ -81,7 +134,7 @@ func holdBackItems(mutated *jsondoc.Draft, written, stored jsondoc.Value) {
 			continue
 		}
 		item := written.At(i)
-		untouched := item.Equal(find(stored, inStored, id))
+		untouched := item.Equal(find(stored, inStored, id)) && !find(v.unasked, inUnasked, id).IsSet()
 		switch {
 		// An item that has gone, and one that has come, are taken for one that was changed.
 		case len(added) > 0 && added[0] == next:

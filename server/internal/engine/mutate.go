@@ -19,14 +19,23 @@ const maxListedPaths = 5
 // mutateAll runs the mutating entries, each on the last one's output, and writes one patch for all.
 func (r *run) mutateAll(ctx context.Context, candidates []*Entry) {
 	received := r.request
-	if r.mutateOnce(ctx, candidates); r.needsSecondPass() {
-		r.update.narrow = r.request.Object
+	startOver := func() {
 		r.request, r.judged, r.objectUnknown, r.undecided = received, r.judged[:0], false, nil
 		r.decision.Steps, r.decision.AuditAnnotations = nil, nil
 		r.mutateOnce(ctx, candidates)
 	}
+	if r.mutateOnce(ctx, candidates); r.needsSecondPass() {
+		r.update.narrow = r.request.Object
+		if startOver(); r.isRefusedAsKept(ctx, candidates) {
+			r.update.wholeTemplate = true
+			startOver()
+		}
+	}
 	if r.request == received {
 		return
+	}
+	if r.request.Explain {
+		r.noteUnsettled(ctx, candidates)
 	}
 	if operations := jsonpatch.Diff(root(received.Object), root(r.request.Object)); len(operations) > 0 {
 		r.decision.JsonPatch = jsonpatch.Text(operations)
@@ -158,24 +167,6 @@ func (r *run) tryEdit(ctx context.Context, entry *Entry, object *rules.Object) (
 		return nil, outcome
 	}
 	return edited, outcome
-}
-
-// whyNotIdempotent runs an entry on its own output. It asks for no more facts, since an explanation must not change the decision.
-func (r *run) whyNotIdempotent(ctx context.Context, entry *Entry, output *rules.Object) string {
-	lastRound, groupInputs := r.facts.lastRound, r.groupInputs
-	r.facts.lastRound, r.groupInputs = true, nil
-	again, outcome := r.tryEdit(ctx, entry, output)
-	r.facts.lastRound, r.groupInputs = lastRound, groupInputs
-	if outcome.err != nil {
-		return "fails on its own output: " + outcome.err.Error()
-	}
-	if failed := slices.IndexFunc(outcome.Findings, func(finding rules.Finding) bool { return finding.Failed }); failed >= 0 {
-		return "fails on its own output: " + outcome.Findings[failed].Message
-	}
-	if again == nil || again.SameAt(output) {
-		return ""
-	}
-	return "changes its own output again, at " + listPaths(jsonpatch.Diff(root(output), root(again)))
 }
 
 // permittedEdit returns the part of an edit that applies. The rest, which the mode or an exception keeps

@@ -7,14 +7,13 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
-	"github.com/gavel-policy/gavel/internal/json/jsonpatch"
 	"github.com/gavel-policy/gavel/internal/kube/workload"
 	"github.com/gavel-policy/gavel/rules"
 )
 
 // An update is first mutated only where it differs from the stored object. An unchanged manifest then comes out
 // as it is stored, whatever rules have come since. If the result shows a real change, and a rule had more to do,
-// the mutations run again from the start, and the changed template or object gets all of them.
+// the mutations run again from the start, and a changed template gets all of them.
 
 // update is the state of those two passes.
 type update struct {
@@ -22,6 +21,8 @@ type update struct {
 	heldBack []*Entry
 	// narrow is the result of the first, once the second has begun.
 	narrow *rules.Object
+	// keptContainers says that the second left some as stored. If validation then denies, a third sets wholeTemplate.
+	keptContainers, wholeTemplate bool
 }
 
 func (e *Entry) keepsStored(request *rules.Request) bool {
@@ -51,77 +52,57 @@ func (r *run) needsSecondPass() bool {
 
 // keepStored returns the part of an entry's edit that an update gets.
 func (r *run) keepStored(ctx context.Context, entry *Entry, edited *rules.Object) (*rules.Object, error) {
-	written, stored, draft := root(r.request.Object), root(r.request.OldObject), jsondoc.NewDraft(root(edited))
-	if r.update.narrow == nil || !isRealChange(entry, r.request, r.update.narrow) {
-		holdBack(draft, written, stored)
-		kept, err := with(edited, draft)
-		if kept != edited {
-			r.update.heldBack = append(r.update.heldBack, entry)
-		}
-		return kept, err
-	}
 	kind := entry.workloadOf(r.request)
-	switch {
-	case kind.Kind == "":
-		return edited, nil
-	case entry.Rule.Mutates == rules.PodTemplate:
+	isSecond := r.update.narrow != nil && isRealChange(entry, r.request, r.update.narrow)
+	if isSecond && entry.Rule.Mutates == rules.PodTemplate {
 		return r.keepContainers(ctx, entry, kind, edited)
-	case kind.SameTemplate(root(edited), written):
-		return edited, nil
-	case !hasFixedPods(kind):
-		if !kind.SameTemplate(root(r.update.narrow), stored) {
-			return edited, nil
+	}
+	// What the writer's change makes a rule do elsewhere counts as a part of that change, where that can be stored.
+	strict, draft := versions{root(r.request.Object), root(r.request.OldObject), root(edited)}, jsondoc.NewDraft(root(edited))
+	lenient := strict
+	if isSecond || kind.Is(workload.Pod) {
+		lenient.unasked = root(r.editStored(ctx, entry))
+	}
+	for _, key := range keysOf(root(edited), strict.written) {
+		part := lenient.member(key)
+		switch {
+		case key == "metadata" && isSecond:
+			continue // Labels and annotations can always change, and a rule may stamp each write.
+		case key == "spec" && kind.Is(workload.Pod) && r.request.Target.Subresource != "resize":
+			part = strict.member(key)
 		}
-		// Unless the stored template would get the change too, the writer asked for it, as with an annotation that the rule reads.
-		if unasked, _ := r.tryEdit(ctx, entry, r.request.OldObject); unasked == nil || kind.SameTemplate(root(unasked), stored) {
-			return edited, nil
-		}
+		holdBack(draft.Member(key), part)
 	}
-	path := kind.Template
-	if len(path) == 0 {
-		path = []string{"spec"}
-	}
-	if template := draft.Get(path...); template != nil {
-		holdBack(template, written.Get(path...), stored.Get(path...))
-	}
-	return with(edited, draft)
-}
-
-// keepContainers leaves as they are stored the containers that the update does not touch. Their pods are
-// mutated when they are made. Where those would then come out otherwise, or half a change could be
-// invalid, such as a mount without its volume, the template gets the whole edit.
-func (r *run) keepContainers(ctx context.Context, entry *Entry, kind workload.Kind, edited *rules.Object) (*rules.Object, error) {
-	specOf := func(object *rules.Object) jsondoc.Value { return kind.Pod(root(object)).Member("spec") }
-	draft := jsondoc.NewDraft(root(edited))
-	for _, list := range containerLists {
-		written, stored, narrow := byName(specOf(r.request.Object).Member(list)), byName(specOf(r.request.OldObject).Member(list)), byName(specOf(r.update.narrow).Member(list))
-		for i, container := range specOf(edited).Member(list).Children() {
-			if name := container.Member("name").Text(); stored[name].IsSet() && stored[name].Equal(narrow[name]) {
-				holdBack(draft.Get(kind.Template...).Get("spec", list).Item(i), written[name], stored[name])
-			}
+	if template := draft.Get(kind.Template...); isSecond && len(kind.Template) > 0 && template != nil {
+		if hasFixedPods(kind) {
+			template.Set(root(edited).Get(kind.Template...))
+			holdBack(template, strict.member(kind.Template...))
+		} else if !kind.SameTemplate(root(r.update.narrow), strict.stored) {
+			template.Set(root(edited).Get(kind.Template...))
 		}
 	}
 	kept, err := with(edited, draft)
 	if err != nil || kept == edited {
 		return kept, err
 	}
-	onlyAdds := !slices.ContainsFunc(jsonpatch.Diff(specOf(r.request.Object).Member("volumes"), specOf(edited).Member("volumes")),
-		func(change jsonpatch.Operation) bool { return change.Op != "add" })
-	if !onlyAdds {
-		return edited, nil
+	if r.update.narrow == nil {
+		r.update.heldBack = append(r.update.heldBack, entry)
 	}
-	if inPods, _ := r.tryEdit(ctx, entry, kept); !edited.SameAt(inPods) {
-		return edited, nil
+	if draft = jsondoc.NewDraft(root(kept)); kind.Is(workload.Pod) && root(kept).Member("spec").Kind() == jsondoc.Object {
+		dropOrphanedMounts(draft.Member("spec"), strict.written.Member("spec"), strict.stored.Member("spec"))
 	}
-	return kept, nil
+	return with(kept, draft)
 }
 
-func byName(containers jsondoc.Value) map[string]jsondoc.Value {
-	named := make(map[string]jsondoc.Value, containers.Len())
-	for _, container := range containers.Children() {
-		named[container.Member("name").Text()] = container
+// editStored returns what the entry would make of the stored object, or nil if it fails.
+func (r *run) editStored(ctx context.Context, entry *Entry) *rules.Object {
+	stored := r.request.OldObject
+	edited, outcome := r.tryEdit(ctx, entry, stored)
+	// A rule on pod specs passes over an update that changes nothing.
+	if entry.Rule.Mutates == rules.PodTemplate && outcome.Skipped != "" {
+		edited, _ = r.engine.newRun(asCreate(r.request, stored), r.facts).tryEdit(ctx, entry, stored)
 	}
-	return named
+	return edited
 }
 
 // excuseOldFailure lets a Pod or a Job be updated although a mutation fails on it, as it does on the stored one.
