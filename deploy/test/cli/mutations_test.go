@@ -28,11 +28,11 @@ func TestCheckWarnsOfAMutationThatCannotRunTwice(t *testing.T) {
 	  applyConfiguration: {expression: "item.image.startsWith('m/') ? Object{} : Object{image: 'm/' + item.image}"}}]`)
 	const again = `"r" changes its own output again, at /spec/`
 	for name, c := range map[string]struct{ policies, want string }{
-		"it appends":                     {patchingRule("r", appendsProxy), again + "template/spec/containers/"},
-		"it only warns so far":           {patchingRule("r", appendsProxy, "mode: warn"), again},
-		"it adds a prefix":               {patchingRule("r", "[JSONPatch{op: 'add', path: '/spec/hostname', value: 'a' + podSpec.hostname}]"), again + "template/spec/hostname"},
-		"it removes a field":             {patchingRule("r", "[JSONPatch{op: 'remove', path: '/spec/hostname'}]"), `"r" fails on its own output: `},
-		"another rule changes its part":  {mirror + "\n---\n" + patchingRule("r", appendsProxy, "order: -1"), again},
+		"it appends":                    {patchingRule("r", appendsProxy), again + "template/spec/containers/"},
+		"it only warns so far":          {patchingRule("r", appendsProxy, "mode: warn"), again},
+		"it adds a prefix":              {patchingRule("r", "[JSONPatch{op: 'add', path: '/spec/hostname', value: 'a' + podSpec.hostname}]"), again + "template/spec/hostname"},
+		"it removes a field":            {patchingRule("r", "[JSONPatch{op: 'remove', path: '/spec/hostname'}]"), `"r" fails on its own output: `},
+		"another rule changes its part": {mirror + "\n---\n" + patchingRule("r", appendsProxy, "order: -1"), again},
 		"it comes before what it should change": {mirror + "\n---\n" + patchingRule("r", "podSpec.containers.exists(c, c.name == 'proxy') ? [] : "+appendsProxy),
 			`"mirror" changes the output of later rules again, at /spec/template/spec/containers/1/image`},
 		"it is one of Kubernetes'":       {patchingPolicy("", appendsProxy), again + "containers/"},

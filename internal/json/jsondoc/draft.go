@@ -58,7 +58,8 @@ func (d *Draft) Member(key string) *Draft {
 	if known := d.child(place{key: key}); known != nil {
 		return known
 	}
-	members, position := d.value.children(), -1
+	var position int
+	members := d.value.children()
 	if len(members) > linearSearchLimit {
 		position = d.value.document.bisect(members, key)
 	} else {

@@ -30,7 +30,7 @@ func (l *Linter) atomicsIn(expression *celenv.Expression) (mistakes []string) {
 	for _, literal := range ast.MatchDescendants(ast.NavigateAST(tree), ast.KindMatcher(ast.StructKind)) {
 		for _, entry := range literal.AsStruct().Fields() {
 			value := entry.AsStructField().Value()
-			path := append(strings.Split(literal.AsStruct().TypeName(), ".")[1:], entry.AsStructField().Name())
+			path := strings.Split(literal.AsStruct().TypeName()+"."+entry.AsStructField().Name(), ".")[1:]
 			// An empty list has no item to be atomic.
 			hasItems := value.Kind() != ast.ListKind || value.AsList().Size() > 0
 			if slices.ContainsFunc(kinds, func(kind schema.GroupVersionKind) bool { return l.isFirstAtomic(kind, path, hasItems) }) {

@@ -23,7 +23,7 @@ type FieldRef struct {
 	List bool
 }
 
-// Patched, as a TypedName's name, stands for what an Object{...} is applied to, where that is not the matched object.
+// Patched is the name in a TypedName for what an Object{...} is applied to, where that is not the matched object.
 const Patched = "Object"
 
 // TypedName says where the value of a name in Declarations.Extra comes from.

@@ -156,7 +156,7 @@ func (c converter) configuration(content any) (*typed.TypedValue, error) {
 	if _, err := typed.AsTyped(value.NewValueInterface(content), c.schemas.exact, c.ref); err != nil {
 		return nil, err
 	}
-	return typed.AsTypedUnvalidated(value.NewValueInterface(content), c.schemas.open(), c.openRef), nil
+	return typed.AsTypedUnvalidated(value.NewValueInterface(content), c.schemas.open(), c.openRef), nil //nolint:staticcheck // The parts that a patch leaves alone may be invalid.
 }
 
 // byLibrary is Kubernetes' merge, without its refusal of atomic values.
