@@ -44,11 +44,18 @@ linters:
             - {pkg: github.com/gavel-policy/gavel, desc: proto imports nothing of the project}
         internal:
           # moduletest is test code, and drives the server.
-          files: ["${base-path}/internal/**", "!${base-path}/internal/moduletest/**"]
+          files: ["${base-path}/internal/**", "!${base-path}/internal/moduletest/**", "!${base-path}/internal/simulator/**"]
           list-mode: lax
           allow: [github.com/gavel-policy/gavel/internal, github.com/gavel-policy/gavel/proto]
           deny:
             - {pkg: github.com/gavel-policy/gavel, desc: internal imports only proto}
+        simulator:
+          # It is a caller of the server, so it has the client's loop.
+          files: ["${base-path}/internal/simulator/**"]
+          list-mode: lax
+          allow: [github.com/gavel-policy/gavel/clients/facts, github.com/gavel-policy/gavel/clients/gavel, github.com/gavel-policy/gavel/internal, github.com/gavel-policy/gavel/proto]
+          deny:
+            - {pkg: github.com/gavel-policy/gavel, desc: "the simulator imports only the Go client, proto and internal"}
         rules:
           # A module's tests run it through the server.
           files: ["${base-path}/rules/**", "!$test"]

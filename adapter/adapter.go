@@ -12,6 +12,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -41,6 +42,8 @@ type Adapter struct {
 	replica *replica.Reconciler
 	// policies is nil unless they come from a ConfigMap.
 	policies *policysync.Syncer
+	// decide is nil without Options.Decide.
+	decide *decideListener
 
 	draining atomic.Bool
 }
@@ -57,6 +60,9 @@ func New(options Options) (*Adapter, error) {
 		Logger: options.Logger, Metrics: options.Metrics,
 	}
 	issuer := certs.Issuer{Hosts: []string{"localhost", "127.0.0.1", "::1"}, Lifetime: options.CertificateLifetime, CALifetime: options.CALifetime}
+	if options.Decide != nil && options.Decide.CertificateDir == "" {
+		issuer.Hosts = append(issuer.Hosts, options.Decide.Hosts...)
+	}
 	source := options.State
 	if options.Cluster == nil {
 		a.manageCertificates(certs.SelfMade(issuer))
@@ -72,6 +78,11 @@ func New(options Options) (*Adapter, error) {
 	a.revisions.Client = gavel.NewClient(options.Server, source)
 	handling.Client = a.revisions.Client
 	a.handler = webhook.New(handling)
+	if options.Decide != nil {
+		if a.decide, err = a.newDecideListener(); err != nil {
+			return nil, err
+		}
+	}
 	promauto.With(options.Metrics).NewGaugeFunc(prometheus.GaugeOpts{Name: "gavel_adapter_ready", Help: "1 while the replica is ready, and not shutting down."}, func() float64 {
 		if !a.takesCalls() {
 			return 0
@@ -198,5 +209,10 @@ func (a *Adapter) Serve(ctx context.Context, listener net.Listener) error {
 	}
 	defer parts.Wait()
 	defer stop()
-	return a.serveHTTPS(ctx, listener)
+	listeners, ctx := errgroup.WithContext(ctx)
+	listeners.Go(func() error { return a.serveHTTPS(ctx, listener) })
+	if a.decide != nil {
+		listeners.Go(func() error { return a.serveDecide(ctx) })
+	}
+	return listeners.Wait()
 }

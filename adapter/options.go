@@ -57,6 +57,8 @@ type Options struct {
 
 	// Policies is nil if the server gets its files in some other way.
 	Policies *PolicyConfigMap
+	// Decide is nil unless other programs may ask the adapter for decisions.
+	Decide *DecideOptions
 	// PodName and PodUID say which pod the adapter is in. That pod then owns the replica's Lease, and
 	// the rules' webhooks are first registered only when the API server has reached the Service.
 	PodName, PodUID string

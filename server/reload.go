@@ -67,6 +67,9 @@ func (s *Server) install(newest loaded) {
 			s.options.Logger.Warn("an exception has expired, and excuses nothing: renew it, or delete it", zap.String("exception", name), zap.Time("expires", end))
 		}
 	}
-	s.serving.Store(&revision{set: set, description: description, observe: s.metrics.follow(set, description), newest: newest})
+	description.KubernetesVersion = s.options.CEL.KubernetesVersion
+	serving := &revision{set: set, description: description, observe: s.metrics.follow(set, description), newest: newest}
+	serving.prepareCalls()
+	s.serving.Store(serving)
 	s.options.Logger.Info("policies loaded", zap.String("revision", set.Revision))
 }

@@ -5,7 +5,7 @@ import (
 	"context"
 	"net"
 
-	"github.com/gavel-policy/gavel/server/internal/transport"
+	"github.com/gavel-policy/gavel/internal/grpc/transport"
 )
 
 // The default bounds on the calls that are being judged. Parsed, JSON can take ten times its size.

@@ -5,24 +5,18 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
-	"fmt"
-	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/zap"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/health"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/server/internal/decisionlog"
-	"github.com/gavel-policy/gavel/server/internal/engine"
 	"github.com/gavel-policy/gavel/server/internal/policyfiles"
 	"github.com/gavel-policy/gavel/server/internal/policyset"
 )
@@ -71,14 +65,6 @@ type Server struct {
 	files   *policyfiles.Files
 }
 
-// revision is all that a reload replaces, at once.
-type revision struct {
-	set         *policyset.Set
-	description *gavelv1.DescribeResponse
-	observe     engine.Observer
-	newest      loaded
-}
-
 // New loads the policy set. A bad or empty one is an error that lists every mistake.
 func New(options Options) (*Server, error) {
 	options.Logger = cmp.Or(options.Logger, zap.NewNop())
@@ -109,50 +95,36 @@ func New(options Options) (*Server, error) {
 
 // Decide makes one round of a decision.
 func (s *Server) Decide(ctx context.Context, request *gavelv1.DecideRequest) (*gavelv1.DecideResponse, error) {
-	started := time.Now()
+	serving := s.serving.Load()
+	if request.GetManifest() {
+		return s.decideManifest(ctx, serving, request)
+	}
 	if request.GetNow() == nil {
 		request = &gavelv1.DecideRequest{
 			Admission: request.GetAdmission(), Phase: request.GetPhase(), Facts: request.GetFacts(),
-			LastRound: request.GetLastRound(), Explain: request.GetExplain(), Now: timestamppb.New(started),
+			LastRound: request.GetLastRound(), Explain: request.GetExplain(), Now: timestamppb.Now(),
 		}
 	}
-	serving := s.serving.Load()
 	observe := serving.observe
 	if request.GetPhase() == gavelv1.Phase_PHASE_MEASURE {
 		observe = nil
 	}
-	response, err := serving.set.Engine.Decide(ctx, request, observe)
-	switch {
-	case errors.Is(err, engine.ErrInvalid):
-		return nil, status.Error(codes.InvalidArgument, err.Error())
-	case err != nil:
-		return nil, status.FromContextError(err).Err()
+	response, err := serving.decide(ctx, request, observe)
+	if err == nil {
+		s.record(serving, request, response.GetDecision())
 	}
-	response.Revision = serving.set.Revision
-	if decision := response.GetDecision(); decision != nil {
-		decision.Id = newDecisionID()
-		if s.log != nil && request.GetPhase() != gavelv1.Phase_PHASE_MEASURE {
-			s.log.Add(serving.set.Revision, serving.description, request, decision)
-		}
-	}
-	s.metrics.countRound(request.GetPhase(), response.GetDecision())
-	return response, nil
+	return response, err
 }
 
-// newDecisionID has 48 bits: with 32, a busy day's log would hold many collisions.
-func newDecisionID() string { return fmt.Sprintf("%012x", rand.Uint64()>>16) }
+// record counts a round, and logs its decision if it has one.
+func (s *Server) record(serving *revision, request *gavelv1.DecideRequest, decision *gavelv1.Decision) {
+	if decision != nil && s.log != nil && request.GetPhase() != gavelv1.Phase_PHASE_MEASURE {
+		s.log.Add(serving.set.Revision, serving.description, request, decision)
+	}
+	s.metrics.countRound(request.GetPhase(), decision)
+}
 
 // Describe outlines the policy set that is serving.
-func (s *Server) Describe(_ context.Context, request *gavelv1.DescribeRequest) (*gavelv1.DescribeResponse, error) {
-	serving := s.serving.Load()
-	response := &gavelv1.DescribeResponse{Revision: serving.set.Revision, PolicyDigest: serving.newest.digest, FolderDigests: serving.newest.folderDigests}
-	if err := serving.newest.err; err != nil {
-		response.LoadError = err.Error()
-	}
-	if request.GetKnownRevision() != serving.set.Revision {
-		full := serving.description
-		response.Interests, response.Reads, response.Prefetches = full.GetInterests(), full.GetReads(), full.GetPrefetches()
-		response.Controllers, response.Warnings, response.Workloads = full.GetControllers(), full.GetWarnings(), full.GetWorkloads()
-	}
-	return response, nil
+func (s *Server) Describe(ctx context.Context, request *gavelv1.DescribeRequest) (*gavelv1.DescribeResponse, error) {
+	return s.serving.Load().Describe(ctx, request)
 }

@@ -9,8 +9,9 @@ import (
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/check"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
-	"github.com/gavel-policy/gavel/clients/cli/internal/simulator"
+	"github.com/gavel-policy/gavel/clients/gavel"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
+	"github.com/gavel-policy/gavel/internal/simulator"
 )
 
 func newCheckCommand(backend Backend) *cobra.Command {
@@ -23,7 +24,8 @@ Each PATH is a file or a folder; - is standard input. Each manifest sees the clu
 The exit code is 0 if nothing is denied, 1 if something is, and 2 if anything could not be judged.`,
 		Example: `  gavel check -p policies app.yaml
   helm template shop ./chart | gavel check -p policies --pods --strict -n shop -
-  gavel check -p policies --state cluster.yaml --old live.yaml -o sarif app.yaml`,
+  gavel check -p policies --state cluster.yaml --old live.yaml -o sarif app.yaml
+  gavel check --server gavel-decide.gavel-system.svc:443 --server-ca ca.crt --server-token-file token -n shop app.yaml`,
 		Args: needsPaths("manifests, or - for standard input"),
 	}
 	var options check.Options
@@ -57,7 +59,18 @@ The exit code is 0 if nothing is denied, 1 if something is, and 2 if anything co
 		options.Paths, options.State, options.Policies = paths, *state, policies.Paths
 		options.User, options.Now, options.Stdin = simulator.Impersonate(user), now(), command.InOrStdin()
 		options.ExcludedNamespaces, options.KubernetesVersion = output.excludedNamespaces, policies.KubernetesVersion
-		checked, err := check.Run(command.Context(), decider, options)
+		connection, isRemote := decider.(*gavel.Conn)
+		if isRemote {
+			if output.knowsExclusions, err = check.KnowsCluster(command.Context(), connection); err != nil {
+				return err
+			}
+		}
+		var checked *report.Report
+		if output.knowsExclusions {
+			checked, err = checkInCluster(command, connection, options)
+		} else {
+			checked, err = check.Run(command.Context(), decider, options)
+		}
 		if err != nil {
 			return err
 		}
@@ -65,6 +78,24 @@ The exit code is 0 if nothing is denied, 1 if something is, and 2 if anything co
 		return output.conclude(checked, *strict)
 	}
 	return command
+}
+
+// checkInCluster has an adapter judge the manifests, and warns of the flags that stand for a cluster.
+func checkInCluster(command *cobra.Command, connection *gavel.Conn, options check.Options) (*report.Report, error) {
+	flags := command.Flags()
+	if !flags.Changed("as") && !flags.Changed("as-group") {
+		options.User = nil
+	}
+	checked, err := check.RunInCluster(command.Context(), connection, options)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range []string{"policies", "state", "old", "now", "kubernetes-version"} {
+		if flags.Changed(name) {
+			checked.Warnings = append(checked.Warnings, report.Notice{Message: "--" + name + " has no effect: this server goes by its cluster"})
+		}
+	}
+	return checked, nil
 }
 
 func needsPaths(what string) cobra.PositionalArgs {

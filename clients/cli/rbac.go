@@ -30,6 +30,7 @@ Without one the name is guessed, with a warning.`,
 	}
 	policies, state := addPolicyFlags(command), addStateFlag(command)
 	name := command.Flags().String("name", "gavel-policies", "the name of the ClusterRole")
+	forCallers := command.Flags().Bool("decide", false, "for an adapter with --decide-listen: also let it get the objects that the policies match")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		decider, err := policies.load(backend)
 		if err != nil {
@@ -46,7 +47,7 @@ Without one the name is guessed, with a warning.`,
 		if err != nil {
 			return err
 		}
-		rules := rbac.Rules(description, plurals.Of)
+		rules := rbac.Rules(description, plurals.Of, *forCallers)
 		return printRole(command, *name, rules, plurals.Guesses)
 	}
 	return command

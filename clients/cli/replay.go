@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gavel-policy/gavel/clients/cli/internal/offlineledger"
 	"github.com/gavel-policy/gavel/clients/cli/internal/replay"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
 	"github.com/gavel-policy/gavel/clients/cli/internal/traffic"
 	"github.com/gavel-policy/gavel/clients/facts"
+	"github.com/gavel-policy/gavel/internal/simulator/offlineledger"
 	"github.com/gavel-policy/gavel/internal/text/timestamp"
 )
 

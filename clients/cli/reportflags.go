@@ -17,6 +17,8 @@ type reportFlags struct {
 	baselineFile       string
 	baseline           *report.Baseline
 	excludedNamespaces []string
+	// knowsExclusions is set where an adapter has judged, and left out its own.
+	knowsExclusions bool
 }
 
 func addReportFlags(command *cobra.Command, formats ...string) *reportFlags {
@@ -36,7 +38,7 @@ func (r *reportFlags) readBaseline() (err error) {
 
 // conclude writes a report, and returns the error that carries its exit code. With strict, warnings fail it.
 func (r *reportFlags) conclude(judged *report.Report, strict bool) error {
-	if !r.command.Flags().Changed("exclude-namespaces") {
+	if !r.knowsExclusions && !r.command.Flags().Changed("exclude-namespaces") {
 		warnOfDefaultExclusions(judged)
 	}
 	if r.baseline != nil {

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"crypto/tls"
+
 	"github.com/spf13/cobra"
 
 	"github.com/gavel-policy/gavel/clients/gavel"
@@ -9,13 +11,14 @@ import (
 
 // serverFlags are --server and the flags for its TLS.
 type serverFlags struct {
-	address   string
-	transport grpctls.ClientFlags
+	address, tokenFile string
+	transport          grpctls.ClientFlags
 }
 
 func addServerFlags(command *cobra.Command) *serverFlags {
 	server := &serverFlags{}
-	command.Flags().StringVar(&server.address, "server", "", "ask the Gavel server at host:port or unix:///path, with the policies that it has")
+	command.Flags().StringVar(&server.address, "server", "", "ask the server, or the adapter's --decide-listen, at host:port or unix:///path")
+	command.Flags().StringVar(&server.tokenFile, "server-token-file", "", "send the ServiceAccount token in this file, whose audience must be gavel; implies --server-tls")
 	server.transport.AddTo(command.Flags())
 	return server
 }
@@ -30,7 +33,10 @@ func (s *serverFlags) dialOrLoad(policies *PolicySet, backend Backend) (decider 
 	if err != nil {
 		return nil, nil, err
 	}
-	connection, err := gavel.Dial(s.address, gavel.DialOptions{TLS: transport})
+	if transport == nil && s.tokenFile != "" {
+		transport = &tls.Config{MinVersion: tls.VersionTLS12}
+	}
+	connection, err := gavel.Dial(s.address, gavel.DialOptions{TLS: transport, TokenFile: s.tokenFile})
 	if err != nil {
 		return nil, nil, err
 	}

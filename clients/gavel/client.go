@@ -38,6 +38,13 @@ func NewClient(decider Decider, source facts.Source) *Client {
 	return &Client{decider: decider, source: source}
 }
 
+// WithSource returns a client for other facts, which begins with what this one has learnt from Describe.
+func (c *Client) WithSource(source facts.Source) *Client {
+	other := NewClient(c.decider, source)
+	other.plan.Store(c.plan.Load())
+	return other
+}
+
 // Result is a decision and how it was reached.
 type Result struct {
 	Decision *gavelv1.Decision
@@ -45,6 +52,8 @@ type Result struct {
 	// Facts are those that the deciding round was given.
 	Facts  []*gavelv1.Fact
 	Rounds int
+	// Warnings name the parts of the request that had no effect.
+	Warnings []string
 }
 
 // Decide calls the server, with the facts that it asks for, until it decides. The request is not
@@ -62,6 +71,7 @@ func (c *Client) Decide(ctx context.Context, request *gavelv1.DecideRequest) (Re
 			Phase:     request.GetPhase(),
 			Now:       request.GetNow(),
 			Explain:   request.GetExplain(),
+			Manifest:  request.GetManifest(),
 			Facts:     known,
 			LastRound: request.GetLastRound() || round == rounds || c.source == nil,
 		})
@@ -69,7 +79,7 @@ func (c *Client) Decide(ctx context.Context, request *gavelv1.DecideRequest) (Re
 			return Result{}, err
 		}
 		if decision := response.GetDecision(); decision != nil {
-			return Result{Decision: decision, Revision: response.GetRevision(), Facts: known, Rounds: round}, nil
+			return Result{Decision: decision, Revision: response.GetRevision(), Facts: known, Rounds: round, Warnings: response.GetWarnings()}, nil
 		}
 		if c.source == nil {
 			break

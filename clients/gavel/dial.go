@@ -25,6 +25,8 @@ type DialOptions struct {
 	// Streams makes Decide reuse streams, which saves CPU under load. The context's metadata and
 	// trace then stay behind, and unary interceptors are passed by.
 	Streams bool
+	// TokenFile holds a ServiceAccount token with the audience gavel, for an adapter. It is read for each call, and needs TLS.
+	TokenFile string
 	// GRPC options are applied last.
 	GRPC []grpc.DialOption
 }
@@ -42,6 +44,9 @@ func Dial(address string, options DialOptions) (*Conn, error) {
 	transport := insecure.NewCredentials()
 	if options.TLS != nil {
 		transport = credentials.NewTLS(options.TLS)
+	}
+	if options.TokenFile != "" {
+		options.GRPC = append([]grpc.DialOption{grpc.WithPerRPCCredentials(tokenFile(options.TokenFile))}, options.GRPC...)
 	}
 	connection, err := grpc.NewClient(address, append([]grpc.DialOption{
 		grpc.WithTransportCredentials(transport),
@@ -72,6 +77,11 @@ func (c *Conn) Decide(ctx context.Context, request *gavelv1.DecideRequest) (*gav
 		return c.streams.decide(ctx, request)
 	}
 	return c.service.Decide(ctx, request)
+}
+
+// DecideRelease judges manifests in order. Only a server answers with needs, and never an adapter.
+func (c *Conn) DecideRelease(ctx context.Context, request *gavelv1.DecideReleaseRequest) (*gavelv1.DecideReleaseResponse, error) {
+	return c.service.DecideRelease(ctx, request, grpc.MaxCallRecvMsgSize(2*gavelv1.MaxReleaseResponseBytes))
 }
 
 // Describe outlines the server's policy set.

@@ -26,17 +26,19 @@ import (
 type webhookFlags struct {
 	options adapter.Options
 	state   []string
+	decide  decideFlags
 }
 
 func addWebhookFlags(command *cobra.Command) *webhookFlags {
 	f, flags := &webhookFlags{options: adapter.Options{Version: buildVersion()}}, command.Flags()
 	flags.StringArrayVar(&f.state, "state", nil, "a file or folder of objects that stand for the cluster; may be repeated")
 	flags.StringVar(&f.options.CertificateDir, "cert-dir", "", "a folder with tls.crt, tls.key and perhaps ca.crt, reloaded live (default: make a certificate)")
+	f.decide.addTo(flags)
 	return f
 }
 
 // newAdapter connects to the server. The caller closes the connection.
-func (f *webhookFlags) newAdapter(p *process, server string, dialing gavel.DialOptions) (*adapter.Adapter, *gavel.Conn, error) {
+func (f *webhookFlags) newAdapter(ctx context.Context, p *process, server string, dialing gavel.DialOptions) (*adapter.Adapter, *gavel.Conn, error) {
 	options := f.options
 	options.Logger, options.Metrics, options.Tracing = p.logger, p.registry, p.tracing
 	if len(f.state) > 0 {
@@ -56,9 +58,17 @@ func (f *webhookFlags) newAdapter(p *process, server string, dialing gavel.DialO
 		return nil, nil, err
 	}
 	options.Server = connection
-	webhook, err := adapter.New(options)
-	if err != nil {
+	if options.Decide, err = f.decide.listen(ctx); err != nil {
 		return nil, nil, errors.Join(err, connection.Close())
+	}
+	webhook, err := adapter.New(options)
+	switch {
+	case err != nil && options.Decide != nil:
+		return nil, nil, errors.Join(err, connection.Close(), options.Decide.Listener.Close())
+	case err != nil:
+		return nil, nil, errors.Join(err, connection.Close())
+	case options.Decide != nil:
+		p.logListening("decide", options.Decide.Listener)
 	}
 	return webhook, connection, nil
 }
@@ -150,6 +160,7 @@ decision, and supplies the cluster state that rules read. It registers itself on
 	}
 	hook, running, flags := addWebhookFlags(command), addProcessFlags(command, defaultDrain), command.Flags()
 	cluster := addClusterFlags(command, &hook.options)
+	hook.decide.addClusterFlagsTo(flags)
 	server := flags.String("server", defaultServerAddress, "the server's host:port, or unix:///path")
 	address := flags.String("listen", ":8443", "the webhook's host:port")
 	flags.Int64Var(&hook.options.MaxInFlightRequests, "max-inflight-requests", adapter.DefaultMaxInFlightRequests, "the most reviews being judged at once")
@@ -172,7 +183,7 @@ decision, and supplies the cluster state that rules read. It registers itself on
 		if err != nil {
 			return err
 		}
-		webhook, connection, err := hook.newAdapter(p, *server, gavel.DialOptions{TLS: tlsConfig})
+		webhook, connection, err := hook.newAdapter(command.Context(), p, *server, gavel.DialOptions{TLS: tlsConfig})
 		if err != nil {
 			return err
 		}

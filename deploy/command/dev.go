@@ -49,7 +49,7 @@ The policy files are reloaded when they change.`,
 			return err
 		}
 		defer webhookListener.Close()
-		webhook, connection, err := hook.newAdapter(p, dialAddress(grpcListener), gavel.DialOptions{})
+		webhook, connection, err := hook.newAdapter(command.Context(), p, dialAddress(grpcListener), gavel.DialOptions{})
 		if err != nil {
 			return err
 		}

@@ -45,7 +45,7 @@ func (s *Source) schema(ctx context.Context, kind schema.GroupVersionKind) (*gav
 		return nil, err
 	}
 	found, err := s.readLive(ctx, named(factquery.CRDKind, crdName(at)), factquery.SchemaProjection, causeSchema)
-	if len(found.GetItems()) > 0 {
+	if len(found.GetItems()) > 0 && !s.isView {
 		s.watchSchema(crdName(at))
 	}
 	return found, err

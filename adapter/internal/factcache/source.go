@@ -53,8 +53,10 @@ type Options struct {
 
 // Source is a facts.Cache of a cluster.
 type Source struct {
-	client             *kubeclient.Client
-	informers          *informers.Factory
+	*sharedCaches
+	client *kubeclient.Client
+	// isView is set by ForCallers.
+	isView             bool
 	options            Options
 	metrics            *metrics
 	liveReadLimiter    *rate.Limiter
@@ -62,8 +64,11 @@ type Source struct {
 	secondLookLimiter  *rate.Limiter
 
 	refusals failures.Recent
+}
 
-	caches atomic.Pointer[cacheSet]
+type sharedCaches struct {
+	informers *informers.Factory
+	caches    atomic.Pointer[cacheSet]
 	// mutex orders the changes to caches. Lookups do not take it.
 	mutex   sync.Mutex
 	stopped bool
@@ -82,8 +87,23 @@ type cacheSet struct {
 
 // New returns a source with no caches. It does not contact the cluster.
 func New(config *rest.Config, options Options) (*Source, error) {
+	s, err := newSource(config, clientBurst, options)
+	if err != nil {
+		return nil, err
+	}
+	s.sharedCaches = &sharedCaches{informers: informers.NewFactory(s.client, s.options.Logger)}
+	s.caches.Store(&cacheSet{})
+	if options.Metrics != nil {
+		if err := options.Metrics.Register(s.metrics); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+func newSource(config *rest.Config, burst int, options Options) (*Source, error) {
 	config = rest.CopyConfig(config)
-	config.QPS, config.Burst, config.RateLimiter = clientQPS, clientBurst, nil
+	config.QPS, config.Burst, config.RateLimiter = clientQPS, burst, nil
 	config.Timeout = 0 // It would cut watches short.
 	client, err := kubeclient.New(config)
 	if err != nil {
@@ -91,18 +111,12 @@ func New(config *rest.Config, options Options) (*Source, error) {
 	}
 	options.Logger = cmp.Or(options.Logger, zap.NewNop())
 	s := &Source{
-		client: client, informers: informers.NewFactory(client, options.Logger), options: options,
+		client: client, options: options,
 		liveReadLimiter:    rate.NewLimiter(liveReadsPerSecond, liveReadBurst),
 		rediscoveryLimiter: rate.NewLimiter(rediscoveriesPerSecond, rediscoveriesPerSecond),
 		secondLookLimiter:  rate.NewLimiter(secondLooksPerSecond, secondLookBurst),
 	}
-	s.caches.Store(&cacheSet{})
 	s.metrics = newMetrics(s.Health)
-	if options.Metrics != nil {
-		if err := options.Metrics.Register(s.metrics); err != nil {
-			return nil, err
-		}
-	}
 	return s, nil
 }
 

@@ -76,6 +76,8 @@ type Handler struct {
 	traffic         traffic
 	phases          map[string]*phase
 	firstProbe      atomic.Pointer[time.Time]
+	// lastReview is in Unix nanoseconds.
+	lastReview atomic.Int64
 }
 
 // phase is one of the two routes.
@@ -99,6 +101,9 @@ func New(options Options) *Handler {
 	}
 }
 
+// LastReview is when the last one arrived.
+func (h *Handler) LastReview() time.Time { return time.Unix(0, h.lastReview.Load()) }
+
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	route := h.phases[r.URL.Path]
 	if route == nil {
@@ -111,6 +116,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	start := time.Now()
+	h.lastReview.Store(start.UnixNano())
 	ctx, cancel := context.WithDeadline(r.Context(), start.Add(timeToAnswer(r)))
 	defer cancel()
 

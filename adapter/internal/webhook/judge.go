@@ -10,7 +10,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	admissionv1 "k8s.io/api/admission/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gavel-policy/gavel/adapter/internal/ledger/effects"
 	"github.com/gavel-policy/gavel/clients/gavel"
@@ -18,8 +17,8 @@ import (
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
-// stalePause lets the caches catch up with a quota that changed during a decision.
-const stalePause = 50 * time.Millisecond
+// StalePause lets the caches catch up with a quota that changed during a decision.
+const StalePause = 50 * time.Millisecond
 
 // judge decides, and commits the decision's effects. An error other than a refusal means no verdict.
 func (h *Handler) judge(ctx context.Context, queue *queue, route *phase, admission *gavelv1.Admission) (*admissionv1.AdmissionResponse, error) {
@@ -44,15 +43,15 @@ func (h *Handler) judge(ctx context.Context, queue *queue, route *phase, admissi
 		if !errors.Is(err, effects.ErrStale) {
 			return response, err
 		}
-		if deadline, _ := ctx.Deadline(); time.Until(deadline) < 4*stalePause || ctx.Err() != nil {
+		if deadline, _ := ctx.Deadline(); time.Until(deadline) < 4*StalePause || ctx.Err() != nil {
 			return nil, busy("a quota or the holder of a value changed while the request was being judged")
 		}
-		time.Sleep(stalePause)
+		time.Sleep(StalePause)
 	}
 }
 
 func (h *Handler) decide(ctx context.Context, route *phase, admission *gavelv1.Admission, began time.Time) (*admissionv1.AdmissionResponse, error) {
-	result, err := h.decideInStep(ctx, &gavelv1.DecideRequest{Admission: admission, Phase: route.phase})
+	result, err := DecideInStep(ctx, h.options.Revisions, h.options.Client, &gavelv1.DecideRequest{Admission: admission, Phase: route.phase})
 	if err != nil {
 		return nil, classify(err, admission)
 	}
@@ -80,20 +79,20 @@ func (h *Handler) decide(ctx context.Context, route *phase, admission *gavelv1.A
 	return response, nil
 }
 
-// decideInStep discards a decision on facts that were cached for another revision: caches keep only
+// DecideInStep discards a decision on facts that were cached for another revision: caches keep only
 // the fields that rules declare, so a field that is newly read would look absent.
-func (h *Handler) decideInStep(ctx context.Context, request *gavelv1.DecideRequest) (gavel.Result, error) {
+func DecideInStep(ctx context.Context, revisions RevisionWatcher, client *gavel.Client, request *gavelv1.DecideRequest) (gavel.Result, error) {
 	for {
-		prepared := h.options.Revisions.Revision()
-		result, err := h.options.Client.Decide(ctx, request)
-		if err != nil || result.Revision == prepared && (len(result.Facts) == 0 || h.options.Revisions.Revision() == prepared) {
+		prepared := revisions.Revision()
+		result, err := client.Decide(ctx, request)
+		if err != nil || result.Revision == prepared && (len(result.Facts) == 0 || revisions.Revision() == prepared) {
 			return result, err
 		}
 		if len(result.Facts) == 0 {
-			h.options.Revisions.Refresh()
+			revisions.Refresh()
 			return result, nil
 		}
-		if err := h.options.Revisions.CatchUp(ctx, prepared); err != nil {
+		if err := revisions.CatchUp(ctx, prepared); err != nil {
 			return gavel.Result{}, err
 		}
 	}
@@ -112,15 +111,7 @@ func (h *Handler) commit(ctx context.Context, admission *gavelv1.Admission, deci
 	if refused.Code == effects.CodeUnavailable && h.canAwaitRole(ctx) {
 		return errRoleLags
 	}
-	reason := metav1.StatusReasonForbidden
-	if refused.Retry {
-		reason = metav1.StatusReasonTooManyRequests
-	}
-	decision.Allowed = false
-	decision.Findings = append(decision.Findings, &gavelv1.Finding{
-		Rule: refused.Rule, Code: refused.Code, Field: refused.Field, Message: refused.Message, Reason: string(reason),
-		Actions: []gavelv1.Action{gavelv1.Action_ACTION_DENY},
-	})
+	decision.Allowed, decision.Findings = false, append(decision.Findings, refused.Finding())
 	return nil
 }
 

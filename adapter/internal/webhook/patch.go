@@ -7,7 +7,6 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/gavel-policy/gavel/internal/json/jsondoc"
 	"github.com/gavel-policy/gavel/internal/json/jsonpatch"
 	"github.com/gavel-policy/gavel/internal/kube/defaults"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
@@ -31,25 +30,13 @@ func tryPatch(text string, admission *gavelv1.Admission) error {
 	if admission.GetObject() == nil {
 		return errors.New("the request has no object")
 	}
-	patch, err := jsondoc.Parse(text)
-	if err != nil || patch.Root().Kind() != jsondoc.Array {
-		return errors.Join(errors.New("it is no list of operations"), err)
-	}
-	original, err := jsondoc.Parse(admission.GetObject().GetJson())
+	original, patched, err := jsonpatch.ApplyText(admission.GetObject().GetJson(), text)
 	if err != nil {
-		return err
-	}
-	draft := jsondoc.NewDraft(original.Root())
-	if err := jsonpatch.Apply(draft, jsonpatch.Read(patch.Root()), jsondoc.MaxGrowth); err != nil {
 		return err
 	}
 	kind := schema.FromAPIVersionAndKind(admission.GetTarget().GetKind().GetApiVersion(), admission.GetTarget().GetKind().GetKind())
 	if !defaults.IsBuiltIn(kind) {
 		return nil
-	}
-	patched, err := original.With(draft)
-	if err != nil {
-		return err
 	}
 	if mistake := (defaults.Edit{Before: original.Root(), After: patched.Root()}).CheckTypes(kind); mistake != nil {
 		return mistake

@@ -54,6 +54,20 @@ func (f *ServerFlags) load() (*tls.Config, error) {
 	return config, err
 }
 
+// AcceptClientCertificates has a server verify the certificate of a client that sends one. With no file it asks for none.
+func AcceptClientCertificates(config *tls.Config, caFile string) (*tls.Config, error) {
+	if caFile == "" {
+		return config, nil
+	}
+	current, err := latestGood(func() (_ *tls.Config, err error) {
+		asking := config.Clone()
+		asking.ClientAuth = tls.VerifyClientCertIfGiven
+		asking.ClientCAs, err = loadPool(caFile)
+		return asking, err
+	})
+	return &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return current(), nil }}, err
+}
+
 // ClientFlags configure the calling side.
 type ClientFlags struct {
 	enabled                         bool

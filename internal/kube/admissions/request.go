@@ -1,7 +1,6 @@
 package admissions
 
 import (
-	"encoding/json"
 	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -13,18 +12,6 @@ import (
 
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
-
-// Text returns an object's JSON, whichever form it has, or "" if there is no object.
-func Text(object *gavelv1.Object) string {
-	if inline := object.GetInline(); inline != nil {
-		text, _ := json.Marshal(inline.AsMap()) // AsMap gives only what encodes.
-		return string(text)
-	}
-	if object.GetJson() == "null" {
-		return ""
-	}
-	return object.GetJson()
-}
 
 // RequestOf writes an admission as the request of an AdmissionReview.
 func RequestOf(admission *gavelv1.Admission) *admissionv1.AdmissionRequest {
@@ -41,25 +28,18 @@ func RequestOf(admission *gavelv1.Admission) *admissionv1.AdmissionRequest {
 
 // EnvelopeOf is RequestOf without the objects.
 func EnvelopeOf(admission *gavelv1.Admission) *admissionv1.AdmissionRequest {
-	user := admission.GetUser()
 	request := &admissionv1.AdmissionRequest{
 		UID:       types.UID(admission.GetUid()),
 		Operation: admissionv1.Operation(OperationName(admission.GetOperation())),
 		Namespace: admission.GetNamespace(),
 		Name:      admission.GetName(),
-		UserInfo:  authenticationv1.UserInfo{Username: user.GetName(), UID: user.GetUid(), Groups: user.GetGroups()},
+		UserInfo:  UserInfo(admission.GetUser()),
 		DryRun:    new(admission.GetDryRun()),
 	}
 	request.Kind, request.Resource, request.SubResource = addressOf(admission.GetTarget())
 	if admission.GetRequested() != nil {
 		kind, resource, subresource := addressOf(admission.GetRequested())
 		request.RequestKind, request.RequestResource, request.RequestSubResource = &kind, &resource, subresource
-	}
-	if len(user.GetExtra()) > 0 {
-		request.UserInfo.Extra = make(map[string]authenticationv1.ExtraValue, len(user.GetExtra()))
-		for key, extra := range user.GetExtra() {
-			request.UserInfo.Extra[key] = extra.GetValues()
-		}
 	}
 	return request
 }
@@ -118,4 +98,16 @@ func OperationName(operation gavelv1.Operation) string {
 		return ""
 	}
 	return strings.TrimPrefix(operation.String(), "OPERATION_")
+}
+
+// UserInfo is the reverse of User.
+func UserInfo(source *gavelv1.User) authenticationv1.UserInfo {
+	info := authenticationv1.UserInfo{Username: source.GetName(), UID: source.GetUid(), Groups: source.GetGroups()}
+	if len(source.GetExtra()) > 0 {
+		info.Extra = make(map[string]authenticationv1.ExtraValue, len(source.GetExtra()))
+		for key, extra := range source.GetExtra() {
+			info.Extra[key] = extra.GetValues()
+		}
+	}
+	return info
 }

@@ -72,6 +72,23 @@ func Fact(query *gavelv1.Query, objects *gavelv1.Objects, err error) *gavelv1.Fa
 	return &gavelv1.Fact{Query: query, Answer: &gavelv1.Fact_Found{Found: objects}}
 }
 
+// ErrorOf is the reverse of Fact: nil, or why there is no answer.
+func ErrorOf(fact *gavelv1.Fact) error {
+	if unavailable := fact.GetUnavailable(); unavailable != nil {
+		return &Error{unavailable.GetReason(), unavailable.GetDetail()}
+	}
+	return nil
+}
+
+// UnreadAsNotSupplied makes a failure to read give the verdict unknown, unless admission would surely meet it too.
+func UnreadAsNotSupplied(fact *gavelv1.Fact) *gavelv1.Fact {
+	unavailable := fact.GetUnavailable()
+	if reason := unavailable.GetReason(); unavailable == nil || reason == gavelv1.Unavailable_REASON_KIND_NOT_SERVED || reason == gavelv1.Unavailable_REASON_TOO_LARGE {
+		return fact
+	}
+	return Fact(fact.GetQuery(), nil, &Error{gavelv1.Unavailable_REASON_NOT_SUPPLIED, unavailable.GetDetail()})
+}
+
 // Answer puts items in order. It stops at the first one past the limits.
 func Answer(kind schema.GroupVersionKind, clusterScoped bool, items iter.Seq[*Item]) (*gavelv1.Objects, error) {
 	var found []*Item

@@ -30,6 +30,9 @@ type Duplicate struct {
 
 // Source returns the document's place, such as "app.yaml:12".
 func (d *Document) Source() string {
+	if d.Line == 0 {
+		return d.File
+	}
 	return fmt.Sprintf("%s:%d", d.File, d.Line)
 }
 

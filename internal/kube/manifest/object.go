@@ -18,10 +18,12 @@ type entry struct {
 	inherited []Duplicate
 }
 
+const notAnObject = "not a Kubernetes object: want a map with apiVersion and kind"
+
 func (r reader) object(e entry) bool {
 	object, isMap := e.value.(map[string]any)
 	if !isMap {
-		return r.fail(&Error{Line: e.outline.line, Message: "not a Kubernetes object: want a map with apiVersion and kind", untyped: true})
+		return r.fail(&Error{Line: e.outline.line, Message: notAnObject, untyped: true})
 	}
 	if isKustomization(r.file, object) {
 		return true

@@ -244,7 +244,7 @@ func (x Step_Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Step_Outcome.Descriptor instead.
 func (Step_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{3, 0}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{4, 0}
 }
 
 // Mismatch is the part of its match by which a rule was skipped.
@@ -299,7 +299,7 @@ func (x Step_Mismatch) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Step_Mismatch.Descriptor instead.
 func (Step_Mismatch) EnumDescriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{3, 1}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{4, 1}
 }
 
 // Decision is the outcome of judging an admission.
@@ -312,7 +312,7 @@ type Decision struct {
 	Id string `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
 	// Mutating rules first, then by rule order and name, then in each rule's own order.
 	Findings []*Finding `protobuf:"bytes,4,rep,name=findings,proto3" json:"findings,omitempty"`
-	// RFC 6902, against Admission.object. Empty when nothing changed.
+	// RFC 6902, against Admission.object. Empty when no rule changed it. That of a manifest also sets the defaults.
 	JsonPatch string `protobuf:"bytes,5,opt,name=json_patch,json=jsonPatch,proto3" json:"json_patch,omitempty"`
 	// Whoever enforces the decision must reserve the charges and take the claims. Empty when a write is denied.
 	Charges []*Charge `protobuf:"bytes,6,rep,name=charges,proto3" json:"charges,omitempty"`
@@ -451,7 +451,9 @@ type Finding struct {
 	// For an admission policy, the binding that applied it.
 	Binding string `protobuf:"bytes,12,opt,name=binding,proto3" json:"binding,omitempty"`
 	// The values behind the finding, when explain was set.
-	Evidence      []*Evidence `protobuf:"bytes,13,rep,name=evidence,proto3" json:"evidence,omitempty"`
+	Evidence []*Evidence `protobuf:"bytes,13,rep,name=evidence,proto3" json:"evidence,omitempty"`
+	// Set if the finding is in objects that a controller would make from the manifest.
+	Via           *Children `protobuf:"bytes,14,opt,name=via,proto3" json:"via,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -577,6 +579,83 @@ func (x *Finding) GetEvidence() []*Evidence {
 	return nil
 }
 
+func (x *Finding) GetVia() *Children {
+	if x != nil {
+		return x.Via
+	}
+	return nil
+}
+
+// Children are a workload's objects that share a finding. Kind and name are those of the first.
+type Children struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  string                 `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Count int64                  `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
+	// The path in the workload of the template that they are made from.
+	Template      string `protobuf:"bytes,4,opt,name=template,proto3" json:"template,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Children) Reset() {
+	*x = Children{}
+	mi := &file_gavel_v1_decision_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Children) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Children) ProtoMessage() {}
+
+func (x *Children) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_decision_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Children.ProtoReflect.Descriptor instead.
+func (*Children) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Children) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *Children) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Children) GetCount() int64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Children) GetTemplate() string {
+	if x != nil {
+		return x.Template
+	}
+	return ""
+}
+
 // Evidence is the value of one part of a failed expression.
 type Evidence struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -588,7 +667,7 @@ type Evidence struct {
 
 func (x *Evidence) Reset() {
 	*x = Evidence{}
-	mi := &file_gavel_v1_decision_proto_msgTypes[2]
+	mi := &file_gavel_v1_decision_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -600,7 +679,7 @@ func (x *Evidence) String() string {
 func (*Evidence) ProtoMessage() {}
 
 func (x *Evidence) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_decision_proto_msgTypes[2]
+	mi := &file_gavel_v1_decision_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -613,7 +692,7 @@ func (x *Evidence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Evidence.ProtoReflect.Descriptor instead.
 func (*Evidence) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{2}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Evidence) GetExpression() string {
@@ -643,13 +722,15 @@ type Step struct {
 	Mismatch   Step_Mismatch          `protobuf:"varint,8,opt,name=mismatch,proto3,enum=gavel.v1.Step_Mismatch" json:"mismatch,omitempty"`
 	// Set if the rule, run on its own output, changes it again or fails. It says how.
 	NotIdempotent string `protobuf:"bytes,9,opt,name=not_idempotent,json=notIdempotent,proto3" json:"not_idempotent,omitempty"`
+	// The kind that the step is about, if a controller would make that from the manifest.
+	Child         string `protobuf:"bytes,10,opt,name=child,proto3" json:"child,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_gavel_v1_decision_proto_msgTypes[3]
+	mi := &file_gavel_v1_decision_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -661,7 +742,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_decision_proto_msgTypes[3]
+	mi := &file_gavel_v1_decision_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -674,7 +755,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{3}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Step) GetRule() string {
@@ -740,6 +821,13 @@ func (x *Step) GetNotIdempotent() string {
 	return ""
 }
 
+func (x *Step) GetChild() string {
+	if x != nil {
+		return x.Child
+	}
+	return ""
+}
+
 // ExceptionStep tells whether an Exception that names the rule covered the request.
 type ExceptionStep struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -753,7 +841,7 @@ type ExceptionStep struct {
 
 func (x *ExceptionStep) Reset() {
 	*x = ExceptionStep{}
-	mi := &file_gavel_v1_decision_proto_msgTypes[4]
+	mi := &file_gavel_v1_decision_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -765,7 +853,7 @@ func (x *ExceptionStep) String() string {
 func (*ExceptionStep) ProtoMessage() {}
 
 func (x *ExceptionStep) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_decision_proto_msgTypes[4]
+	mi := &file_gavel_v1_decision_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -778,7 +866,7 @@ func (x *ExceptionStep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExceptionStep.ProtoReflect.Descriptor instead.
 func (*ExceptionStep) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{4}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ExceptionStep) GetName() string {
@@ -822,7 +910,7 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	" \x03(\v2\x0e.gavel.v1.StepR\x05steps\x1aC\n" +
 	"\x15AuditAnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x84\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xaa\x03\n" +
 	"\aFinding\x12\x12\n" +
 	"\x04rule\x18\x01 \x01(\tR\x04rule\x12\x12\n" +
 	"\x04code\x18\x02 \x01(\tR\x04code\x12\x14\n" +
@@ -837,12 +925,18 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	" \x01(\tR\x06reason\x12\x19\n" +
 	"\bhelp_url\x18\v \x01(\tR\ahelpUrl\x12\x18\n" +
 	"\abinding\x18\f \x01(\tR\abinding\x12.\n" +
-	"\bevidence\x18\r \x03(\v2\x12.gavel.v1.EvidenceR\bevidence\"@\n" +
+	"\bevidence\x18\r \x03(\v2\x12.gavel.v1.EvidenceR\bevidence\x12$\n" +
+	"\x03via\x18\x0e \x01(\v2\x12.gavel.v1.ChildrenR\x03via\"d\n" +
+	"\bChildren\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
+	"\x05count\x18\x03 \x01(\x03R\x05count\x12\x1a\n" +
+	"\btemplate\x18\x04 \x01(\tR\btemplate\"@\n" +
 	"\bEvidence\x12\x1e\n" +
 	"\n" +
 	"expression\x18\x01 \x01(\tR\n" +
 	"expression\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value\"\xe8\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value\"\xfe\x04\n" +
 	"\x04Step\x12\x12\n" +
 	"\x04rule\x18\x01 \x01(\tR\x04rule\x12\x18\n" +
 	"\abinding\x18\x02 \x01(\tR\abinding\x12%\n" +
@@ -854,7 +948,9 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"exceptions\x18\a \x03(\v2\x17.gavel.v1.ExceptionStepR\n" +
 	"exceptions\x123\n" +
 	"\bmismatch\x18\b \x01(\x0e2\x17.gavel.v1.Step.MismatchR\bmismatch\x12%\n" +
-	"\x0enot_idempotent\x18\t \x01(\tR\rnotIdempotent\"\x8a\x01\n" +
+	"\x0enot_idempotent\x18\t \x01(\tR\rnotIdempotent\x12\x14\n" +
+	"\x05child\x18\n" +
+	" \x01(\tR\x05child\"\x8a\x01\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fOUTCOME_SKIPPED\x10\x01\x12\x12\n" +
@@ -900,7 +996,7 @@ func file_gavel_v1_decision_proto_rawDescGZIP() []byte {
 }
 
 var file_gavel_v1_decision_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_gavel_v1_decision_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_gavel_v1_decision_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_gavel_v1_decision_proto_goTypes = []any{
 	(Verdict)(0),                  // 0: gavel.v1.Verdict
 	(Action)(0),                   // 1: gavel.v1.Action
@@ -909,37 +1005,39 @@ var file_gavel_v1_decision_proto_goTypes = []any{
 	(Step_Mismatch)(0),            // 4: gavel.v1.Step.Mismatch
 	(*Decision)(nil),              // 5: gavel.v1.Decision
 	(*Finding)(nil),               // 6: gavel.v1.Finding
-	(*Evidence)(nil),              // 7: gavel.v1.Evidence
-	(*Step)(nil),                  // 8: gavel.v1.Step
-	(*ExceptionStep)(nil),         // 9: gavel.v1.ExceptionStep
-	nil,                           // 10: gavel.v1.Decision.AuditAnnotationsEntry
-	(*Charge)(nil),                // 11: gavel.v1.Charge
-	(*Claim)(nil),                 // 12: gavel.v1.Claim
-	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
-	(Phase)(0),                    // 14: gavel.v1.Phase
-	(*Query)(nil),                 // 15: gavel.v1.Query
+	(*Children)(nil),              // 7: gavel.v1.Children
+	(*Evidence)(nil),              // 8: gavel.v1.Evidence
+	(*Step)(nil),                  // 9: gavel.v1.Step
+	(*ExceptionStep)(nil),         // 10: gavel.v1.ExceptionStep
+	nil,                           // 11: gavel.v1.Decision.AuditAnnotationsEntry
+	(*Charge)(nil),                // 12: gavel.v1.Charge
+	(*Claim)(nil),                 // 13: gavel.v1.Claim
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(Phase)(0),                    // 15: gavel.v1.Phase
+	(*Query)(nil),                 // 16: gavel.v1.Query
 }
 var file_gavel_v1_decision_proto_depIdxs = []int32{
 	0,  // 0: gavel.v1.Decision.verdict:type_name -> gavel.v1.Verdict
 	6,  // 1: gavel.v1.Decision.findings:type_name -> gavel.v1.Finding
-	11, // 2: gavel.v1.Decision.charges:type_name -> gavel.v1.Charge
-	12, // 3: gavel.v1.Decision.claims:type_name -> gavel.v1.Claim
-	10, // 4: gavel.v1.Decision.audit_annotations:type_name -> gavel.v1.Decision.AuditAnnotationsEntry
-	13, // 5: gavel.v1.Decision.now:type_name -> google.protobuf.Timestamp
-	8,  // 6: gavel.v1.Decision.steps:type_name -> gavel.v1.Step
+	12, // 2: gavel.v1.Decision.charges:type_name -> gavel.v1.Charge
+	13, // 3: gavel.v1.Decision.claims:type_name -> gavel.v1.Claim
+	11, // 4: gavel.v1.Decision.audit_annotations:type_name -> gavel.v1.Decision.AuditAnnotationsEntry
+	14, // 5: gavel.v1.Decision.now:type_name -> google.protobuf.Timestamp
+	9,  // 6: gavel.v1.Decision.steps:type_name -> gavel.v1.Step
 	1,  // 7: gavel.v1.Finding.actions:type_name -> gavel.v1.Action
 	2,  // 8: gavel.v1.Finding.excuse:type_name -> gavel.v1.Excuse
-	7,  // 9: gavel.v1.Finding.evidence:type_name -> gavel.v1.Evidence
-	14, // 10: gavel.v1.Step.phase:type_name -> gavel.v1.Phase
-	3,  // 11: gavel.v1.Step.outcome:type_name -> gavel.v1.Step.Outcome
-	15, // 12: gavel.v1.Step.read:type_name -> gavel.v1.Query
-	9,  // 13: gavel.v1.Step.exceptions:type_name -> gavel.v1.ExceptionStep
-	4,  // 14: gavel.v1.Step.mismatch:type_name -> gavel.v1.Step.Mismatch
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	8,  // 9: gavel.v1.Finding.evidence:type_name -> gavel.v1.Evidence
+	7,  // 10: gavel.v1.Finding.via:type_name -> gavel.v1.Children
+	15, // 11: gavel.v1.Step.phase:type_name -> gavel.v1.Phase
+	3,  // 12: gavel.v1.Step.outcome:type_name -> gavel.v1.Step.Outcome
+	16, // 13: gavel.v1.Step.read:type_name -> gavel.v1.Query
+	10, // 14: gavel.v1.Step.exceptions:type_name -> gavel.v1.ExceptionStep
+	4,  // 15: gavel.v1.Step.mismatch:type_name -> gavel.v1.Step.Mismatch
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_gavel_v1_decision_proto_init() }
@@ -956,7 +1054,7 @@ func file_gavel_v1_decision_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gavel_v1_decision_proto_rawDesc), len(file_gavel_v1_decision_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -79,6 +79,8 @@ type DescribeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// When this is still the revision, the response leaves out interests, reads and prefetches.
 	KnownRevision string `protobuf:"bytes,1,opt,name=known_revision,json=knownRevision,proto3" json:"known_revision,omitempty"`
+	// Fill in DescribeResponse.definitions, which can be large.
+	Definitions   bool `protobuf:"varint,2,opt,name=definitions,proto3" json:"definitions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -120,6 +122,13 @@ func (x *DescribeRequest) GetKnownRevision() string {
 	return ""
 }
 
+func (x *DescribeRequest) GetDefinitions() bool {
+	if x != nil {
+		return x.Definitions
+	}
+	return false
+}
+
 // DescribeResponse outlines the policy set that is serving.
 type DescribeResponse struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -140,6 +149,10 @@ type DescribeResponse struct {
 	PolicyDigest string `protobuf:"bytes,9,opt,name=policy_digest,json=policyDigest,proto3" json:"policy_digest,omitempty"`
 	// A hash of the newest bytes in each folder of policy files. With no load_error, those bytes are serving.
 	FolderDigests []string `protobuf:"bytes,10,rep,name=folder_digests,json=folderDigests,proto3" json:"folder_digests,omitempty"`
+	// The release whose defaults manifests get, such as "1.34". Empty: the build's default.
+	KubernetesVersion string `protobuf:"bytes,11,opt,name=kubernetes_version,json=kubernetesVersion,proto3" json:"kubernetes_version,omitempty"`
+	// The CustomResourceDefinitions among the policies.
+	Definitions   []*Object `protobuf:"bytes,12,rep,name=definitions,proto3" json:"definitions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -240,6 +253,20 @@ func (x *DescribeResponse) GetPolicyDigest() string {
 func (x *DescribeResponse) GetFolderDigests() []string {
 	if x != nil {
 		return x.FolderDigests
+	}
+	return nil
+}
+
+func (x *DescribeResponse) GetKubernetesVersion() string {
+	if x != nil {
+		return x.KubernetesVersion
+	}
+	return ""
+}
+
+func (x *DescribeResponse) GetDefinitions() []*Object {
+	if x != nil {
+		return x.Definitions
 	}
 	return nil
 }
@@ -600,7 +627,9 @@ type Read struct {
 	// Every query is fresh, so no cache is needed.
 	Fresh bool `protobuf:"varint,8,opt,name=fresh,proto3" json:"fresh,omitempty"`
 	// Objects of this kind hold usage, and are to be recounted.
-	Ledger        bool `protobuf:"varint,9,opt,name=ledger,proto3" json:"ledger,omitempty"`
+	Ledger bool `protobuf:"varint,9,opt,name=ledger,proto3" json:"ledger,omitempty"`
+	// The rules that may quote what it finds. None, if it only serves to follow owners.
+	Rules         []string `protobuf:"bytes,10,rep,name=rules,proto3" json:"rules,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -698,6 +727,13 @@ func (x *Read) GetLedger() bool {
 	return false
 }
 
+func (x *Read) GetRules() []string {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
 // Prefetch is a query whose fact, attached up front, saves a round trip.
 type Prefetch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -765,9 +801,10 @@ var File_gavel_v1_describe_proto protoreflect.FileDescriptor
 
 const file_gavel_v1_describe_proto_rawDesc = "" +
 	"\n" +
-	"\x17gavel/v1/describe.proto\x12\bgavel.v1\x1a\x18gavel/v1/admission.proto\x1a\x14gavel/v1/facts.proto\"8\n" +
+	"\x17gavel/v1/describe.proto\x12\bgavel.v1\x1a\x18gavel/v1/admission.proto\x1a\x14gavel/v1/facts.proto\"Z\n" +
 	"\x0fDescribeRequest\x12%\n" +
-	"\x0eknown_revision\x18\x01 \x01(\tR\rknownRevision\"\xae\x03\n" +
+	"\x0eknown_revision\x18\x01 \x01(\tR\rknownRevision\x12 \n" +
+	"\vdefinitions\x18\x02 \x01(\bR\vdefinitions\"\x91\x04\n" +
 	"\x10DescribeResponse\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\tR\brevision\x120\n" +
 	"\tinterests\x18\x02 \x03(\v2\x12.gavel.v1.InterestR\tinterests\x12$\n" +
@@ -782,7 +819,9 @@ const file_gavel_v1_describe_proto_rawDesc = "" +
 	"\tworkloads\x18\b \x03(\v2\x12.gavel.v1.WorkloadR\tworkloads\x12#\n" +
 	"\rpolicy_digest\x18\t \x01(\tR\fpolicyDigest\x12%\n" +
 	"\x0efolder_digests\x18\n" +
-	" \x03(\tR\rfolderDigests\"f\n" +
+	" \x03(\tR\rfolderDigests\x12-\n" +
+	"\x12kubernetes_version\x18\v \x01(\tR\x11kubernetesVersion\x122\n" +
+	"\vdefinitions\x18\f \x03(\v2\x10.gavel.v1.ObjectR\vdefinitions\"f\n" +
 	"\bWorkload\x12\"\n" +
 	"\x04kind\x18\x01 \x01(\v2\x0e.gavel.v1.KindR\x04kind\x12\x1a\n" +
 	"\bresource\x18\x02 \x01(\tR\bresource\x12\x1a\n" +
@@ -812,7 +851,7 @@ const file_gavel_v1_describe_proto_rawDesc = "" +
 	"\n" +
 	"operations\x18\x04 \x03(\x0e2\x13.gavel.v1.OperationR\n" +
 	"operations\x12\x14\n" +
-	"\x05scope\x18\x05 \x01(\tR\x05scope\"\xe1\x02\n" +
+	"\x05scope\x18\x05 \x01(\tR\x05scope\"\xf7\x02\n" +
 	"\x04Read\x120\n" +
 	"\asubject\x18\x01 \x01(\x0e2\x16.gavel.v1.Read.SubjectR\asubject\x12\"\n" +
 	"\x04kind\x18\x02 \x01(\v2\x0e.gavel.v1.KindR\x04kind\x12\x1c\n" +
@@ -822,7 +861,9 @@ const file_gavel_v1_describe_proto_rawDesc = "" +
 	"\aindexes\x18\x06 \x03(\tR\aindexes\x12\x16\n" +
 	"\x06fields\x18\a \x03(\tR\x06fields\x12\x14\n" +
 	"\x05fresh\x18\b \x01(\bR\x05fresh\x12\x16\n" +
-	"\x06ledger\x18\t \x01(\bR\x06ledger\"J\n" +
+	"\x06ledger\x18\t \x01(\bR\x06ledger\x12\x14\n" +
+	"\x05rules\x18\n" +
+	" \x03(\tR\x05rules\"J\n" +
 	"\aSubject\x12\x17\n" +
 	"\x13SUBJECT_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eSUBJECT_ACCESS\x10\x01\x12\x12\n" +
@@ -856,10 +897,11 @@ var file_gavel_v1_describe_proto_goTypes = []any{
 	(*ResourceRule)(nil),     // 6: gavel.v1.ResourceRule
 	(*Read)(nil),             // 7: gavel.v1.Read
 	(*Prefetch)(nil),         // 8: gavel.v1.Prefetch
-	(*Kind)(nil),             // 9: gavel.v1.Kind
-	(Phase)(0),               // 10: gavel.v1.Phase
-	(Operation)(0),           // 11: gavel.v1.Operation
-	(*Query)(nil),            // 12: gavel.v1.Query
+	(*Object)(nil),           // 9: gavel.v1.Object
+	(*Kind)(nil),             // 10: gavel.v1.Kind
+	(Phase)(0),               // 11: gavel.v1.Phase
+	(Operation)(0),           // 12: gavel.v1.Operation
+	(*Query)(nil),            // 13: gavel.v1.Query
 }
 var file_gavel_v1_describe_proto_depIdxs = []int32{
 	5,  // 0: gavel.v1.DescribeResponse.interests:type_name -> gavel.v1.Interest
@@ -867,19 +909,20 @@ var file_gavel_v1_describe_proto_depIdxs = []int32{
 	8,  // 2: gavel.v1.DescribeResponse.prefetches:type_name -> gavel.v1.Prefetch
 	4,  // 3: gavel.v1.DescribeResponse.warnings:type_name -> gavel.v1.PolicyWarning
 	3,  // 4: gavel.v1.DescribeResponse.workloads:type_name -> gavel.v1.Workload
-	9,  // 5: gavel.v1.Workload.kind:type_name -> gavel.v1.Kind
-	10, // 6: gavel.v1.Interest.phase:type_name -> gavel.v1.Phase
-	6,  // 7: gavel.v1.Interest.resources:type_name -> gavel.v1.ResourceRule
-	11, // 8: gavel.v1.ResourceRule.operations:type_name -> gavel.v1.Operation
-	0,  // 9: gavel.v1.Read.subject:type_name -> gavel.v1.Read.Subject
-	9,  // 10: gavel.v1.Read.kind:type_name -> gavel.v1.Kind
-	12, // 11: gavel.v1.Prefetch.query:type_name -> gavel.v1.Query
-	10, // 12: gavel.v1.Prefetch.phase:type_name -> gavel.v1.Phase
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	9,  // 5: gavel.v1.DescribeResponse.definitions:type_name -> gavel.v1.Object
+	10, // 6: gavel.v1.Workload.kind:type_name -> gavel.v1.Kind
+	11, // 7: gavel.v1.Interest.phase:type_name -> gavel.v1.Phase
+	6,  // 8: gavel.v1.Interest.resources:type_name -> gavel.v1.ResourceRule
+	12, // 9: gavel.v1.ResourceRule.operations:type_name -> gavel.v1.Operation
+	0,  // 10: gavel.v1.Read.subject:type_name -> gavel.v1.Read.Subject
+	10, // 11: gavel.v1.Read.kind:type_name -> gavel.v1.Kind
+	13, // 12: gavel.v1.Prefetch.query:type_name -> gavel.v1.Query
+	11, // 13: gavel.v1.Prefetch.phase:type_name -> gavel.v1.Phase
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_gavel_v1_describe_proto_init() }

@@ -19,9 +19,10 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	DecisionService_Decide_FullMethodName       = "/gavel.v1.DecisionService/Decide"
-	DecisionService_DecideStream_FullMethodName = "/gavel.v1.DecisionService/DecideStream"
-	DecisionService_Describe_FullMethodName     = "/gavel.v1.DecisionService/Describe"
+	DecisionService_Decide_FullMethodName        = "/gavel.v1.DecisionService/Decide"
+	DecisionService_DecideStream_FullMethodName  = "/gavel.v1.DecisionService/DecideStream"
+	DecisionService_DecideRelease_FullMethodName = "/gavel.v1.DecisionService/DecideRelease"
+	DecisionService_Describe_FullMethodName      = "/gavel.v1.DecisionService/Describe"
 )
 
 // DecisionServiceClient is the client API for DecisionService service.
@@ -29,6 +30,7 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // DecisionService judges admission requests. It keeps nothing between calls.
+// A server asks its caller for facts. An adapter has the cluster's, and ignores the caller's facts and time.
 // A denial is a normal response; a gRPC error means that nothing was judged.
 type DecisionServiceClient interface {
 	// Decide answers with a decision, or with the facts that it needs to reach one.
@@ -36,6 +38,8 @@ type DecisionServiceClient interface {
 	// DecideStream is Decide for one request after another, and spares each the cost of a call.
 	// The first error ends the stream. Use several streams for requests that should not wait on each other.
 	DecideStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[DecideRequest, DecideResponse], error)
+	// DecideRelease judges many manifests in order, as gavel check does.
+	DecideRelease(ctx context.Context, in *DecideReleaseRequest, opts ...grpc.CallOption) (*DecideReleaseResponse, error)
 	// Describe tells a caller what to intercept and what it may be asked for.
 	Describe(ctx context.Context, in *DescribeRequest, opts ...grpc.CallOption) (*DescribeResponse, error)
 }
@@ -71,6 +75,16 @@ func (c *decisionServiceClient) DecideStream(ctx context.Context, opts ...grpc.C
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type DecisionService_DecideStreamClient = grpc.BidiStreamingClient[DecideRequest, DecideResponse]
 
+func (c *decisionServiceClient) DecideRelease(ctx context.Context, in *DecideReleaseRequest, opts ...grpc.CallOption) (*DecideReleaseResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DecideReleaseResponse)
+	err := c.cc.Invoke(ctx, DecisionService_DecideRelease_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *decisionServiceClient) Describe(ctx context.Context, in *DescribeRequest, opts ...grpc.CallOption) (*DescribeResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DescribeResponse)
@@ -86,6 +100,7 @@ func (c *decisionServiceClient) Describe(ctx context.Context, in *DescribeReques
 // for forward compatibility.
 //
 // DecisionService judges admission requests. It keeps nothing between calls.
+// A server asks its caller for facts. An adapter has the cluster's, and ignores the caller's facts and time.
 // A denial is a normal response; a gRPC error means that nothing was judged.
 type DecisionServiceServer interface {
 	// Decide answers with a decision, or with the facts that it needs to reach one.
@@ -93,6 +108,8 @@ type DecisionServiceServer interface {
 	// DecideStream is Decide for one request after another, and spares each the cost of a call.
 	// The first error ends the stream. Use several streams for requests that should not wait on each other.
 	DecideStream(grpc.BidiStreamingServer[DecideRequest, DecideResponse]) error
+	// DecideRelease judges many manifests in order, as gavel check does.
+	DecideRelease(context.Context, *DecideReleaseRequest) (*DecideReleaseResponse, error)
 	// Describe tells a caller what to intercept and what it may be asked for.
 	Describe(context.Context, *DescribeRequest) (*DescribeResponse, error)
 	mustEmbedUnimplementedDecisionServiceServer()
@@ -110,6 +127,9 @@ func (UnimplementedDecisionServiceServer) Decide(context.Context, *DecideRequest
 }
 func (UnimplementedDecisionServiceServer) DecideStream(grpc.BidiStreamingServer[DecideRequest, DecideResponse]) error {
 	return status.Error(codes.Unimplemented, "method DecideStream not implemented")
+}
+func (UnimplementedDecisionServiceServer) DecideRelease(context.Context, *DecideReleaseRequest) (*DecideReleaseResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DecideRelease not implemented")
 }
 func (UnimplementedDecisionServiceServer) Describe(context.Context, *DescribeRequest) (*DescribeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Describe not implemented")
@@ -160,6 +180,24 @@ func _DecisionService_DecideStream_Handler(srv interface{}, stream grpc.ServerSt
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type DecisionService_DecideStreamServer = grpc.BidiStreamingServer[DecideRequest, DecideResponse]
 
+func _DecisionService_DecideRelease_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DecideReleaseRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DecisionServiceServer).DecideRelease(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DecisionService_DecideRelease_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DecisionServiceServer).DecideRelease(ctx, req.(*DecideReleaseRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _DecisionService_Describe_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(DescribeRequest)
 	if err := dec(in); err != nil {
@@ -188,6 +226,10 @@ var DecisionService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Decide",
 			Handler:    _DecisionService_Decide_Handler,
+		},
+		{
+			MethodName: "DecideRelease",
+			Handler:    _DecisionService_DecideRelease_Handler,
 		},
 		{
 			MethodName: "Describe",

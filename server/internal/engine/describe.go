@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -20,7 +21,7 @@ var phases = []gavelv1.Phase{gavelv1.Phase_PHASE_MUTATE, gavelv1.Phase_PHASE_VAL
 // Describe lists what the rules match, read and usually ask for.
 func (e *Engine) Describe() *gavelv1.DescribeResponse {
 	description := &gavelv1.DescribeResponse{Controllers: e.controllers}
-	seenReads, seenWorkloads := map[string]bool{}, map[schema.GroupVersionKind]bool{}
+	seenReads, seenWorkloads := map[string]*gavelv1.Read{}, map[schema.GroupVersionKind]bool{}
 	for _, entry := range e.entries {
 		for _, phase := range phases {
 			if entry.runsIn(phase) && !entry.Passive && len(entry.resources) > 0 {
@@ -34,10 +35,14 @@ func (e *Engine) Describe() *gavelv1.DescribeResponse {
 				description.Workloads = append(description.Workloads, &gavelv1.Workload{Kind: kind, Resource: custom.Resource, Template: custom.Template})
 			}
 		}
-		for _, read := range slices.Concat(entry.reads, entry.ownerReads) {
-			if key := read.String(); !seenReads[key] {
-				seenReads[key] = true
-				description.Reads = append(description.Reads, read)
+		for i, read := range slices.Concat(entry.reads, entry.ownerReads) {
+			key := read.String()
+			if seenReads[key] == nil {
+				seenReads[key] = proto.CloneOf(read)
+				description.Reads = append(description.Reads, seenReads[key])
+			}
+			if seen := seenReads[key]; i < len(entry.reads) && !slices.Contains(seen.GetRules(), entry.Name) {
+				seen.Rules = append(seen.Rules, entry.Name)
 			}
 		}
 	}

@@ -124,10 +124,10 @@ func (e *Engine) Decide(ctx context.Context, call *gavelv1.DecideRequest, observ
 
 func (e *Engine) start(call *gavelv1.DecideRequest) (*run, error) {
 	if _, known := gavelv1.Phase_name[int32(call.GetPhase())]; !known {
-		return nil, fmt.Errorf("unknown phase %d", call.GetPhase())
+		return nil, wire.InField("phase", fmt.Errorf("unknown phase %d", call.GetPhase()))
 	}
 	if err := call.GetNow().CheckValid(); err != nil {
-		return nil, fmt.Errorf("now: %w", err)
+		return nil, wire.InField("now", fmt.Errorf("now: %w", err))
 	}
 	request, err := wire.Request(call.GetAdmission())
 	if err != nil {

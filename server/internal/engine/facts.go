@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gavel-policy/gavel/internal/kube/admissions"
 	"github.com/gavel-policy/gavel/internal/kube/factquery"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/rules"
@@ -44,12 +45,9 @@ type factView struct {
 func (s *factStore) open(call *gavelv1.DecideRequest) error {
 	s.lastRound, s.explain = call.GetLastRound(), call.GetExplain()
 	for i, source := range call.GetFacts() {
-		query, err := wire.QueryFrom(source.GetQuery())
-		if err == nil && source.GetAnswer() == nil {
-			err = errors.New("it has no answer")
-		}
+		query, err := wire.QueryOf(source)
 		if err != nil {
-			return fmt.Errorf("fact %d: %w", i, err)
+			return wire.InField(fmt.Sprintf("facts[%d]", i), fmt.Errorf("fact %d: %w", i, err))
 		}
 		// The first counts, so that what a client attaches cannot override its caller's facts.
 		if key := wire.KeyOf(&query); s.facts[key] == nil {
@@ -152,7 +150,7 @@ func parseFact(source *gavelv1.Fact, query *rules.Query, keep factquery.Projecti
 }
 
 func parseItem(item *gavelv1.Object, query *rules.Query, keep factquery.Projection) (*rules.Object, error) {
-	text, err := wire.Text(item)
+	text, err := admissions.ExactText(item)
 	switch {
 	case err != nil:
 		return nil, err

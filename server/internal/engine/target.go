@@ -34,7 +34,7 @@ func (e *Engine) completeTarget(request *rules.Request, facts *factStore) error 
 				target.Kind.Kind, target.Kind.GroupVersion())
 		}
 	} else if err := checkHandWritten(request); err != nil {
-		return err
+		return wire.InField("admission.target", err)
 	}
 	if request.Requested.Resource.Resource == "" {
 		request.Requested = request.Target

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/server/internal/engine"
 	"github.com/gavel-policy/gavel/server/internal/match"
@@ -48,6 +49,8 @@ type Set struct {
 	Expiries map[string]time.Time
 	// Warnings are what loaded, but can never work as it is written.
 	Warnings []manifest.Problem
+	// Definitions are its CustomResourceDefinitions.
+	Definitions []*gavelv1.Object
 }
 
 // policy is a Rule, or a language's policy: what findings and exceptions know by one name.
@@ -115,6 +118,7 @@ func Load(source Source, options Options) (_ *Set, digest string, _ []manifest.P
 	for _, other := range l.others {
 		if other.isDefinition() {
 			resources = append(resources, engine.ResourceOf(other.object))
+			set.Definitions = append(set.Definitions, gavelv1.JSONObject(string(other.JSON)))
 		}
 	}
 	set.Engine = engine.New(entries, exceptions, resources, options.Controllers)

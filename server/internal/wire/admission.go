@@ -6,9 +6,9 @@ import (
 	"fmt"
 
 	admissionv1 "k8s.io/api/admission/v1"
-	authenticationv1 "k8s.io/api/authentication/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/gavel-policy/gavel/internal/kube/admissions"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/rules"
 )
@@ -30,7 +30,7 @@ func Request(admission *gavelv1.Admission) (*rules.Request, error) {
 		Requested: target(admission.GetRequested()),
 		Namespace: admission.GetNamespace(),
 		Name:      admission.GetName(),
-		User:      user(admission.GetUser()),
+		User:      admissions.UserInfo(admission.GetUser()),
 		DryRun:    admission.GetDryRun(),
 	}
 	var err error
@@ -38,10 +38,10 @@ func Request(admission *gavelv1.Admission) (*rules.Request, error) {
 		return nil, fmt.Errorf("object: %w", err)
 	}
 	if request.OldObject, err = Object(admission.GetOldObject()); err != nil {
-		return nil, fmt.Errorf("old object: %w", err)
+		return nil, InField("admission.old_object", fmt.Errorf("old object: %w", err))
 	}
 	if request.Options, err = Object(admission.GetOptions()); err != nil {
-		return nil, fmt.Errorf("options: %w", err)
+		return nil, InField("admission.options", fmt.Errorf("options: %w", err))
 	}
 	if request.Operation, err = operation(admission.GetOperation(), request); err != nil {
 		return nil, err
@@ -75,9 +75,9 @@ func operation(given gavelv1.Operation, request *rules.Request) (admissionv1.Ope
 	name, known := Operations[given]
 	switch {
 	case !known && given != gavelv1.Operation_OPERATION_UNSPECIFIED:
-		return "", fmt.Errorf("unknown operation %d", given)
+		return "", InField("admission.operation", fmt.Errorf("unknown operation %d", given))
 	case name == admissionv1.Update && !hasOld:
-		return "", errors.New("an UPDATE needs the old object")
+		return "", InField("admission.old_object", errors.New("an UPDATE needs the old object"))
 	case name == admissionv1.Delete || name == admissionv1.Connect || known && hasNew:
 		return name, nil
 	case !known && hasNew && hasOld:
@@ -97,17 +97,6 @@ func target(source *gavelv1.Target) rules.Target {
 		Subresource: source.GetSubresource(),
 		Kind:        kindFrom(source.GetKind()),
 	}
-}
-
-func user(source *gavelv1.User) authenticationv1.UserInfo {
-	info := authenticationv1.UserInfo{Username: source.GetName(), UID: source.GetUid(), Groups: source.GetGroups()}
-	if len(source.GetExtra()) > 0 {
-		info.Extra = make(map[string]authenticationv1.ExtraValue, len(source.GetExtra()))
-		for key, extra := range source.GetExtra() {
-			info.Extra[key] = extra.GetValues()
-		}
-	}
-	return info
 }
 
 func kindFrom(kind *gavelv1.Kind) schema.GroupVersionKind {

@@ -109,3 +109,12 @@ func ReadTo(read rules.Read) *gavelv1.Read {
 		Indexes: read.Indexes, Fields: read.Fields, Fresh: read.Fresh, Ledger: read.Ledger,
 	}
 }
+
+// QueryOf returns the query that a fact answers.
+func QueryOf(fact *gavelv1.Fact) (rules.Query, error) {
+	query, err := QueryFrom(fact.GetQuery())
+	if err == nil && fact.GetAnswer() == nil {
+		err = errors.New("it has no answer")
+	}
+	return query, err
+}

@@ -9,11 +9,13 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gavel-policy/gavel/adapter/internal/informers"
 	"github.com/gavel-policy/gavel/adapter/internal/ledger/storage"
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
 const (
@@ -75,6 +77,15 @@ type Refusal struct {
 }
 
 func (r *Refusal) Error() string { return r.Message }
+
+// Finding puts the refusal as its rule would.
+func (r *Refusal) Finding() *gavelv1.Finding {
+	reason := metav1.StatusReasonForbidden
+	if r.Retry {
+		reason = metav1.StatusReasonTooManyRequests
+	}
+	return &gavelv1.Finding{Rule: r.Rule, Code: r.Code, Field: r.Field, Message: r.Message, Reason: string(reason), Actions: []gavelv1.Action{gavelv1.Action_ACTION_DENY}}
+}
 
 // Unavailable refuses a write whose effect could not be recorded.
 func Unavailable(rule, doing string, cause error) *Refusal {

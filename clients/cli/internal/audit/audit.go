@@ -18,7 +18,6 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
-	"github.com/gavel-policy/gavel/clients/cli/internal/simulator"
 	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/clients/gavel"
 	"github.com/gavel-policy/gavel/internal/kube/admissions"
@@ -26,6 +25,7 @@ import (
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/kube/kubeclient"
 	"github.com/gavel-policy/gavel/internal/kube/redact"
+	"github.com/gavel-policy/gavel/internal/simulator"
 	"github.com/gavel-policy/gavel/internal/text/plaintext"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/gavel-policy/gavel/clients/facts"
+	"github.com/gavel-policy/gavel/internal/kube/factquery"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -36,13 +37,13 @@ func (s *source) Lookup(ctx context.Context, query *gavelv1.Query) *gavelv1.Fact
 	if fact := s.answerItself(query); fact != nil {
 		return fact
 	}
-	return unknownIfDenied(s.cluster.Lookup(ctx, query))
+	return factquery.UnreadAsNotSupplied(s.cluster.Lookup(ctx, query))
 }
 
 func (s *source) Peek(query *gavelv1.Query) *gavelv1.Fact {
 	fact := s.answerItself(query)
 	if cache, isCache := s.cluster.(facts.Cache); isCache && fact == nil {
-		return unknownIfDenied(cache.Peek(query))
+		return factquery.UnreadAsNotSupplied(cache.Peek(query))
 	}
 	return fact
 }
@@ -56,17 +57,5 @@ func (s *source) answerItself(query *gavelv1.Query) *gavelv1.Fact {
 		return facts.Found(query, &gavelv1.Objects{ClusterScoped: true})
 	default:
 		return nil
-	}
-}
-
-// unknownIfDenied keeps what this user could not read from showing as a denial: the webhook reads with rights of its own.
-func unknownIfDenied(fact *gavelv1.Fact) *gavelv1.Fact {
-	switch unavailable := fact.GetUnavailable(); {
-	case unavailable == nil,
-		unavailable.GetReason() == gavelv1.Unavailable_REASON_KIND_NOT_SERVED,
-		unavailable.GetReason() == gavelv1.Unavailable_REASON_TOO_LARGE:
-		return fact
-	default:
-		return facts.Unavailable(fact.GetQuery(), gavelv1.Unavailable_REASON_NOT_SUPPLIED, unavailable.GetDetail())
 	}
 }

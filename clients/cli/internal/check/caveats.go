@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
-	"github.com/gavel-policy/gavel/clients/cli/internal/simulator"
+	"github.com/gavel-policy/gavel/internal/simulator"
 )
 
 // madeUpNamespace has the rules that went by its labels, and the first manifest for which one did.
@@ -20,19 +20,8 @@ type madeUpNamespace struct {
 
 func (c *checker) noteCaveats(outcome *simulator.Outcome) {
 	document, caveats := outcome.Document, outcome.Caveats
-	for _, mistake := range caveats.Mistakes {
-		outcome.Redactor.Scrub(&mistake.Message)
-		c.warn(mistake.File, mistake.Line, "%s", mistake.Message)
-	}
-	for _, rule := range caveats.OnlyChildren {
-		c.warn(document.File, document.Line, "%q does not judge %s %q, but may judge the pods or other objects made from it; add --pods to check those",
-			rule, outcome.Kind, outcome.Name)
-	}
-	for _, warning := range caveats.NewlyNotIdempotent(c.notIdempotent) {
-		c.warn(document.File, document.Line, "%s", warning)
-	}
-	if caveats.NoNodes {
-		c.warn(document.File, document.Line, "%s %q is charged to no quota, since it has a pod for each Node; give the Nodes with --state", outcome.Kind, outcome.Name)
+	for _, warning := range outcome.Warnings(c.notIdempotent) {
+		c.warn(warning.File, warning.Line, "%s", warning.Message)
 	}
 	if len(caveats.ByMadeUpNamespace) == 0 {
 		return

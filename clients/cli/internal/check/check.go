@@ -13,9 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
-	"github.com/gavel-policy/gavel/clients/cli/internal/simulator"
 	"github.com/gavel-policy/gavel/clients/gavel"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
+	"github.com/gavel-policy/gavel/internal/simulator"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -34,14 +34,14 @@ type Options struct {
 // Run judges every document that it can, and lists the others in the report's errors.
 // It returns an error only when nothing can be judged.
 func Run(ctx context.Context, decider gavel.Decider, options Options) (*report.Report, error) {
-	if all := slices.Concat(options.Paths, options.Old, options.State); slices.Contains(all[slices.Index(all, "-")+1:], "-") {
-		return nil, errors.New("standard input can be read only once")
+	if err := options.checkStdin(); err != nil {
+		return nil, err
 	}
 	state, quotas, err := readState(options)
 	if err != nil {
 		return nil, err
 	}
-	options.Caveats = true
+	options.Caveats, options.TryTwice = true, true
 	judge, err := simulator.NewJudge(ctx, decider, simulator.NewCluster(simulator.ReadPolicyObjects(options.Policies), state), options.Options)
 	if err != nil {
 		return nil, err
@@ -72,15 +72,18 @@ func Run(ctx context.Context, decider gavel.Decider, options Options) (*report.R
 		c.report.Results = append(c.report.Results, report.ResultOf(outcome))
 		c.noteCaveats(outcome)
 	}
-	if len(c.report.Results)+len(c.report.Errors) == 0 {
-		c.fail(fmt.Errorf("no objects in %s", strings.Join(options.Paths, ", ")))
-	}
 	c.warnOfMadeUpNamespaces()
 	if state == nil {
 		c.warnOfMissingState()
 	}
-	slices.SortStableFunc(c.report.Errors, func(a, b report.Notice) int { return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line) })
-	return c.report, nil
+	return c.finish(options), nil
+}
+
+func (o *Options) checkStdin() error {
+	if all := slices.Concat(o.Paths, o.Old, o.State); slices.Contains(all[slices.Index(all, "-")+1:], "-") {
+		return errors.New("standard input can be read only once")
+	}
+	return nil
 }
 
 type checker struct {
@@ -89,6 +92,14 @@ type checker struct {
 	madeUp   map[string]*madeUpNamespace
 	// notIdempotent are the rules that have been warned of.
 	notIdempotent sets.Set[string]
+}
+
+func (c *checker) finish(options Options) *report.Report {
+	if len(c.report.Results)+len(c.report.Errors) == 0 {
+		c.fail(fmt.Errorf("no objects in %s", strings.Join(options.Paths, ", ")))
+	}
+	slices.SortStableFunc(c.report.Errors, func(a, b report.Notice) int { return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line) })
+	return c.report
 }
 
 func (c *checker) fail(err error) { c.report.Errors = append(c.report.Errors, report.NoticeOf(err)) }

@@ -6,8 +6,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/gavel-policy/gavel/clients/cli/internal/simulator"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
+	"github.com/gavel-policy/gavel/internal/simulator"
 	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
 )
 

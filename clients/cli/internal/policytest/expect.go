@@ -7,8 +7,8 @@ import (
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/objectdiff"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
-	"github.com/gavel-policy/gavel/clients/cli/internal/simulator"
 	"github.com/gavel-policy/gavel/internal/kube/severity"
+	"github.com/gavel-policy/gavel/internal/simulator"
 	"github.com/gavel-policy/gavel/internal/text/suggest"
 )
 

@@ -18,11 +18,11 @@ import (
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/junit"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
-	"github.com/gavel-policy/gavel/clients/cli/internal/simulator"
 	"github.com/gavel-policy/gavel/clients/gavel"
 	"github.com/gavel-policy/gavel/internal/json/strictjson"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
 	"github.com/gavel-policy/gavel/internal/kube/review"
+	"github.com/gavel-policy/gavel/internal/simulator"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -221,6 +221,7 @@ func (c *caseRun) newJudge(ctx context.Context, now time.Time) (*simulator.Judge
 		Now:               cmp.Or(c.Now, shared.Now, &Time{now}).Time,
 		Pods:              *cmp.Or(c.Pods, shared.Pods, new(false)),
 		KubernetesVersion: c.kubernetesVersion,
+		TryTwice:          true,
 	})
 }
 

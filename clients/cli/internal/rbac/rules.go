@@ -35,8 +35,8 @@ func (g grants) allow(to target, verbs ...string) {
 	g[to] = g[to].Union(sets.New(verbs...))
 }
 
-// Rules returns the rules of the least role, in a stable order.
-func Rules(description *gavelv1.DescribeResponse, plural func(schema.GroupKind) string) []rbacv1.PolicyRule {
+// Rules returns the rules of the least role, in a stable order. With forCallers, it also reads the objects that manifests replace.
+func Rules(description *gavelv1.DescribeResponse, plural func(schema.GroupKind) string, forCallers bool) []rbacv1.PolicyRule {
 	needed := grants{}
 	for _, read := range description.GetReads() {
 		needed.allowRead(read, plural)
@@ -44,6 +44,9 @@ func Rules(description *gavelv1.DescribeResponse, plural func(schema.GroupKind) 
 	for _, interest := range description.GetInterests() {
 		if interest.GetSideEffects() {
 			needed.allowEffects(interest)
+		}
+		if forCallers {
+			needed.allowMatched(interest, "get")
 		}
 	}
 	return needed.rules()
@@ -76,11 +79,15 @@ func (g grants) allowEffects(interest *gavelv1.Interest) {
 	g.allow(target{group: "coordination.k8s.io", resource: "leases"}, "create") // RBAC cannot limit a create by name.
 	g.allow(target{"coordination.k8s.io", "leases", "gavel-ledger"}, "get", "update")
 	g.allow(target{group: gavelGroup, resource: "valueclaims"}, "get", "list", "watch", "create", "update", "delete")
+	g.allowMatched(interest, readVerbs...)
+}
+
+func (g grants) allowMatched(interest *gavelv1.Interest, verbs ...string) {
 	for _, rule := range interest.GetResources() {
 		for _, group := range rule.GetGroups() {
 			for _, resource := range rule.GetResources() {
 				parent, _ := resourcerule.Split(resource)
-				g.allow(target{group: group, resource: parent}, readVerbs...)
+				g.allow(target{group: group, resource: parent}, verbs...)
 			}
 		}
 	}

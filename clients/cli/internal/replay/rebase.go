@@ -6,9 +6,9 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/gavel-policy/gavel/clients/cli/internal/objectdiff"
 	"github.com/gavel-policy/gavel/clients/cli/internal/traffic"
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
+	"github.com/gavel-policy/gavel/internal/json/jsonpatch"
 	"github.com/gavel-policy/gavel/internal/kube/admissions"
 	"github.com/gavel-policy/gavel/internal/kube/defaults"
 )
@@ -16,7 +16,7 @@ import (
 // mutated applies a patch. One that does not apply, as in a record that was edited, gives a
 // result that is equal to no object.
 func mutated(object, patch string) []byte {
-	result, err := objectdiff.Apply([]byte(object), patch)
+	result, err := jsonpatch.Patched([]byte(object), patch)
 	if err != nil {
 		return []byte(`"the patch does not apply"`)
 	}

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gavel-policy/gavel/clients/cli/internal/simulator"
 	"github.com/gavel-policy/gavel/clients/cli/internal/traffic"
 	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/clients/gavel"
+	"github.com/gavel-policy/gavel/internal/simulator"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 

@@ -18,11 +18,11 @@ import (
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/policytest"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
-	"github.com/gavel-policy/gavel/clients/cli/internal/simulator"
 	"github.com/gavel-policy/gavel/internal/kube/admissions"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
 	"github.com/gavel-policy/gavel/internal/kube/redact"
 	"github.com/gavel-policy/gavel/internal/kube/review"
+	"github.com/gavel-policy/gavel/internal/simulator"
 	"github.com/gavel-policy/gavel/internal/stored/record"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )

@@ -3,8 +3,8 @@ package report
 import (
 	"slices"
 
-	"github.com/gavel-policy/gavel/clients/cli/internal/simulator"
 	"github.com/gavel-policy/gavel/internal/kube/admissions"
+	"github.com/gavel-policy/gavel/internal/simulator"
 )
 
 // ResultOf gives an outcome its lines in the document, and takes the credentials out.
@@ -16,23 +16,21 @@ func ResultOf(outcome *simulator.Outcome) Result {
 		Operation: admissions.OperationName(outcome.Operation), Verdict: verdictNamed(outcome.Verdict), NotJudged: outcome.NotJudged,
 	}
 	for _, found := range outcome.Findings {
-		finding := findingOf(found.Finding)
-		if found.Place != "" {
-			finding.Line = document.LineOf(found.Place)
-		}
-		if via := found.Via; via != nil {
-			finding.Via = &Dependents{via.Kind, via.Name, int(via.Count)}
+		finding := findingOf(found)
+		finding.Line = outcome.LineOf(found)
+		if via := found.GetVia(); via != nil {
+			finding.Via = &Dependents{via.GetKind(), via.GetName(), int(via.GetCount())}
 		}
 		result.Findings = append(result.Findings, finding)
 	}
 	for _, taken := range outcome.Steps {
-		step := stepOf(taken.Step)
-		step.Child = taken.Child
-		result.Steps = append(result.Steps, step)
+		result.Steps = append(result.Steps, stepOf(taken))
 	}
 	if !slices.Equal(outcome.Received, outcome.Final) {
 		result.Original, result.Object = outcome.Received, outcome.Final
 	}
-	result.Redact(outcome.Redactor)
+	if outcome.Redactor != nil {
+		result.Redact(outcome.Redactor)
+	}
 	return result
 }

@@ -38,7 +38,7 @@ func StepsOf(decision *gavelv1.Decision) (steps []Step) {
 
 func stepOf(taken *gavelv1.Step) Step {
 	step := Step{
-		Rule: taken.GetRule(), Binding: taken.GetBinding(), Detail: taken.GetDetail(),
+		Rule: taken.GetRule(), Binding: taken.GetBinding(), Detail: taken.GetDetail(), Child: taken.GetChild(),
 		Phase: word(taken.GetPhase(), "PHASE_"), Outcome: word(taken.GetOutcome(), "OUTCOME_"),
 	}
 	for _, query := range taken.GetRead() {
