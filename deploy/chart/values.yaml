@@ -41,6 +41,7 @@ ports:
   adapterAdmin: 8081
   serverAdmin: 8082
   grpc: 9090
+  decide: 9443
 
 server:
   extraArgs: []
@@ -83,7 +84,18 @@ flowControl:
   enabled: true
   shares: 30
 
-# Servers of their own behind a headless Service, so that direct callers cannot slow admission down.
+# Lets other programs ask the adapter whether a manifest would be admitted, at NAME-decide.NAMESPACE.svc:443.
+# Bind the ClusterRole NAME-caller to each of them.
+decide:
+  enabled: false
+  # More names for the certificate that Gavel makes.
+  hosts: []
+  # A Secret with tls.crt and tls.key. Empty: the webhook's certificate.
+  tlsSecret: ""
+  # A ConfigMap with the ca.crt of client certificates. Empty: callers send tokens.
+  clientCAConfigMap: ""
+
+# Bare servers behind a headless Service, for callers that supply the cluster's state themselves.
 grpc:
   enabled: false
   replicas: 2
@@ -96,6 +108,7 @@ networkPolicy:
   webhookFrom: []
   metricsFrom: []
   grpcFrom: []
+  decideFrom: []
 
 monitoring:
   # These two need the Prometheus Operator.

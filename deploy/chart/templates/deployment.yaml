@@ -1,4 +1,6 @@
 {{- if include "gavel.enabled" . }}
+{{- $decide := ternary .Values.decide dict (default false (.Values.decide).enabled) }}
+{{- $decidePort := .Values.ports.decide | default 9443 }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -52,17 +54,37 @@ spec:
             {{- if .Values.webhook.certificateSecret }}
             - --cert-dir=/etc/gavel/tls
             {{- end }}
+            {{- if $decide }}
+            - --decide-listen=:{{ $decidePort }}
+            {{- $host := printf "%s-decide.%s" .Release.Name .Release.Namespace }}
+            - {{ concat (list $host (print $host ".svc") (print $host ".svc.cluster.local")) ($decide.hosts | default list) | join "," | print "--decide-hosts=" | quote }}
+            {{- end }}
+            {{- if $decide.tlsSecret }}
+            - --decide-cert-dir=/etc/gavel/decide
+            {{- end }}
+            {{- if $decide.clientCAConfigMap }}
+            - --decide-client-ca=/etc/gavel/callers/ca.crt
+            {{- end }}
             {{- range .Values.adapter.extraArgs }}
             - {{ quote . }}
             {{- end }}
           ports:
             - {name: webhook, containerPort: {{ .Values.ports.webhook }}}
             - {name: adapter-admin, containerPort: {{ .Values.ports.adapterAdmin }}}
+            {{- if $decide }}
+            - {name: decide, containerPort: {{ $decidePort }}}
+            {{- end }}
           volumeMounts:
             - {name: socket, mountPath: /run/gavel}
             - {name: account, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
             {{- if .Values.webhook.certificateSecret }}
             - {name: tls, mountPath: /etc/gavel/tls, readOnly: true}
+            {{- end }}
+            {{- if $decide.tlsSecret }}
+            - {name: decide-tls, mountPath: /etc/gavel/decide, readOnly: true}
+            {{- end }}
+            {{- if $decide.clientCAConfigMap }}
+            - {name: callers-ca, mountPath: /etc/gavel/callers, readOnly: true}
             {{- end }}
             {{- include "gavel.items" (list .Values.adapter.extraVolumeMounts 12) }}
       volumes:
@@ -77,6 +99,14 @@ spec:
               - serviceAccountToken: {path: token}
               - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
               - downwardAPI: {items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]}
+        {{- with $decide.tlsSecret }}
+        - name: decide-tls
+          secret: {secretName: {{ . }}}
+        {{- end }}
+        {{- with $decide.clientCAConfigMap }}
+        - name: callers-ca
+          configMap: {name: {{ . }}}
+        {{- end }}
         {{- with .Values.webhook.certificateSecret }}
         - name: tls
           secret: {secretName: {{ . }}}

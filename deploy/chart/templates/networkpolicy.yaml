@@ -17,5 +17,9 @@ spec:
       from: {{ toJson .Values.networkPolicy.metricsFrom }}
     - ports: [{port: grpc}]
       from: {{ toJson .Values.networkPolicy.grpcFrom }}
+    {{- if (.Values.decide).enabled }}
+    - ports: [{port: decide}]
+      from: {{ toJson (.Values.networkPolicy.decideFrom | default list) }}
+    {{- end }}
 {{- end }}
 {{- end }}

@@ -36,6 +36,23 @@ rules:
     resourceNames: [{{ .Release.Name }}]
     verbs: [get, update, delete]
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  {{- if (.Values.decide).enabled }}
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  # The objects that manifests would replace. A wildcard in the core group would include Secrets, exec and the proxies.
+  - apiGroups: [""]
+    resources: [configmaps, endpoints, limitranges, nodes, persistentvolumeclaims, persistentvolumes, pods, podtemplates,
+      replicationcontrollers, resourcequotas, serviceaccounts, services]
+    verbs: [get]
+  - apiGroups: [admissionregistration.k8s.io, apiextensions.k8s.io, apiregistration.k8s.io, apps, autoscaling, batch, certificates.k8s.io,
+      coordination.k8s.io, discovery.k8s.io, flowcontrol.apiserver.k8s.io, gavel.dev, networking.k8s.io, node.k8s.io, policy,
+      rbac.authorization.k8s.io, resource.k8s.io, scheduling.k8s.io, storage.k8s.io]
+    resources: ["*"]
+    verbs: [get]
+  # What decides how many pods a workload has, and what they are given.
+  - {apiGroups: [""], resources: [nodes], verbs: [list]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
+  {{- end }}
   {{- with .Values.policyRole }}
   {{- $role := fromYaml . }}
   {{- if ne $role.kind "ClusterRole" }}{{ fail "policyRole must be the output of gavel rbac" }}{{ end }}

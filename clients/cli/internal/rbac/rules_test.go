@@ -65,7 +65,7 @@ func TestRules(t *testing.T) {
 				t.Fatal(err)
 			}
 			var got []string
-			for _, rule := range Rules(&gavelv1.DescribeResponse{Reads: test.reads, Interests: test.interests}, plurals.Of) {
+			for _, rule := range Rules(&gavelv1.DescribeResponse{Reads: test.reads, Interests: test.interests}, plurals.Of, false) {
 				got = append(got, fmt.Sprint(rule.APIGroups[0], "/", rule.Resources[0], " ", rule.ResourceNames, rule.Verbs))
 			}
 			if diff := cmp.Diff(test.want, got); diff != "" || len(plurals.Guesses) > 0 {

@@ -17,6 +17,7 @@ const chart = "../../../chart"
 var everyOption = []string{
 	"--set", "autoscaling.enabled=true,grpc.enabled=true,grpc.tlsSecret=grpc-tls,networkPolicy.enabled=true,monitoring.dashboard=true",
 	"--set", "webhook.certificateSecret=webhook-tls,traceEndpoint=http://127.0.0.1:4317,priorityClassName=system-cluster-critical",
+	"--set", "decide.enabled=true,decide.hosts[0]=gavel.example.com,decide.tlsSecret=decide-tls,decide.clientCAConfigMap=callers",
 	"--set", "nodeSelector.pool=system,tolerations[0].operator=Exists,podAnnotations.a=b,image.pullSecrets[0].name=registry",
 	"--set", "enabled=true,podLabels.team=platform,podSecurityContext.fsGroup=1,serviceAccount.annotations.a=b,flowControl.shares=10",
 	"--set", "affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution[0].topologyKey=kubernetes.io/hostname",
@@ -89,6 +90,7 @@ func TestValuesReachTheManifests(t *testing.T) {
 	for _, want := range []string{
 		"team: platform", "fsGroup: 1", "podAntiAffinity", `"topologyKey":"rack"`, `"mountPath":"/log"`, `{"name":"A"}`, `{"name":"B"}`,
 		"gavel@sha256:aaaa", "hostNetwork: true", "nominalConcurrencyShares: 10", "flowcontrol.apiserver.k8s.io/v1beta3",
+		"svc.cluster.local,gavel.example.com", "secretName: decide-tls", "--decide-client-ca", "port: decide",
 	} {
 		if !strings.Contains(rendered, want) {
 			t.Errorf("the manifests lack %s", want)

@@ -64,26 +64,10 @@ func TestDemoShowsBothVerdictsAndItsGrpcurlLineDecides(t *testing.T) {
 	}
 }
 
-// blocks returns the fenced code of one language in a page.
-func blocks(t *testing.T, page, language string) (code []string) {
-	t.Helper()
-	text, err := os.ReadFile(filepath.Join("../../../..", page))
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, block := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllSubmatch(text, -1) {
-		code = append(code, string(block[1]))
-	}
-	if len(code) == 0 {
-		t.Fatalf("%s has no %s", page, language)
-	}
-	return code
-}
-
 func TestDocumentedPoliciesWork(t *testing.T) {
 	t.Parallel()
 	for page, command := range map[string][]string{"docs/workloads.md": {"lint", "--strict", "-p"}, "docs/first-rule.md": {"test"}, "docs/policies.md": {"lint", "--now", "2027-01-01", "-p"}} {
-		folder := filepath.Dir(harness.Policies(t, strings.Join(blocks(t, page, "yaml"), "---\n")))
+		folder := filepath.Dir(harness.Policies(t, strings.Join(harness.Blocks(t, page, "yaml"), "---\n")))
 		if result := harness.Run(t, append(command, folder)...); result.ExitCode != 0 {
 			t.Errorf("%s: %+v", page, result)
 		}
@@ -93,7 +77,7 @@ func TestDocumentedPoliciesWork(t *testing.T) {
 func TestTheCIGuidesCommandsPassAndFail(t *testing.T) {
 	t.Parallel()
 	var scripts []string
-	for _, block := range blocks(t, "docs/ci.md", "yaml") {
+	for _, block := range harness.Blocks(t, "docs/ci.md", "yaml") {
 		var file struct {
 			Jobs  map[string]struct{ Steps []struct{ Name, Run string } }
 			Repos []struct{ Hooks []struct{ Entry string } }
@@ -130,7 +114,7 @@ func TestTheCIGuidesCommandsPassAndFail(t *testing.T) {
 func TestReadmeCommandsSucceed(t *testing.T) {
 	t.Parallel()
 	binary, ran := harness.Binary(t), 0
-	for line := range strings.Lines(strings.Join(blocks(t, "README.md", "sh"), "")) {
+	for line := range strings.Lines(strings.Join(harness.Blocks(t, "README.md", "sh"), "")) {
 		// make test-node runs the commands that need a cluster.
 		if args, isGavel := strings.CutPrefix(line, "bin/gavel "); isGavel && !strings.HasPrefix(args, "status") {
 			command := exec.CommandContext(t.Context(), binary, strings.Fields(args)...)
