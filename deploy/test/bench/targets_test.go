@@ -31,6 +31,7 @@ func BenchmarkTargets(b *testing.B) {
 	b.Run("Growth", func(b *testing.B) { measureGrowth(b, w, pods, largePods, &t) })
 	b.Run("APIServer", func(b *testing.B) { measureAPIServer(b, w, pods) })
 	b.Run("Mutation", func(b *testing.B) { measureMutation(b, pods, largePods, &t) })
+	b.Run("Callers", func(b *testing.B) { measureCallers(b, w, pods, &t) })
 	t.print()
 }
 

@@ -54,7 +54,6 @@ func randomManifest(random *rand.Rand, writer string) string {
 func (g *installed) testLedgerIsUntouched(t *testing.T) {
 	asking, random := g.newCaller(t, "asking", "create decisions"), rand.New(rand.NewPCG(1, 0))
 	ledger := func() string { return g.kubectl(t, "get clusterresourcequotas,valueclaims -o yaml") }
-	harness.Await(t, func() error { return harness.FailsWith(fmt.Errorf("%s", ledger()), "unseen-ingress") })
 	before, writes := ledger(), g.Adapter.Metric("gavel_ledger_writes_total")
 	for range count(t, 200) {
 		asking.decide(asManifest(randomManifest(random, "asking")))
@@ -62,9 +61,15 @@ func (g *installed) testLedgerIsUntouched(t *testing.T) {
 	if after := ledger(); after != before || g.Adapter.Metric("gavel_ledger_writes_total") != writes {
 		t.Errorf("the ledger went from\n%s\nto\n%s", before, after)
 	}
-	if g.Adapter.Metric("gavel_ledger_commits_total") == 0 {
-		t.Error("the ledger was never asked")
+
+	// This write is admitted and never stored, so only the ledger knows of it.
+	admitted, err := harness.Review(g.Adapter.Address("webhook"), "/validate", []byte(object(`{apiVersion: admission.k8s.io/v1, kind: AdmissionReview, request: {
+	  uid: a, operation: CREATE, namespace: lab, name: unseen, kind: {group: networking.k8s.io, version: v1, kind: Ingress},
+	  resource: {group: networking.k8s.io, version: v1, resource: ingresses}, object: `+ingress("name: unseen, namespace: lab, uid: a", "pending")+`}}`).GetJson()))
+	if err != nil || !admitted.Allowed {
+		t.Fatal(admitted, err)
 	}
+	expect(t, asking.decide(asManifest(ingress(inShop, "pending"))), "VERDICT_DENY", "Duplicate", "!unseen")
 }
 
 // testAgreesWithDryRuns stores some of what is allowed, so that updates come up, the quota fills and hosts are taken.

@@ -52,7 +52,7 @@ spec:
     validations:
       - expression: "oldObject == null || oldObject.?data.?frozen == object.?data.?frozen"
         messageExpression: "'frozen at ' + oldObject.?data.?frozen.orValue('nothing')"
-      - expression: "object.metadata.?labels.?owner.orValue(request.userInfo.username.split(':').reverse()[0]) == request.userInfo.username.split(':').reverse()[0]"
+      - expression: "request.userInfo.username.endsWith(object.metadata.?labels.?owner.orValue(''))"
         message: the owner must be the writer
 ---
 apiVersion: gavel.dev/v1
