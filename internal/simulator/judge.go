@@ -38,6 +38,8 @@ type Options struct {
 	ExcludedNamespaces []string
 	// Caveats fills in Outcome.Caveats.
 	Caveats bool
+	// KeepsObjects fills in Outcome.Received and Final even if no rule mutates.
+	KeepsObjects bool
 	// TryTwice fills in Caveats.NotIdempotent, which costs an explanation of each mutation.
 	TryTwice bool
 	// KubernetesVersion, such as "1.34", chooses the defaults, and which APIs are served.

@@ -72,10 +72,13 @@ func (t *objectType) finishCreate(object *unstructured.Unstructured, now time.Ti
 func (t *objectType) blank(like *unstructured.Unstructured) *unstructured.Unstructured {
 	blank := &unstructured.Unstructured{}
 	blank.SetGroupVersionKind(like.GroupVersionKind())
-	if t.custom || t.defaults(blank.Object) != nil {
+	if t.custom {
 		return nil
 	}
-	return blank
+	if defaulted, err := decodeJSON(encode(blank), t); err == nil {
+		return defaulted
+	}
+	return nil
 }
 
 // fillStored adds what every stored object of the type has, where a manifest stands in for one.

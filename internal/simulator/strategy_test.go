@@ -32,7 +32,7 @@ func TestAnUpdateKeepsWhatTheAPIServerOwns(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			read := func(text string) *unstructured.Unstructured {
 				data, _ := yaml.YAMLToJSON([]byte(text)) // Decoding nothing fails too.
-				object, err := decodeJSON(data, &objectType{defaults: func(map[string]any) error { return nil }})
+				object, err := decodeJSON(data, &objectType{decode: customDecoder(nil)})
 				if err != nil {
 					t.Fatal(err)
 				}

@@ -24,7 +24,8 @@ type objectType struct {
 	// resource has no Name for a kind that no file defines. The engine may still know it from a module.
 	resource kinds.Resource
 	custom   bool
-	defaults func(object map[string]any) error
+	// decode reads JSON, and sets the defaults.
+	decode func(text []byte) (map[string]any, error)
 	// unknownFields is nil for a kind that has no schema.
 	unknownFields func(object map[string]any) []*defaults.Error
 	// unserved is for a version that its definition has, but has turned off.
@@ -33,7 +34,21 @@ type objectType struct {
 	unread error
 }
 
-var builtInType = &objectType{defaults: defaults.Apply}
+var builtInType = &objectType{decode: builtInDecoder(kinds.DefaultRelease)}
+
+func builtInDecoder(release kinds.Release) func([]byte) (map[string]any, error) {
+	return func(text []byte) (map[string]any, error) { return defaults.Decode(release, text) }
+}
+
+// customDecoder takes nil for a kind that has no definition.
+func customDecoder(crd *defaults.CRD) func([]byte) (map[string]any, error) {
+	return func(text []byte) (object map[string]any, err error) {
+		if err = kjson.Unmarshal(text, &object); err == nil && crd != nil {
+			err = crd.Apply(object)
+		}
+		return object, err
+	}
+}
 
 func (t *objectType) hasResource() bool { return t.resource.Name != "" }
 
@@ -60,8 +75,7 @@ func (c *Cluster) findType(kind schema.GroupVersionKind) (*objectType, error) {
 		return nil, errors.New(`apiVersion must be "VERSION" or "GROUP/VERSION"`)
 	}
 	if resource, builtIn := kinds.ByKind(kind); builtIn {
-		apply := func(object map[string]any) error { return defaults.ApplyFor(c.release, object) }
-		return &objectType{resource: resource, defaults: apply, unknownFields: defaults.UnknownFields}, nil
+		return &objectType{resource: resource, decode: builtInDecoder(c.release), unknownFields: defaults.UnknownFields}, nil
 	}
 	definition, unread := c.definitionOf(kind)
 	if definition == nil {
@@ -79,7 +93,7 @@ func (c *Cluster) findType(kind schema.GroupVersionKind) (*objectType, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &objectType{resource: versions[version], custom: true, defaults: crd.Apply, unknownFields: crd.UnknownFields, unserved: !crd.Serves(kind.GroupVersion().String())}, nil
+	return &objectType{resource: versions[version], custom: true, decode: customDecoder(crd), unknownFields: crd.UnknownFields, unserved: !crd.Serves(kind.GroupVersion().String())}, nil
 }
 
 // definitionOf prefers the cluster's CustomResourceDefinition to one among the policies.
@@ -97,7 +111,7 @@ func (c *Cluster) definitionOf(kind schema.GroupVersionKind) (_ []byte, unread e
 }
 
 func (c *Cluster) undefinedType(kind schema.GroupVersionKind, unread error) (*objectType, error) {
-	undefined := &objectType{custom: true, defaults: func(map[string]any) error { return nil }, unread: unread}
+	undefined := &objectType{custom: true, decode: customDecoder(nil), unread: unread}
 	if known, isWorkload := c.workloads.ByKind(kind.GroupKind()); isWorkload {
 		undefined.resource = kinds.Resource{Group: kind.Group, Version: kind.Version, Kind: kind.Kind, Name: known.Resource, Namespaced: true}
 	}
@@ -122,11 +136,8 @@ func decode(document *manifest.Document, of *objectType) (*unstructured.Unstruct
 }
 
 func decodeJSON(text []byte, of *objectType) (*unstructured.Unstructured, error) {
-	object := &unstructured.Unstructured{}
-	if err := kjson.Unmarshal(text, &object.Object); err != nil {
-		return nil, err
-	}
-	return object, of.defaults(object.Object)
+	object, err := of.decode(text)
+	return &unstructured.Unstructured{Object: object}, err
 }
 
 func encode(object *unstructured.Unstructured) []byte { return manifest.Encode(object.Object) }

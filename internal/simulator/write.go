@@ -173,7 +173,7 @@ func (j *Judge) whyNotSent(w *write) string {
 func (r *run) admit(ctx context.Context, w *write) (*admitted, error) {
 	result, err := r.mutate(ctx, w)
 	isSent := r.outcome.NotJudged == ""
-	if err != nil || isSent && !result.last.Decision.GetAllowed() {
+	if err != nil || result.last.Decision != nil && !result.last.Decision.GetAllowed() {
 		result.last.Admitted = 0
 		return result, err
 	}
@@ -199,9 +199,12 @@ func (j *Judge) keeps(kind schema.GroupVersionKind) bool {
 }
 
 func (r *run) mutate(ctx context.Context, w *write) (*admitted, error) {
+	if !r.mutates && !r.options.KeepsObjects {
+		return &admitted{verdict: gavelv1.Verdict_VERDICT_ALLOW}, nil
+	}
 	admission := w.admission()
 	result := &admitted{verdict: gavelv1.Verdict_VERDICT_ALLOW, admission: admission, received: []byte(admission.GetObject().GetJson())}
-	if r.outcome.NotJudged == "" {
+	if r.outcome.NotJudged == "" && r.mutates {
 		if err := r.decide(ctx, result, r.request(admission, gavelv1.Phase_PHASE_MUTATE), offlineledger.Terms{Copies: 1, DryRun: true}); err != nil {
 			return result, err
 		}

@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// restFactor leaves callers an eighth of the time while admission is busy.
-	restFactor = 7
-	// busyFor is how long after a review admission counts as busy.
-	busyFor = time.Second
+	// restFactor leaves callers a quarter of the time while admission is busy.
+	restFactor = 3
+	// busyFor is how long after a review admission counts as busy. It is short, as most clusters are never quite still.
+	busyFor = 20 * time.Millisecond
 	// minRest spares short work a timer each.
 	minRest = time.Millisecond
 )
@@ -38,7 +38,7 @@ func NewBudget(concurrency int64, lastReview func() time.Time) *Budget {
 func (b *Budget) release(worked time.Duration) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
-	if time.Since(b.lastReview()) < busyFor {
+	if time.Since(b.lastReview()) < worked+busyFor {
 		b.owed += restFactor * worked
 	}
 	if b.owed < minRest {

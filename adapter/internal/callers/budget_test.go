@@ -36,7 +36,7 @@ func TestCallersRestOnlyWhileReviewsArrive(t *testing.T) {
 	if took := fourCalls(t, func() time.Time { return time.Time{} }); took > 1500*time.Millisecond {
 		t.Errorf("alone they took %s, so a call that waits keeps its turn", took)
 	}
-	if took := fourCalls(t, time.Now); took < 8*390*time.Millisecond {
+	if took := fourCalls(t, time.Now); took < 4*390*time.Millisecond {
 		t.Errorf("beside admission, 400 ms of work took only %s", took)
 	}
 }

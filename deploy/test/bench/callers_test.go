@@ -22,9 +22,6 @@ import (
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
-// quietTime is how long callers go on resting after a review.
-const quietTime = time.Second
-
 // measureCallers has an adapter on a real cluster, which callers reach with a token over TLS.
 func measureCallers(b *testing.B, w workload, pods []sample, t *targets) {
 	replica, connection := startForCallers(b, w.many)
@@ -39,7 +36,8 @@ func measureCallers(b *testing.B, w workload, pods []sample, t *targets) {
 	call := func(requests []*gavelv1.DecideRequest) func(context.Context, int) error {
 		return func(ctx context.Context, i int) error {
 			response, err := connection.Decide(ctx, requests[i%len(pods)])
-			if s := pods[i%len(pods)]; err == nil && len(response.GetDecision().GetFindings()) != s.denials {
+			// Defaults give a violating manifest host ports, and so more denials.
+			if s, denials := pods[i%len(pods)], len(response.GetDecision().GetFindings()); err == nil && (denials < s.denials || denials > 0 != s.violating) {
 				err = fmt.Errorf("a wrong answer to %s: %v", s.uid, response)
 			}
 			return err
@@ -52,10 +50,7 @@ func measureCallers(b *testing.B, w workload, pods []sample, t *targets) {
 	asManifest.turn(b)
 	asManifest.stats = stats{name: asManifest.name}
 	interleave(*rounds, []func(){
-		func() {
-			reviews.turn(b)
-			time.Sleep(quietTime)
-		},
+		func() { reviews.turn(b) },
 		func() { asAdmission.turn(b) }, func() { asManifest.turn(b) },
 	}, func(turn func()) { turn() })
 	printTable([]string{"One at a time, 51 policies\t" + statsHeader, reviews.String(), asAdmission.String(), asManifest.String()})
@@ -68,10 +63,15 @@ func measureCallers(b *testing.B, w workload, pods []sample, t *targets) {
 	alone, crowded := newLoad(b, replica, pods, 4), newLoad(b, replica, pods, 4)
 	alone.name, crowded.name = "No callers", "64 callers"
 	var answered int64
-	interleave(*rounds, []func(){
-		func() { alone.turn(b) },
-		func() { answered += whileCalling(b, call(manifests), func() { crowded.turn(b) }) },
-	}, func(turn func()) { turn() })
+	// Each caller waits behind all the others, so one short turn would see few of them answered.
+	thrice := func(l *load) func() {
+		return func() {
+			for range 3 {
+				l.turn(b)
+			}
+		}
+	}
+	interleave(*rounds/2, []func(){thrice(alone), func() { answered += whileCalling(b, call(manifests), thrice(crowded)) }}, func(turn func()) { turn() })
 	printTable([]string{"Reviews, concurrency 4\t" + statsHeader, alone.String(), crowded.String()})
 	fmt.Printf("The callers had %.0f answers a second.\n", float64(answered)/crowded.elapsed.Seconds())
 	t.atMost("Admission's p99 with callers saturating their budget, over that without", crowded.percentile(99)/alone.percentile(99), 2)
@@ -91,8 +91,8 @@ func startForCallers(b *testing.B, policies string) (*webhook, *gavel.Conn) {
 	kubectl("create rolebinding ci --clusterrole ci --serviceaccount " + namespace + ":ci")
 	socket := "unix://" + socketPath(b)
 	certificate, _ := writeCertificate(b)
-	server := harness.Serve(b, "--listen", socket, "-p", policies, "--profiling")
-	adapter := harness.Adapter(b, server, "--server", socket, "--kubeconfig", cluster.Kubeconfig, "--decide-listen", harness.AnyPort, "--decide-cert-dir", filepath.Dir(certificate), "--profiling").WaitReady()
+	server := harness.Serve(b, "--listen", socket, "-p", policies)
+	adapter := harness.Adapter(b, server, "--server", socket, "--kubeconfig", cluster.Kubeconfig, "--decide-listen", harness.AnyPort, "--decide-cert-dir", filepath.Dir(certificate)).WaitReady()
 	roots, err := cert.NewPool(certificate)
 	must(b, err)
 	connection, err := gavel.Dial(adapter.Address("decide"), gavel.DialOptions{
@@ -168,7 +168,7 @@ func whileCalling(b *testing.B, call func(context.Context, int) error, turn func
 			}
 		})
 	}
-	time.Sleep(turnTime / 3) // Until the budget is full.
+	time.Sleep(turnTime) // Until the budget is full.
 	before := answered.Load()
 	turn()
 	return answered.Load() - before

@@ -172,11 +172,8 @@ func TestRandomObjectsAreWhatAdmissionSees(t *testing.T) {
 					t.Fatalf("object %d: %v", i, err)
 				}
 				recorded.add(t, kind.Kind, recordedObject{object.Object, want})
-				if err := defaults.Apply(object.Object); err != nil {
-					t.Fatalf("object %d: %v", i, err)
-				}
-				if diff := cmp.Diff(want, object.Object); diff != "" {
-					t.Fatalf("object %d (-API server +offline):\n%s", i, diff)
+				if expectDefaults(t, object.Object, want); t.Failed() {
+					t.Fatalf("that was object %d", i)
 				}
 			}
 		})

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
+	"github.com/gavel-policy/gavel/internal/json/jsondoc"
 )
 
 // Error is a value that the API server would refuse for its type. It never quotes the value.
@@ -52,6 +53,24 @@ func ApplyFor(release kinds.Release, object map[string]any) error {
 	clear(object)
 	maps.Copy(object, defaulted)
 	return nil
+}
+
+// Decode is ApplyFor on the JSON of an object. It spares the usual one its three conversions.
+func Decode(release kinds.Release, text []byte) (object map[string]any, _ error) {
+	if document, err := jsondoc.Parse(string(text)); err == nil {
+		whole := Edit{After: document.Root()}
+		t, draft := typeOf(schema.FromAPIVersionAndKind(whole.After.Member("apiVersion").Text(), whole.After.Member("kind").Text())), jsondoc.NewDraft(whole.After)
+		if t != nil && whole.checkTypes(t) == nil && whole.unknownField(t) == nil {
+			_, decoded := whole.setDefaults(release, t, draft)
+			if defaulted, err := document.With(draft); decoded && err == nil {
+				return defaulted.Root().Untyped().(map[string]any), nil
+			}
+		}
+	}
+	if err := utiljson.Unmarshal(text, &object); err != nil {
+		return nil, err
+	}
+	return object, ApplyFor(release, object)
 }
 
 func newTyped(object map[string]any) (runtime.Object, bool) {

@@ -1,6 +1,8 @@
 package defaults_test
 
 import (
+	"errors"
+	"encoding/json"
 	"os"
 	"testing"
 
@@ -10,6 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/gavel-policy/gavel/internal/kube/defaults"
+	"github.com/gavel-policy/gavel/internal/kube/kinds"
 )
 
 func widgets(t *testing.T) *defaults.CRD {
@@ -86,5 +89,18 @@ func TestWrongTypeNamesTheFieldAndNotTheValue(t *testing.T) {
 func TestCRDRefusesAVersionThatItLacks(t *testing.T) {
 	if err := widgets(t).Apply(parse(t, "{apiVersion: example.com/v2, kind: Widget}")); err == nil {
 		t.Error("no error")
+	}
+}
+
+// expectDefaults tries both ways to default an object.
+func expectDefaults(t *testing.T, object, want map[string]any) {
+	t.Helper()
+	text, err := json.Marshal(object)
+	decoded, decodeErr := defaults.Decode(kinds.DefaultRelease, text)
+	if err := errors.Join(err, decodeErr, defaults.Apply(object)); err != nil {
+		t.Error(err)
+	}
+	if diff := cmp.Diff([]map[string]any{want, want}, []map[string]any{object, decoded}); diff != "" {
+		t.Errorf("applied and decoded (-API server +offline):\n%s", diff)
 	}
 }

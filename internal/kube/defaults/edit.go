@@ -132,20 +132,26 @@ func (e Edit) unknownField(t reflect.Type) *Error {
 // It does nothing where that would change Before too: the defaults known here are then not those of
 // the object's cluster, and would pass for the mutation's doing.
 func (e Edit) SetDefaults(kind schema.GroupVersionKind, draft *jsondoc.Draft) {
-	if t := typeOf(kind); t != nil && e.setDefaults(t, draft) && e.reversed().setDefaults(t, nil) {
-		draft.Reset()
+	t := typeOf(kind)
+	if t == nil {
+		return
+	}
+	if differs, _ := e.setDefaults(kinds.DefaultRelease, t, draft); differs {
+		if before, _ := e.reversed().setDefaults(kinds.DefaultRelease, t, nil); before {
+			draft.Reset()
+		}
 	}
 }
 
-// setDefaults reports whether there were any to set. The draft may be nil.
-func (e Edit) setDefaults(t reflect.Type, draft *jsondoc.Draft) bool {
+// setDefaults reports whether there were any to set, and whether it could tell. The draft may be nil.
+func (e Edit) setDefaults(release kinds.Release, t reflect.Type, draft *jsondoc.Draft) (differs, decoded bool) {
 	typed, part := reflect.New(t), newPartial(e, t)
 	if !part.decode(e, typed.Elem(), false) {
-		return false
+		return false, false
 	}
 	visit(typed)
-	defaultByRelease(kinds.DefaultRelease, typed.Interface().(runtime.Object))
+	defaultByRelease(release, typed.Interface().(runtime.Object))
 	w := writer{partial: part, draft: draft}
 	w.write(e, typed.Elem(), false)
-	return w.differs
+	return w.differs, true
 }

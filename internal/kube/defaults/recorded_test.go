@@ -7,11 +7,9 @@ import (
 	"os"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/gavel-policy/gavel/internal/kube/defaults"
 )
 
 // recordedFile holds a sample of the random objects with an API server's answers, for runs without a cluster.
@@ -55,10 +53,8 @@ func TestRecordedObjectsAreWhatAdmissionSaw(t *testing.T) {
 		}
 		kind, _, _ := unstructured.NestedString(recorded.Sent, "kind")
 		seen[kind] = true
-		if err := defaults.Apply(recorded.Sent); err != nil {
-			t.Errorf("line %d: %v", i+1, err)
-		} else if diff := cmp.Diff(recorded.Admitted, recorded.Sent); diff != "" {
-			t.Errorf("line %d, a %s (-API server +offline):\n%s", i+1, kind, diff)
+		if expectDefaults(t, recorded.Sent, recorded.Admitted); t.Failed() {
+			t.Fatalf("that was line %d, a %s", i+1, kind)
 		}
 	}
 	for _, kind := range allDefaultedKinds() {

@@ -222,6 +222,7 @@ func (c *caseRun) newJudge(ctx context.Context, now time.Time) (*simulator.Judge
 		Pods:              *cmp.Or(c.Pods, shared.Pods, new(false)),
 		KubernetesVersion: c.kubernetesVersion,
 		TryTwice:          true,
+		KeepsObjects:      true,
 	})
 }
 
