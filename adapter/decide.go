@@ -10,7 +10,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc/health"
-	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/gavel-policy/gavel/adapter/internal/callers"
@@ -118,15 +117,7 @@ func (a *Adapter) serveDecide(ctx context.Context) error {
 	if a.decide.certificates != nil {
 		go a.decide.certificates.Run(ctx)
 	}
-	go wait.UntilWithContext(ctx, func(context.Context) {
-		state := healthv1.HealthCheckResponse_NOT_SERVING
-		if a.takesCalls() {
-			state = healthv1.HealthCheckResponse_SERVING
-		}
-		for _, service := range []string{"", gavelv1.DecisionService_ServiceDesc.ServiceName} {
-			a.decide.transport.Health.SetServingStatus(service, state)
-		}
-	}, outageCheckInterval)
+	go wait.UntilWithContext(ctx, func(context.Context) { transport.SetHealth(a.decide.transport.Health, a.takesCalls()) }, outageCheckInterval)
 	return transport.Serve(ctx, a.options.Decide.Listener, a.decide.service, a.decide.transport)
 }
 

@@ -81,7 +81,7 @@ func (c *Conn) Decide(ctx context.Context, request *gavelv1.DecideRequest) (*gav
 
 // DecideRelease judges manifests in order. Only a server answers with needs, and never an adapter.
 func (c *Conn) DecideRelease(ctx context.Context, request *gavelv1.DecideReleaseRequest) (*gavelv1.DecideReleaseResponse, error) {
-	return c.service.DecideRelease(ctx, request, grpc.MaxCallRecvMsgSize(2*gavelv1.MaxReleaseResponseBytes))
+	return gavelv1.NewReleaseServiceClient(c.connection).DecideRelease(ctx, request, grpc.MaxCallRecvMsgSize(2*gavelv1.MaxReleaseResponseBytes))
 }
 
 // Describe outlines the server's policy set.

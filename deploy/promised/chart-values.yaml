@@ -15,6 +15,11 @@ defaults:
   .autoscaling.maxReplicas: number
   .autoscaling.targetCPUUtilization: number
   .controllers: array
+  .decide: object
+  .decide.clientCAConfigMap: string
+  .decide.enabled: boolean
+  .decide.hosts: array
+  .decide.tlsSecret: string
   .enabled: boolean
   .extraVolumes: array
   .flowControl: object
@@ -39,6 +44,7 @@ defaults:
   .monitoring.labels: object
   .monitoring.serviceMonitor: boolean
   .networkPolicy: object
+  .networkPolicy.decideFrom: array
   .networkPolicy.enabled: boolean
   .networkPolicy.grpcFrom: array
   .networkPolicy.metricsFrom: array
@@ -52,6 +58,7 @@ defaults:
   .policyRole: string
   .ports: object
   .ports.adapterAdmin: number
+  .ports.decide: number
   .ports.grpc: number
   .ports.serverAdmin: number
   .ports.webhook: number
@@ -117,6 +124,21 @@ schema:
         minLength: 1
         type: string
       type: array
+    decide:
+      additionalProperties: false
+      properties:
+        clientCAConfigMap:
+          type: string
+        enabled:
+          type: boolean
+        hosts:
+          items:
+            pattern: ^[^, ]+$
+            type: string
+          type: array
+        tlsSecret:
+          type: string
+      type: object
     enabled:
       type: boolean
     extraVolumes:
@@ -194,6 +216,10 @@ schema:
     networkPolicy:
       additionalProperties: false
       properties:
+        decideFrom:
+          items:
+            type: object
+          type: array
         enabled:
           type: boolean
         grpcFrom:
@@ -237,6 +263,10 @@ schema:
       additionalProperties: false
       properties:
         adapterAdmin:
+          maximum: 65535
+          minimum: 1
+          type: integer
+        decide:
           maximum: 65535
           minimum: 1
           type: integer

@@ -66,7 +66,7 @@ func Serve(ctx context.Context, listener net.Listener, decider Decider, options 
 	interceptor := options.interceptor()
 	server := grpc.NewServer(options.serverOptions(interceptor)...)
 	(&service{decider: decider, inFlight: newInFlight(options), interceptor: interceptor, authenticate: options.Authenticate}).register(server)
-	options.Health.SetServingStatus(gavelv1.DecisionService_ServiceDesc.ServiceName, healthv1.HealthCheckResponse_SERVING)
+	SetHealth(options.Health, true)
 	healthv1.RegisterHealthServer(server, options.Health)
 	reflection.Register(server)
 
@@ -81,6 +81,17 @@ func Serve(ctx context.Context, listener net.Listener, decider Decider, options 
 	defer time.AfterFunc(stopGrace, server.Stop).Stop()
 	server.GracefulStop()
 	return nil
+}
+
+// SetHealth speaks for the server and for each of its services.
+func SetHealth(server *health.Server, serving bool) {
+	state := healthv1.HealthCheckResponse_NOT_SERVING
+	if serving {
+		state = healthv1.HealthCheckResponse_SERVING
+	}
+	for _, service := range []string{"", gavelv1.DecisionService_ServiceDesc.ServiceName, gavelv1.ReleaseService_ServiceDesc.ServiceName} {
+		server.SetServingStatus(service, state)
+	}
 }
 
 // interceptor is one function, so that it can also be put around each request of a stream.

@@ -22,6 +22,7 @@ type Decider interface {
 
 type service struct {
 	gavelv1.UnimplementedDecisionServiceServer
+	gavelv1.UnimplementedReleaseServiceServer
 	decider     Decider
 	inFlight    *inFlight
 	interceptor grpc.UnaryServerInterceptor
@@ -31,20 +32,21 @@ type service struct {
 
 var (
 	decideInfo  = &grpc.UnaryServerInfo{FullMethod: gavelv1.DecisionService_Decide_FullMethodName}
-	releaseInfo = &grpc.UnaryServerInfo{FullMethod: gavelv1.DecisionService_DecideRelease_FullMethodName}
+	releaseInfo = &grpc.UnaryServerInfo{FullMethod: gavelv1.ReleaseService_DecideRelease_FullMethodName}
 )
 
 // register replaces the generated handlers that judge, which read the whole message before anything can make it wait.
 func (s *service) register(server *grpc.Server) {
-	description := gavelv1.DecisionService_ServiceDesc
-	description.Methods = slices.Clone(description.Methods)
-	for name, serve := range map[string]func(context.Context, func(any) error) (any, error){"Decide": s.decide, "DecideRelease": s.decideRelease} {
+	register := func(description grpc.ServiceDesc, name string, serve func(context.Context, func(any) error) (any, error)) {
+		description.Methods = slices.Clone(description.Methods)
 		i := slices.IndexFunc(description.Methods, func(method grpc.MethodDesc) bool { return method.MethodName == name })
 		description.Methods[i].Handler = func(_ any, ctx context.Context, recvMsg func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
 			return serve(ctx, recvMsg)
 		}
+		server.RegisterService(&description, s)
 	}
-	server.RegisterService(&description, s)
+	register(gavelv1.DecisionService_ServiceDesc, "Decide", s.decide)
+	register(gavelv1.ReleaseService_ServiceDesc, "DecideRelease", s.decideRelease)
 }
 
 func (s *service) Describe(ctx context.Context, request *gavelv1.DescribeRequest) (*gavelv1.DescribeResponse, error) {

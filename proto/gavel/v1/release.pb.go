@@ -473,7 +473,9 @@ const file_gavel_v1_release_proto_rawDesc = "" +
 	"\aoutcome\"9\n" +
 	"\aProblem\x12\x14\n" +
 	"\x05field\x18\x01 \x01(\tR\x05field\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessageB6Z4github.com/gavel-policy/gavel/proto/gavel/v1;gavelv1b\x06proto3"
+	"\amessage\x18\x02 \x01(\tR\amessage2g\n" +
+	"\x0eReleaseService\x12U\n" +
+	"\rDecideRelease\x12\x1e.gavel.v1.DecideReleaseRequest\x1a\x1f.gavel.v1.DecideReleaseResponse\"\x03\x90\x02\x01B6Z4github.com/gavel-policy/gavel/proto/gavel/v1;gavelv1b\x06proto3"
 
 var (
 	file_gavel_v1_release_proto_rawDescOnce sync.Once
@@ -516,8 +518,10 @@ var file_gavel_v1_release_proto_depIdxs = []int32{
 	3,  // 10: gavel.v1.ManifestResult.warnings:type_name -> gavel.v1.Problem
 	4,  // 11: gavel.v1.ManifestResult.defaulted:type_name -> gavel.v1.Object
 	4,  // 12: gavel.v1.ManifestResult.mutated:type_name -> gavel.v1.Object
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
+	0,  // 13: gavel.v1.ReleaseService.DecideRelease:input_type -> gavel.v1.DecideReleaseRequest
+	1,  // 14: gavel.v1.ReleaseService.DecideRelease:output_type -> gavel.v1.DecideReleaseResponse
+	14, // [14:15] is the sub-list for method output_type
+	13, // [13:14] is the sub-list for method input_type
 	13, // [13:13] is the sub-list for extension type_name
 	13, // [13:13] is the sub-list for extension extendee
 	0,  // [0:13] is the sub-list for field type_name
@@ -543,7 +547,7 @@ func file_gavel_v1_release_proto_init() {
 			NumEnums:      0,
 			NumMessages:   4,
 			NumExtensions: 0,
-			NumServices:   0,
+			NumServices:   1,
 		},
 		GoTypes:           file_gavel_v1_release_proto_goTypes,
 		DependencyIndexes: file_gavel_v1_release_proto_depIdxs,

@@ -238,7 +238,7 @@ var File_gavel_v1_service_proto protoreflect.FileDescriptor
 
 const file_gavel_v1_service_proto_rawDesc = "" +
 	"\n" +
-	"\x16gavel/v1/service.proto\x12\bgavel.v1\x1a\x18gavel/v1/admission.proto\x1a\x17gavel/v1/decision.proto\x1a\x17gavel/v1/describe.proto\x1a\x14gavel/v1/facts.proto\x1a\x16gavel/v1/release.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc7\x02\n" +
+	"\x16gavel/v1/service.proto\x12\bgavel.v1\x1a\x18gavel/v1/admission.proto\x1a\x17gavel/v1/decision.proto\x1a\x17gavel/v1/describe.proto\x1a\x14gavel/v1/facts.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc7\x02\n" +
 	"\rDecideRequest\x121\n" +
 	"\tadmission\x18\x01 \x01(\v2\x13.gavel.v1.AdmissionR\tadmission\x12%\n" +
 	"\x05phase\x18\x02 \x01(\x0e2\x0f.gavel.v1.PhaseR\x05phase\x12$\n" +
@@ -254,11 +254,10 @@ const file_gavel_v1_service_proto_rawDesc = "" +
 	"\bdecision\x18\x02 \x01(\v2\x12.gavel.v1.DecisionH\x00R\bdecision\x12'\n" +
 	"\x05needs\x18\x03 \x01(\v2\x0f.gavel.v1.NeedsH\x00R\x05needs\x12\x1a\n" +
 	"\bwarnings\x18\x04 \x03(\tR\bwarningsB\t\n" +
-	"\aoutcome2\xbe\x02\n" +
+	"\aoutcome2\xe7\x01\n" +
 	"\x0fDecisionService\x12@\n" +
 	"\x06Decide\x12\x17.gavel.v1.DecideRequest\x1a\x18.gavel.v1.DecideResponse\"\x03\x90\x02\x01\x12J\n" +
-	"\fDecideStream\x12\x17.gavel.v1.DecideRequest\x1a\x18.gavel.v1.DecideResponse\"\x03\x90\x02\x01(\x010\x01\x12U\n" +
-	"\rDecideRelease\x12\x1e.gavel.v1.DecideReleaseRequest\x1a\x1f.gavel.v1.DecideReleaseResponse\"\x03\x90\x02\x01\x12F\n" +
+	"\fDecideStream\x12\x17.gavel.v1.DecideRequest\x1a\x18.gavel.v1.DecideResponse\"\x03\x90\x02\x01(\x010\x01\x12F\n" +
 	"\bDescribe\x12\x19.gavel.v1.DescribeRequest\x1a\x1a.gavel.v1.DescribeResponse\"\x03\x90\x02\x01B6Z4github.com/gavel-policy/gavel/proto/gavel/v1;gavelv1b\x06proto3"
 
 var (
@@ -284,10 +283,8 @@ var file_gavel_v1_service_proto_goTypes = []any{
 	(*durationpb.Duration)(nil),   // 6: google.protobuf.Duration
 	(*Decision)(nil),              // 7: gavel.v1.Decision
 	(*Needs)(nil),                 // 8: gavel.v1.Needs
-	(*DecideReleaseRequest)(nil),  // 9: gavel.v1.DecideReleaseRequest
-	(*DescribeRequest)(nil),       // 10: gavel.v1.DescribeRequest
-	(*DecideReleaseResponse)(nil), // 11: gavel.v1.DecideReleaseResponse
-	(*DescribeResponse)(nil),      // 12: gavel.v1.DescribeResponse
+	(*DescribeRequest)(nil),       // 9: gavel.v1.DescribeRequest
+	(*DescribeResponse)(nil),      // 10: gavel.v1.DescribeResponse
 }
 var file_gavel_v1_service_proto_depIdxs = []int32{
 	2,  // 0: gavel.v1.DecideRequest.admission:type_name -> gavel.v1.Admission
@@ -299,14 +296,12 @@ var file_gavel_v1_service_proto_depIdxs = []int32{
 	8,  // 6: gavel.v1.DecideResponse.needs:type_name -> gavel.v1.Needs
 	0,  // 7: gavel.v1.DecisionService.Decide:input_type -> gavel.v1.DecideRequest
 	0,  // 8: gavel.v1.DecisionService.DecideStream:input_type -> gavel.v1.DecideRequest
-	9,  // 9: gavel.v1.DecisionService.DecideRelease:input_type -> gavel.v1.DecideReleaseRequest
-	10, // 10: gavel.v1.DecisionService.Describe:input_type -> gavel.v1.DescribeRequest
-	1,  // 11: gavel.v1.DecisionService.Decide:output_type -> gavel.v1.DecideResponse
-	1,  // 12: gavel.v1.DecisionService.DecideStream:output_type -> gavel.v1.DecideResponse
-	11, // 13: gavel.v1.DecisionService.DecideRelease:output_type -> gavel.v1.DecideReleaseResponse
-	12, // 14: gavel.v1.DecisionService.Describe:output_type -> gavel.v1.DescribeResponse
-	11, // [11:15] is the sub-list for method output_type
-	7,  // [7:11] is the sub-list for method input_type
+	9,  // 9: gavel.v1.DecisionService.Describe:input_type -> gavel.v1.DescribeRequest
+	1,  // 10: gavel.v1.DecisionService.Decide:output_type -> gavel.v1.DecideResponse
+	1,  // 11: gavel.v1.DecisionService.DecideStream:output_type -> gavel.v1.DecideResponse
+	10, // 12: gavel.v1.DecisionService.Describe:output_type -> gavel.v1.DescribeResponse
+	10, // [10:13] is the sub-list for method output_type
+	7,  // [7:10] is the sub-list for method input_type
 	7,  // [7:7] is the sub-list for extension type_name
 	7,  // [7:7] is the sub-list for extension extendee
 	0,  // [0:7] is the sub-list for field type_name
@@ -321,7 +316,6 @@ func file_gavel_v1_service_proto_init() {
 	file_gavel_v1_decision_proto_init()
 	file_gavel_v1_describe_proto_init()
 	file_gavel_v1_facts_proto_init()
-	file_gavel_v1_release_proto_init()
 	file_gavel_v1_service_proto_msgTypes[1].OneofWrappers = []any{
 		(*DecideResponse_Decision)(nil),
 		(*DecideResponse_Needs)(nil),

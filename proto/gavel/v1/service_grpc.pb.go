@@ -19,10 +19,9 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	DecisionService_Decide_FullMethodName        = "/gavel.v1.DecisionService/Decide"
-	DecisionService_DecideStream_FullMethodName  = "/gavel.v1.DecisionService/DecideStream"
-	DecisionService_DecideRelease_FullMethodName = "/gavel.v1.DecisionService/DecideRelease"
-	DecisionService_Describe_FullMethodName      = "/gavel.v1.DecisionService/Describe"
+	DecisionService_Decide_FullMethodName       = "/gavel.v1.DecisionService/Decide"
+	DecisionService_DecideStream_FullMethodName = "/gavel.v1.DecisionService/DecideStream"
+	DecisionService_Describe_FullMethodName     = "/gavel.v1.DecisionService/Describe"
 )
 
 // DecisionServiceClient is the client API for DecisionService service.
@@ -38,8 +37,6 @@ type DecisionServiceClient interface {
 	// DecideStream is Decide for one request after another, and spares each the cost of a call.
 	// The first error ends the stream. Use several streams for requests that should not wait on each other.
 	DecideStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[DecideRequest, DecideResponse], error)
-	// DecideRelease judges many manifests in order, as gavel check does.
-	DecideRelease(ctx context.Context, in *DecideReleaseRequest, opts ...grpc.CallOption) (*DecideReleaseResponse, error)
 	// Describe tells a caller what to intercept and what it may be asked for.
 	Describe(ctx context.Context, in *DescribeRequest, opts ...grpc.CallOption) (*DescribeResponse, error)
 }
@@ -75,16 +72,6 @@ func (c *decisionServiceClient) DecideStream(ctx context.Context, opts ...grpc.C
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type DecisionService_DecideStreamClient = grpc.BidiStreamingClient[DecideRequest, DecideResponse]
 
-func (c *decisionServiceClient) DecideRelease(ctx context.Context, in *DecideReleaseRequest, opts ...grpc.CallOption) (*DecideReleaseResponse, error) {
-	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(DecideReleaseResponse)
-	err := c.cc.Invoke(ctx, DecisionService_DecideRelease_FullMethodName, in, out, cOpts...)
-	if err != nil {
-		return nil, err
-	}
-	return out, nil
-}
-
 func (c *decisionServiceClient) Describe(ctx context.Context, in *DescribeRequest, opts ...grpc.CallOption) (*DescribeResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DescribeResponse)
@@ -108,8 +95,6 @@ type DecisionServiceServer interface {
 	// DecideStream is Decide for one request after another, and spares each the cost of a call.
 	// The first error ends the stream. Use several streams for requests that should not wait on each other.
 	DecideStream(grpc.BidiStreamingServer[DecideRequest, DecideResponse]) error
-	// DecideRelease judges many manifests in order, as gavel check does.
-	DecideRelease(context.Context, *DecideReleaseRequest) (*DecideReleaseResponse, error)
 	// Describe tells a caller what to intercept and what it may be asked for.
 	Describe(context.Context, *DescribeRequest) (*DescribeResponse, error)
 	mustEmbedUnimplementedDecisionServiceServer()
@@ -127,9 +112,6 @@ func (UnimplementedDecisionServiceServer) Decide(context.Context, *DecideRequest
 }
 func (UnimplementedDecisionServiceServer) DecideStream(grpc.BidiStreamingServer[DecideRequest, DecideResponse]) error {
 	return status.Error(codes.Unimplemented, "method DecideStream not implemented")
-}
-func (UnimplementedDecisionServiceServer) DecideRelease(context.Context, *DecideReleaseRequest) (*DecideReleaseResponse, error) {
-	return nil, status.Error(codes.Unimplemented, "method DecideRelease not implemented")
 }
 func (UnimplementedDecisionServiceServer) Describe(context.Context, *DescribeRequest) (*DescribeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Describe not implemented")
@@ -180,24 +162,6 @@ func _DecisionService_DecideStream_Handler(srv interface{}, stream grpc.ServerSt
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type DecisionService_DecideStreamServer = grpc.BidiStreamingServer[DecideRequest, DecideResponse]
 
-func _DecisionService_DecideRelease_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(DecideReleaseRequest)
-	if err := dec(in); err != nil {
-		return nil, err
-	}
-	if interceptor == nil {
-		return srv.(DecisionServiceServer).DecideRelease(ctx, in)
-	}
-	info := &grpc.UnaryServerInfo{
-		Server:     srv,
-		FullMethod: DecisionService_DecideRelease_FullMethodName,
-	}
-	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(DecisionServiceServer).DecideRelease(ctx, req.(*DecideReleaseRequest))
-	}
-	return interceptor(ctx, in, info, handler)
-}
-
 func _DecisionService_Describe_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(DescribeRequest)
 	if err := dec(in); err != nil {
@@ -226,10 +190,6 @@ var DecisionService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Decide",
 			Handler:    _DecisionService_Decide_Handler,
-		},
-		{
-			MethodName: "DecideRelease",
-			Handler:    _DecisionService_DecideRelease_Handler,
 		},
 		{
 			MethodName: "Describe",

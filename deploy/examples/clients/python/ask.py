@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import grpc
-from gavel.v1 import admission_pb2, decision_pb2, release_pb2, service_pb2_grpc
+from gavel.v1 import admission_pb2, decision_pb2, release_pb2, release_pb2_grpc
 
 address, ca_file, token_file, *files = sys.argv[1:]
 credentials = grpc.composite_channel_credentials(
@@ -16,7 +16,7 @@ request = release_pb2.DecideReleaseRequest(
     pods=True,
 )
 with grpc.secure_channel(address, credentials) as channel:
-    response = service_pb2_grpc.DecisionServiceStub(channel).DecideRelease(request, timeout=60)
+    response = release_pb2_grpc.ReleaseServiceStub(channel).DecideRelease(request, timeout=60)
 
 for file, result in zip(files, response.results):
     if result.HasField("error"):
