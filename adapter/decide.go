@@ -65,7 +65,7 @@ func (a *Adapter) newDecideListener() (*decideListener, error) {
 		MaxInFlightBytes:    cmp.Or(options.MaxInFlightBytes, DefaultDecideMaxInFlightBytes),
 		MaxMessageBytes:     callers.MaxMessageBytes, MaxCallsPerConnection: decideCallsPerConnection,
 	}}
-	serving := callers.Options{
+	serving := callers.Config{
 		Server: a.options.Server, Revisions: a.revisions, Budget: callers.NewBudget(cmp.Or(options.Concurrency, DefaultDecideConcurrency), a.handler.LastReview),
 	}
 	if registration := a.options.Registration; registration != nil {
@@ -90,7 +90,7 @@ func (a *Adapter) newDecideListener() (*decideListener, error) {
 	return l, nil
 }
 
-func (a *Adapter) secure(l *decideListener, serving *callers.Options) (err error) {
+func (a *Adapter) secure(l *decideListener, serving *callers.Config) (err error) {
 	options, certificates := a.options.Decide, a.certificates
 	if a.options.Cluster == nil {
 		return errors.New("checking the callers of the decision service needs a cluster; with state files, serve it in plain text on loopback or a Unix socket")

@@ -14,7 +14,7 @@ import (
 
 // decideAdmission judges a request that is no manifest, and so stands as it was sent.
 func (c *call) decideAdmission(ctx context.Context, request *gavelv1.DecideRequest) (*gavelv1.DecideResponse, error) {
-	admission, options := request.GetAdmission(), c.Call.Options
+	admission, options := request.GetAdmission(), c.Options
 	if admission == nil {
 		return nil, badrequest.Error("admission.object", "the admission has no object")
 	}

@@ -16,7 +16,7 @@ import (
 
 // remote is the cluster as one call reads it, giving up its turn for each wait.
 func (c *call) remote() simulator.Remote {
-	cluster := c.options.Cluster
+	cluster := c.config.Cluster
 	remote := simulator.Remote{Facts: callFacts{cluster.Facts, c.turn}, Stored: c.stored}
 	if cluster.Discover != nil {
 		remote.Discover = func(ctx context.Context, kind schema.GroupVersionKind) (resource kinds.Resource, err error) {

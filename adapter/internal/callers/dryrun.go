@@ -35,8 +35,8 @@ func (d *dryRun) decide(client *gavel.Client, ctx context.Context, request *gave
 		if err := d.turn.yield(ctx); err != nil {
 			return gavel.Result{}, err
 		}
-		result, err := webhook.DecideInStep(ctx, d.options.Revisions, client, request)
-		if err == nil && d.options.Ledger != nil && request.GetPhase() != gavelv1.Phase_PHASE_MUTATE && request.GetPhase() != gavelv1.Phase_PHASE_MEASURE {
+		result, err := webhook.DecideInStep(ctx, d.config.Revisions, client, request)
+		if err == nil && d.config.Ledger != nil && request.GetPhase() != gavelv1.Phase_PHASE_MUTATE && request.GetPhase() != gavelv1.Phase_PHASE_MEASURE {
 			err = d.askLedger(ctx, admission, result, time.Since(began))
 		}
 		if !errors.Is(err, effects.ErrStale) {
@@ -52,7 +52,7 @@ func (d *dryRun) askLedger(ctx context.Context, admission *gavelv1.Admission, re
 	decision, resource := result.Decision, admission.GetTarget().GetResource()+"."+admission.GetTarget().GetGroup()
 	if !decision.GetAllowed() {
 		if !d.inRelease {
-			d.turn.aside(ctx, func() { err = d.options.Ledger.ConfirmDenial(ctx, result, waited) })
+			d.turn.aside(ctx, func() { err = d.config.Ledger.ConfirmDenial(ctx, result, waited) })
 		}
 		return err
 	}
@@ -69,7 +69,7 @@ func (d *dryRun) askLedger(ctx context.Context, admission *gavelv1.Admission, re
 	if len(wanted.GetCharges())+len(wanted.GetClaims()) == 0 {
 		return nil
 	}
-	d.turn.aside(ctx, func() { err = d.options.Ledger.Commit(ctx, admission, wanted) })
+	d.turn.aside(ctx, func() { err = d.config.Ledger.Commit(ctx, admission, wanted) })
 	refusal, refused := errors.AsType[*effects.Refusal](err)
 	if !refused {
 		return err

@@ -57,7 +57,7 @@ func (g *guard) isCaller(user *gavelv1.User) bool {
 }
 
 func (g *guard) allows(ctx context.Context, to authorizationv1.ResourceAttributes) (bool, error) {
-	return g.options.Access.allows(ctx, g.caller, to, g.turn.aside)
+	return g.config.Access.allows(ctx, g.caller, to, g.turn.aside)
 }
 
 // may reports whether the caller has any of the verbs.

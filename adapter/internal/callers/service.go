@@ -26,8 +26,8 @@ const (
 	releaseTimeout = 10 * time.Minute
 )
 
-// Options configure a Service. Ledger and Access may be nil.
-type Options struct {
+// Config configures a Service. Ledger and Access may be nil.
+type Config struct {
 	Server    gavel.Decider
 	Revisions webhook.RevisionWatcher
 	Cluster   simulator.Remote
@@ -40,7 +40,7 @@ type Options struct {
 
 // Service answers the calls.
 type Service struct {
-	options Options
+	config Config
 
 	mutex sync.Mutex
 	// described is of the last revision that a call has met.
@@ -48,14 +48,14 @@ type Service struct {
 }
 
 // New returns a service that has not yet asked the server for its policies.
-func New(options Options) *Service { return &Service{options: options} }
+func New(config Config) *Service { return &Service{config: config} }
 
 // call is the state of one call.
 type call struct {
 	*Service
 	manifestcall.Call
 	turn *turn
-	// guard is nil without Options.Access.
+	// guard is nil without Config.Access.
 	guard    *guard
 	warnings []string
 }
@@ -69,23 +69,23 @@ type request interface {
 
 // begin waits for a turn, which the caller must end.
 func (s *Service) begin(ctx context.Context, asked request, user *gavelv1.User) (*call, error) {
-	c := &call{Service: s, turn: s.options.Budget.newTurn()}
+	c := &call{Service: s, turn: s.config.Budget.newTurn()}
 	var err error
 	if c.Call, err = s.describe(ctx); err != nil {
 		return nil, err
 	}
 	c.Remote = c.remote()
-	c.Call.Options = simulator.Options{User: user, Now: time.Now(), Explain: asked.GetExplain(), ExcludedNamespaces: s.options.ExcludedNamespaces}
+	c.Options = simulator.Options{User: user, Now: time.Now(), Explain: asked.GetExplain(), ExcludedNamespaces: s.config.ExcludedNamespaces}
 	if len(asked.GetFacts()) > 0 || asked.GetNow() != nil {
 		c.warnings = append(c.warnings, "facts and now have no effect: the cluster's count")
 	}
-	if s.options.Access != nil {
+	if s.config.Access != nil {
 		if c.guard, err = c.newGuard(ctx, user); err != nil {
 			return nil, err
 		}
-		c.Guard, c.Call.Options.User = c.guard, c.guard.user
+		c.Guard, c.Options.User = c.guard, c.guard.user
 		if asked.GetExplain() && !c.guard.seesAll {
-			c.Call.Options.Explain, c.warnings = false, append(c.warnings, "explain has no effect: it needs "+grantName(verbExplain, ""))
+			c.Options.Explain, c.warnings = false, append(c.warnings, "explain has no effect: it needs "+grantName(verbExplain, ""))
 		}
 	}
 	return c, c.turn.take(ctx)
@@ -94,16 +94,16 @@ func (s *Service) begin(ctx context.Context, asked request, user *gavelv1.User) 
 func (s *Service) describe(ctx context.Context) (manifestcall.Call, error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	if known := s.described.Policies; known != nil && known.Description().GetRevision() == s.options.Revisions.Revision() {
+	if known := s.described.Policies; known != nil && known.Description().GetRevision() == s.config.Revisions.Revision() {
 		return s.described, nil
 	}
-	policies, err := simulator.Describe(ctx, s.options.Server)
+	policies, err := simulator.Describe(ctx, s.config.Server)
 	if err != nil {
 		return manifestcall.Call{}, status.Error(codes.Unavailable, err.Error())
 	}
 	ctx, cancel := context.WithTimeout(ctx, gavel.DefaultTimeout)
 	defer cancel()
-	defined, err := s.options.Server.Describe(ctx, &gavelv1.DescribeRequest{KnownRevision: policies.Description().GetRevision(), Definitions: true})
+	defined, err := s.config.Server.Describe(ctx, &gavelv1.DescribeRequest{KnownRevision: policies.Description().GetRevision(), Definitions: true})
 	if err != nil {
 		return manifestcall.Call{}, err
 	}
@@ -120,7 +120,7 @@ func (s *Service) Decide(ctx context.Context, request *gavelv1.DecideRequest) (r
 		return nil, err
 	}
 	defer c.turn.end()
-	c.Call.Options.Decide = (&dryRun{call: c}).decide
+	c.Options.Decide = (&dryRun{call: c}).decide
 	if request.GetManifest() {
 		c.nameUser()
 		response, err = c.Call.Decide(ctx, request)
@@ -142,7 +142,7 @@ func (s *Service) DecideRelease(ctx context.Context, request *gavelv1.DecideRele
 		return nil, err
 	}
 	defer c.turn.end()
-	c.Call.Options.Decide = (&dryRun{call: c, inRelease: true}).decide
+	c.Options.Decide = (&dryRun{call: c, inRelease: true}).decide
 	c.nameUser()
 	response, err := c.Call.DecideRelease(ctx, request)
 	if err == nil {
@@ -152,14 +152,14 @@ func (s *Service) DecideRelease(ctx context.Context, request *gavelv1.DecideRele
 }
 
 // nameUser gives a manifest's writer what an API server would.
-func (c *call) nameUser() { c.Call.Options.User = manifestcall.UserOf(c.Call.Options.User) }
+func (c *call) nameUser() { c.Options.User = manifestcall.UserOf(c.Options.User) }
 
 // Describe passes the call on to the server.
 func (s *Service) Describe(ctx context.Context, request *gavelv1.DescribeRequest) (*gavelv1.DescribeResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, gavel.DefaultTimeout)
 	defer cancel()
-	turn := s.options.Budget.newTurn()
-	if s.options.Access != nil {
+	turn := s.config.Budget.newTurn()
+	if s.config.Access != nil {
 		g := guard{call: &call{Service: s, turn: turn}, caller: callerOf(ctx)}
 		if err := g.require(ctx, verbCreate, ""); err != nil {
 			return nil, err
@@ -169,5 +169,5 @@ func (s *Service) Describe(ctx context.Context, request *gavelv1.DescribeRequest
 		return nil, err
 	}
 	defer turn.end()
-	return s.options.Server.Describe(ctx, request)
+	return s.config.Server.Describe(ctx, request)
 }

@@ -1,8 +1,8 @@
 package defaults_test
 
 import (
-	"errors"
 	"encoding/json"
+	"errors"
 	"os"
 	"testing"
 

@@ -9,7 +9,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
-
 )
 
 // recordedFile holds a sample of the random objects with an API server's answers, for runs without a cluster.

@@ -31,7 +31,8 @@ func (g *installed) testGuide(t *testing.T) {
 		command := exec.CommandContext(t.Context(), "bash", "-ec", scripts[at])
 		command.Dir, command.Env = folder, append(os.Environ(), "PATH="+path, "KUBECONFIG="+g.cluster.Kubeconfig, "GAVEL="+g.address, "SOURCE="+source, "GOFLAGS=-buildvcs=false")
 		output, err := command.CombinedOutput()
-		if start == "kubectl " && err != nil || start != "kubectl " && !(strings.Contains(strings.ToLower(string(output)), "deny") && strings.Contains(string(output), "pin the tag")) {
+		denied := strings.Contains(strings.ToLower(string(output)), "deny") && strings.Contains(string(output), "pin the tag")
+		if start == "kubectl " && err != nil || start != "kubectl " && !denied {
 			t.Errorf("%s\ngave %v: %s", scripts[at], err, output)
 		}
 	}
