@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/gavel-policy/gavel/internal/grpc/badrequest"
 	"github.com/gavel-policy/gavel/internal/simulator"
@@ -51,14 +50,7 @@ func (s *Server) decideManifest(ctx context.Context, serving *revision, request 
 	return response, err
 }
 
-// manifestRequest is what the two requests share.
-type manifestRequest interface {
-	GetFacts() []*gavelv1.Fact
-	GetNow() *timestamppb.Timestamp
-	GetExplain() bool
-}
-
-func (r *revision) newCall(request manifestRequest, user *gavelv1.User) (manifestcall.Call, *suppliedFacts, error) {
+func (r *revision) newCall(request manifestcall.Request, user *gavelv1.User) (manifestcall.Call, *suppliedFacts, error) {
 	options := simulator.Options{User: manifestcall.UserOf(user), Now: time.Now(), Explain: request.GetExplain()}
 	if now := request.GetNow(); now != nil {
 		if err := now.CheckValid(); err != nil {

@@ -59,14 +59,14 @@ The exit code is 0 if nothing is denied, 1 if something is, and 2 if anything co
 		options.Paths, options.State, options.Policies = paths, *state, policies.Paths
 		options.User, options.Now, options.Stdin = simulator.Impersonate(user), now(), command.InOrStdin()
 		options.ExcludedNamespaces, options.KubernetesVersion = output.excludedNamespaces, policies.KubernetesVersion
-		connection, isRemote := decider.(*gavel.Conn)
-		if isRemote {
-			if output.knowsExclusions, err = check.KnowsCluster(command.Context(), connection); err != nil {
+		connection, inCluster := decider.(*gavel.Conn)
+		if inCluster {
+			if inCluster, err = check.KnowsCluster(command.Context(), connection); err != nil {
 				return err
 			}
 		}
 		var checked *report.Report
-		if output.knowsExclusions {
+		if output.knowsExclusions = inCluster; inCluster {
 			checked, err = checkInCluster(command, connection, options)
 		} else {
 			checked, err = check.Run(command.Context(), decider, options)

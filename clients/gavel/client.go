@@ -52,7 +52,7 @@ type Result struct {
 	// Facts are those that the deciding round was given.
 	Facts  []*gavelv1.Fact
 	Rounds int
-	// Warnings name the parts of the request that had no effect.
+	// Warnings are those of the response.
 	Warnings []string
 }
 

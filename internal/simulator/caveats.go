@@ -7,10 +7,10 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/gavel-policy/gavel/internal/json/jsondoc"
 	"github.com/gavel-policy/gavel/internal/kube/factquery"
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
@@ -38,10 +38,11 @@ func (j *Judge) mistakesIn(document *manifest.Document, of *objectType) (mistake
 	if of.unserved {
 		add("apiVersion", fmt.Sprintf("its CustomResourceDefinition does not serve %s", document.APIVersion))
 	}
-	var object map[string]any
-	if of.unknownFields == nil || kjson.Unmarshal(document.JSON, &object) != nil {
+	parsed, err := jsondoc.Parse(string(document.JSON))
+	if of.unknownFields == nil || err != nil {
 		return mistakes
 	}
+	object, _ := parsed.Root().Untyped().(map[string]any)
 	unknown := of.unknownFields(object)
 	for _, field := range unknown[:min(len(unknown), maxUnknownFields)] {
 		if field.Field == "sops" {

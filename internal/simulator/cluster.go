@@ -37,12 +37,14 @@ type Cluster struct {
 	workloads workload.Kinds
 	release   kinds.Release
 	types     map[schema.GroupVersionKind]*objectType
+	// typeErrors keep a kind that was once unknown so, as a guard may have gone by that.
+	typeErrors map[schema.GroupVersionKind]error
 }
 
 // NewCluster takes state for the whole cluster. Without it, only what is written is known, and only by name.
 // Recorded facts come before all else.
 func NewCluster(policies *PolicyObjects, state *State, recorded ...*gavelv1.Fact) *Cluster {
-	cluster := &Cluster{state: state, recorded: recorded, policies: policies, types: map[schema.GroupVersionKind]*objectType{}}
+	cluster := &Cluster{state: state, recorded: recorded, policies: policies, types: map[schema.GroupVersionKind]*objectType{}, typeErrors: map[schema.GroupVersionKind]error{}}
 	if state == nil {
 		cluster.state, cluster.partial = NewState(), facts.NewPartialFiles()
 	}
@@ -93,7 +95,7 @@ func (c *Cluster) madeUp(namespace string) bool {
 	query := objectQuery(factquery.NamespaceKind, "", namespace)
 	fact := c.Peek(query)
 	if fact == nil {
-		fact = c.remote.answer(query, c.remote.remembering)
+		fact = c.remote.answer(query, c.remote.whole)
 	}
 	items := fact.GetFound().GetItems()
 	return len(items) == 1 && items[0].GetJson() == factquery.BareNamespace(namespace).JSON()

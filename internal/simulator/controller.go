@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apiserver/pkg/storage/names"
 
@@ -85,6 +86,7 @@ func (c *controller) count(object *unstructured.Unstructured) (pods int64, nodes
 		return c.kind.Replicas(object), nil, nil
 	}
 	nodes, err = workload.NodesOf(object, c.cluster.sortedNodes())
+	c.noteAddition(corev1.Resource("nodes"), "", nodes...)
 	return int64(len(nodes)), nodes, c.located(err)
 }
 
@@ -252,11 +254,7 @@ func (c *controller) free(ctx context.Context, pods int64) error {
 func (c *controller) instance(kind workload.Kind, owner *unstructured.Unstructured) workload.Instance {
 	value, _, _ := unstructured.NestedFieldNoCopy(owner.Object, slices.Concat(kind.Template, []string{"spec"})...)
 	spec, _ := value.(map[string]any)
-	class, _ := spec["priorityClassName"].(string)
-	return workload.Instance{
-		ServiceAccount: c.cluster.serviceAccount(owner.GetNamespace(), workload.ServiceAccountName(spec)),
-		PriorityClass:  c.cluster.priorityClass(class),
-	}
+	return c.instanceFor(owner.GetNamespace(), spec)
 }
 
 // child is the write by which the controller of an owner creates what it makes. It is nil if the owner has no template.

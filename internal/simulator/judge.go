@@ -38,6 +38,8 @@ type Options struct {
 	ExcludedNamespaces []string
 	// Caveats fills in Outcome.Caveats.
 	Caveats bool
+	// TryChildren fills in Caveats.OnlyChildren too, which costs the making of a workload's pod.
+	TryChildren bool
 	// KeepsObjects fills in Outcome.Received and Final even if no rule mutates.
 	KeepsObjects bool
 	// TryTwice fills in Caveats.NotIdempotent, which costs an explanation of each mutation.

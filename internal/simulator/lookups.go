@@ -25,7 +25,7 @@ func (c *Cluster) find(kind schema.GroupVersionKind, namespace, name string) []*
 	if c.remote == nil {
 		return c.state.find(kind, namespace, name)
 	}
-	fact := c.remote.answer(objectQuery(kind, namespace, name), c.remote.remembering)
+	fact := c.remote.answer(objectQuery(kind, namespace, name), c.remote.whole)
 	c.unread = cmp.Or(c.unread, failureToRead(factquery.KindName(kind), factquery.ErrorOf(fact)))
 	return fact.GetFound().GetItems()
 }
@@ -38,12 +38,21 @@ func failureToRead(subject string, err error) error {
 	return fmt.Errorf("could not read %s: %w", subject, err)
 }
 
+// all returns the objects that decode.
+func all[T any](objects []*gavelv1.Object) (decoded []*T) {
+	for _, object := range objects {
+		if typed := new(T); kjson.Unmarshal([]byte(admissions.Text(object)), typed) == nil {
+			decoded = append(decoded, typed)
+		}
+	}
+	return decoded
+}
+
 // first returns the first of the objects that is wanted, or nil.
 func first[T any](objects []*gavelv1.Object, wanted func(*T) bool) *T {
-	for _, object := range objects {
-		if typed := new(T); kjson.Unmarshal([]byte(admissions.Text(object)), typed) == nil && wanted(typed) {
-			return typed
-		}
+	decoded := all[T](objects)
+	if i := slices.IndexFunc(decoded, wanted); i >= 0 {
+		return decoded[i]
 	}
 	return nil
 }
@@ -72,10 +81,7 @@ func (c *Cluster) remoteNodes() (nodes []*corev1.Node) {
 	switch {
 	case c.remote == nil:
 	case c.remote.Nodes == nil:
-		first(c.find(nodeKind, "", ""), func(node *corev1.Node) bool {
-			nodes = append(nodes, node)
-			return false
-		})
+		nodes = all[corev1.Node](c.find(nodeKind, "", ""))
 	default:
 		var err error
 		nodes, err = c.remote.Nodes(c.remote.ctx)

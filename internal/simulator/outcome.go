@@ -32,7 +32,8 @@ type Outcome struct {
 	// Resource is what the object is written to, where that is known.
 	Resource schema.GroupResource
 	// Facts are all that the decisions were given.
-	Facts []*gavelv1.Fact
+	Facts     []*gavelv1.Fact
+	Additions []Addition
 	// Received and Final are the object before and after mutation.
 	Received, Final []byte
 	Redactor        *redact.Redactor

@@ -21,6 +21,8 @@ type Remote struct {
 	Facts facts.Cache
 	// Stored returns the object that a manifest would replace, or nil.
 	Stored func(ctx context.Context, of kinds.Resource, namespace, name string) ([]byte, error)
+	// Whole is set for a live cluster, whose Facts may keep only the fields that rules read.
+	Whole func(context.Context, *gavelv1.Query) *gavelv1.Fact
 	// Discover is set where an API server knows which kinds there are.
 	Discover func(context.Context, schema.GroupVersionKind) (kinds.Resource, error)
 	// Nodes stands in for a fact, in which a large cluster's do not fit.
@@ -62,11 +64,15 @@ func (o *overlay) waiting(ctx context.Context) asker {
 	return func(query *gavelv1.Query) *gavelv1.Fact { return o.Facts.Lookup(ctx, query) }
 }
 
-// remembering is for queries by name, or of all objects.
-func (o *overlay) remembering(query *gavelv1.Query) *gavelv1.Fact {
+// whole is for the simulator's own queries, which are by name or of all objects.
+func (o *overlay) whole(query *gavelv1.Query) *gavelv1.Fact {
+	lookup := o.Whole
+	if lookup == nil {
+		lookup = o.Facts.Lookup
+	}
 	scope := factquery.ScopeOf(query.GetObjects())
 	if o.known[scope] == nil {
-		o.known[scope] = o.Facts.Lookup(o.ctx, query)
+		o.known[scope] = lookup(o.ctx, query)
 	}
 	return o.known[scope]
 }

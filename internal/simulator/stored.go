@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gavel-policy/gavel/internal/kube/factquery"
@@ -59,12 +58,7 @@ func (j *Judge) stored(ctx context.Context, document *manifest.Document, of *obj
 	return &stored, nil
 }
 
-// DefaultNamespace is that of the manifests that name none.
-func (j *Judge) DefaultNamespace() string {
-	return cmp.Or(j.options.Namespace, metav1.NamespaceDefault)
-}
-
-// NamespaceOf returns where a manifest is written, or "" if its kind has no namespaces.
+// NamespaceOf returns where a manifest is written, or "" if its kind has no namespaces. After an error, it will not be judged.
 func (j *Judge) NamespaceOf(document *manifest.Document) (string, error) {
 	key, err := j.identify(document)
 	return key.namespace, err

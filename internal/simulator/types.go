@@ -62,8 +62,12 @@ func (c *Cluster) typeOf(document *manifest.Document) (*objectType, error) {
 	if strings.HasPrefix(document.Kind, "ENC[") {
 		return nil, &manifest.Error{File: document.File, Line: document.Line, Message: manifest.Encrypted}
 	}
+	if err := c.typeErrors[kind]; err != nil {
+		return nil, located(document, err)
+	}
 	found, err := c.findType(kind)
 	if err != nil {
+		c.typeErrors[kind] = err
 		return nil, located(document, err)
 	}
 	c.types[kind] = found

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -36,7 +37,7 @@ func (j *Judge) namespaceOf(document *manifest.Document, of *objectType) string 
 	if of.hasResource() && !of.resource.Namespaced {
 		return ""
 	}
-	return cmp.Or(document.Namespace, j.DefaultNamespace())
+	return cmp.Or(document.Namespace, j.options.Namespace, metav1.NamespaceDefault)
 }
 
 // receive returns a manifest as the API server has it before admission.
@@ -131,7 +132,7 @@ func (j *Judge) judgeWrite(ctx context.Context, source *manifest.Document, w *wr
 	var candidates sets.Set[string]
 	if j.options.Caveats {
 		run.outcome.Caveats.Mistakes = j.mistakesIn(source, w.of)
-		if isWorkload && !j.options.Pods {
+		if isWorkload && !j.options.Pods && j.options.TryChildren {
 			candidates = j.rulesOnChildren(kind)
 			run.traced = run.traced || len(candidates) > 0
 		}
@@ -199,7 +200,7 @@ func (j *Judge) keeps(kind schema.GroupVersionKind) bool {
 }
 
 func (r *run) mutate(ctx context.Context, w *write) (*admitted, error) {
-	if !r.mutates && !r.options.KeepsObjects {
+	if r.runPlugins(w); !r.mutates && !r.options.KeepsObjects {
 		return &admitted{verdict: gavelv1.Verdict_VERDICT_ALLOW}, nil
 	}
 	admission := w.admission()

@@ -3,7 +3,9 @@ package callers
 import (
 	"context"
 	"sync"
+	"time"
 
+	"google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -19,6 +21,7 @@ func (c *call) remote() simulator.Remote {
 	cluster := c.config.Cluster
 	remote := simulator.Remote{Facts: callFacts{cluster.Facts, c.turn}, Stored: c.stored}
 	if cluster.Discover != nil {
+		remote.Whole = c.whole
 		remote.Discover = func(ctx context.Context, kind schema.GroupVersionKind) (resource kinds.Resource, err error) {
 			c.turn.aside(ctx, func() { resource, err = cluster.Discover(ctx, kind) })
 			return resource, err
@@ -29,11 +32,28 @@ func (c *call) remote() simulator.Remote {
 		var nodes []*corev1.Node
 		var err error
 		remote.Nodes = func(ctx context.Context) ([]*corev1.Node, error) {
-			once.Do(func() { nodes, err = cluster.Nodes(ctx) }) // Decoding them is work, so it keeps the turn.
+			once.Do(func() { c.turn.aside(ctx, func() { nodes, err = cluster.Nodes(ctx) }) })
 			return nodes, err
 		}
 	}
 	return remote
+}
+
+// Each Pod takes three such reads, which the API server itself makes from caches.
+const recentFor, maxRecent = time.Second, 64
+
+func (c *call) whole(ctx context.Context, query *gavelv1.Query) *gavelv1.Fact {
+	key := factquery.ScopeOf(query.GetObjects())
+	if known, found := c.recent.Get(key); found {
+		return known.(*gavelv1.Fact)
+	}
+	fresh := proto.CloneOf(query)
+	fresh.GetObjects().Fresh = true
+	fact := c.Remote.Facts.Lookup(ctx, fresh)
+	if fact.GetFound() != nil {
+		c.recent.Add(key, fact, recentFor)
+	}
+	return fact
 }
 
 type callFacts struct {

@@ -130,12 +130,7 @@ func (g *guard) Authorize(ctx context.Context, judge *simulator.Judge, documents
 			}
 			continue
 		}
-		namespace, err := judge.NamespaceOf(document)
-		if err != nil {
-			// What keeps it from being judged now might not by then.
-			namespace = cmp.Or(document.Namespace, judge.DefaultNamespace())
-		}
-		if !permitted.Has(namespace) {
+		if namespace, err := judge.NamespaceOf(document); err == nil && !permitted.Has(namespace) {
 			if err := g.permit(ctx, g.user, namespace); err != nil {
 				return err
 			}

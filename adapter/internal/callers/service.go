@@ -8,9 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/types/known/timestamppb"
+	"k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/gavel-policy/gavel/adapter/internal/webhook"
 	"github.com/gavel-policy/gavel/clients/gavel"
@@ -41,6 +39,8 @@ type Config struct {
 // Service answers the calls.
 type Service struct {
 	config Config
+	// recent has the answers to Remote.Whole.
+	recent *cache.LRUExpireCache
 
 	mutex sync.Mutex
 	// described is of the last revision that a call has met.
@@ -48,7 +48,9 @@ type Service struct {
 }
 
 // New returns a service that has not yet asked the server for its policies.
-func New(config Config) *Service { return &Service{config: config} }
+func New(config Config) *Service {
+	return &Service{config: config, recent: cache.NewLRUExpireCache(maxRecent)}
+}
 
 // call is the state of one call.
 type call struct {
@@ -60,15 +62,8 @@ type call struct {
 	warnings []string
 }
 
-// request is what the two that judge have in common.
-type request interface {
-	GetFacts() []*gavelv1.Fact
-	GetNow() *timestamppb.Timestamp
-	GetExplain() bool
-}
-
 // begin waits for a turn, which the caller must end.
-func (s *Service) begin(ctx context.Context, asked request, user *gavelv1.User) (*call, error) {
+func (s *Service) begin(ctx context.Context, asked manifestcall.Request, user *gavelv1.User) (*call, error) {
 	c := &call{Service: s, turn: s.config.Budget.newTurn()}
 	var err error
 	if c.Call, err = s.describe(ctx); err != nil {
@@ -99,7 +94,7 @@ func (s *Service) describe(ctx context.Context) (manifestcall.Call, error) {
 	}
 	policies, err := simulator.Describe(ctx, s.config.Server)
 	if err != nil {
-		return manifestcall.Call{}, status.Error(codes.Unavailable, err.Error())
+		return manifestcall.Call{}, manifestcall.Unavailable(err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, gavel.DefaultTimeout)
 	defer cancel()

@@ -5,9 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gavel-policy/gavel/internal/json/fieldpath"
@@ -67,14 +66,62 @@ func (g *guard) Withhold(ctx context.Context, judge *simulator.Judge, outcome *s
 			err = g.withholdStored(ctx, judge, outcome, &shown)
 		}
 	}
+	inDryRun := func(finding *gavelv1.Finding) bool { return podsDryRun || ownDryRun && finding.GetVia() == nil }
 	if err == nil {
-		err = g.withhold(ctx, &shown, func(finding *gavelv1.Finding) bool { return podsDryRun || ownDryRun && finding.GetVia() == nil })
+		err = g.withhold(ctx, &shown, inDryRun)
 	}
+	if err == nil {
+		err = g.withholdAdditions(ctx, outcome, &shown, inDryRun)
+	}
+	// How often one is repeated would count the pods.
+	said := sets.New[string]()
+	outcome.Findings = slices.DeleteFunc(shown.findings, func(finding *gavelv1.Finding) bool {
+		text := finding.String()
+		defer said.Insert(text)
+		return finding.GetVia() != nil && said.Has(text)
+	})
 	if shown.noPatch != "" && shown.mutated {
 		outcome.Final = outcome.Received
 		outcome.Caveats.Mistakes = append(outcome.Caveats.Mistakes, manifest.Problem{Message: shown.noPatch})
 	}
 	return err
+}
+
+// withholdAdditions looks for the values themselves, since nearly every pod has some and few rules quote them.
+func (g *guard) withholdAdditions(ctx context.Context, outcome *simulator.Outcome, shown *answer, inDryRun func(*gavelv1.Finding) bool) error {
+	for _, addition := range outcome.Additions {
+		readable, err := g.may(ctx, addition.From, addition.Namespace, "get", "list")
+		if err != nil {
+			return err
+		} else if readable {
+			continue
+		}
+		quotes := func(text string) bool {
+			return slices.ContainsFunc(addition.Values, func(value string) bool { return strings.Contains(text, value) })
+		}
+		source, ofNodes := "one of the "+addition.From.Resource, addition.From.Resource == "nodes"
+		for _, finding := range shown.findings {
+			// No dry run tells where a DaemonSet's pods would go.
+			if ofNodes {
+				withholdCount(finding, outcome)
+			}
+			if (ofNodes || !inDryRun(finding)) && finding.GetCode() != quotaapi.CodeExceeded && quotes(finding.GetMessage()) {
+				finding.Message = withheld("message", source)
+			}
+		}
+		if shown.mutated && !inDryRun(&gavelv1.Finding{}) && quotes(string(outcome.Final)) && !quotes(string(outcome.Document.JSON)) {
+			shown.noPatch = withheld("patch", source)
+		}
+	}
+	return nil
+}
+
+// withholdCount takes a child's name too, which may hold its index.
+func withholdCount(finding *gavelv1.Finding, outcome *simulator.Outcome) {
+	if via := finding.GetVia(); via != nil {
+		finding.Message = strings.ReplaceAll(finding.GetMessage(), via.GetName(), outcome.Name)
+		via.Name, via.Count = outcome.Name, 1
+	}
 }
 
 func isSilent(finding *gavelv1.Finding) bool {
@@ -98,7 +145,7 @@ func (g *guard) withholdStored(ctx context.Context, judge *simulator.Judge, outc
 	const source = "the stored object"
 	created, err := judge.TryCreate(ctx, outcome.Document)
 	if errors.Is(err, simulator.ErrNoServer) {
-		return status.Error(codes.Unavailable, err.Error())
+		return manifestcall.Unavailable(err)
 	} else if err != nil {
 		created = &simulator.Outcome{}
 	}
@@ -126,6 +173,7 @@ func (g *guard) withholdStored(ctx context.Context, judge *simulator.Judge, outc
 				finding.Field = ""
 			}
 		}
+		withholdCount(finding, outcome) // It follows from the stored number of replicas.
 	}
 	return nil
 }

@@ -1,6 +1,9 @@
 {{- if include "gavel.enabled" . }}
 {{- $decide := ternary .Values.decide dict (default false (.Values.decide).enabled) }}
 {{- $decidePort := .Values.ports.decide | default 9443 }}
+{{- if and $decide (has (int $decidePort) (list (int .Values.ports.webhook) (int .Values.ports.adapterAdmin) (int .Values.ports.serverAdmin))) }}
+{{- fail "ports.decide must differ from the pod's other ports" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:

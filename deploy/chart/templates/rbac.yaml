@@ -49,8 +49,10 @@ rules:
       rbac.authorization.k8s.io, resource.k8s.io, scheduling.k8s.io, storage.k8s.io]
     resources: ["*"]
     verbs: [get]
-  # What decides how many pods a workload has, and what they are given.
-  - {apiGroups: [""], resources: [nodes], verbs: [list]}
+  # What the API server and the controllers go by when they add to an object.
+  - {apiGroups: [""], resources: [limitranges, nodes], verbs: [list]}
+  - {apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: [list]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
   {{- end }}
   {{- with .Values.policyRole }}

@@ -89,9 +89,7 @@ func (k Kind) makePod(owner *unstructured.Unstructured, template fields, instanc
 	case k.Is(Job):
 		trackForJob(pod, spec, owner, instance.Index)
 	}
-	admitServiceAccount(spec, instance.ServiceAccount, instance.TokenVolume)
-	admitPriority(spec, instance.PriorityClass)
-	admitTolerations(spec)
+	Admit(spec, instance)
 	return pod
 }
 

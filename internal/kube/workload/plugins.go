@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 // This file does what the admission plugins ServiceAccount, Priority and DefaultTolerationSeconds do. They are on
@@ -23,6 +24,26 @@ const (
 // ServiceAccountName returns the account of the pods that are made from a template's spec.
 func ServiceAccountName(podSpec map[string]any) string {
 	return cmp.Or(text(podSpec, "serviceAccountName"), text(podSpec, "serviceAccount"), "default")
+}
+
+// Admit gives a pod's spec what the three add. Doing so again changes nothing.
+func Admit(podSpec map[string]any, instance Instance) {
+	admitServiceAccount(podSpec, instance.ServiceAccount, instance.TokenVolume)
+	admitPriority(podSpec, instance.PriorityClass)
+	admitTolerations(podSpec)
+}
+
+// DefaultResources is the plugin LimitRanger, for "limits" or "requests". It returns the quantities that it has added.
+func DefaultResources(podSpec map[string]any, which string, defaults corev1.ResourceList) (added []string) {
+	for _, container := range containers(podSpec) {
+		for name, quantity := range defaults {
+			if _, isSet, _ := unstructured.NestedFieldNoCopy(container, "resources", which, string(name)); !isSet {
+				_ = unstructured.SetNestedField(container, quantity.String(), "resources", which, string(name)) // Defaulting has checked the types.
+				added = append(added, quantity.String())
+			}
+		}
+	}
+	return added
 }
 
 func admitServiceAccount(spec fields, account *corev1.ServiceAccount, volume string) {

@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/gavel-policy/gavel/internal/grpc/badrequest"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
@@ -28,6 +29,13 @@ type Call struct {
 	Guard Guard
 }
 
+// Request is what the two that judge have in common.
+type Request interface {
+	GetFacts() []*gavelv1.Fact
+	GetNow() *timestamppb.Timestamp
+	GetExplain() bool
+}
+
 // A Guard stands between a caller and the judge. Its errors end the call.
 type Guard interface {
 	// Authorize is given all documents before any is judged.
@@ -37,7 +45,7 @@ type Guard interface {
 }
 
 func (c Call) newJudge(ctx context.Context) *simulator.Judge {
-	c.Options.KubernetesVersion, c.Options.TryTwice = c.Policies.Description().GetKubernetesVersion(), c.Options.Caveats || c.Options.Explain
+	c.Options.KubernetesVersion, c.Options.Caveats = c.Policies.Description().GetKubernetesVersion(), true
 	return c.Policies.Judge(simulator.NewRemoteCluster(ctx, c.Objects, c.Remote), c.Options)
 }
 
@@ -80,8 +88,8 @@ func (c Call) Decide(ctx context.Context, request *gavelv1.DecideRequest) (*gave
 	if err := c.withhold(ctx, judge, outcome); err != nil {
 		return nil, err
 	}
-	for _, warning := range outcome.Caveats.Mistakes {
-		response.Warnings = append(response.Warnings, warning.Message)
+	for _, warning := range newResultWriter(c.Options.Now, false).warningsOf(outcome) {
+		response.Warnings = append(response.Warnings, warning.GetMessage())
 	}
 	if outcome.NotJudged != "" {
 		response.Warnings = append(response.Warnings, "not judged: "+outcome.NotJudged)
@@ -163,10 +171,15 @@ func statusOf(ctx context.Context, field string, err error) error {
 	case ctx.Err() != nil:
 		return status.FromContextError(ctx.Err()).Err()
 	case errors.Is(err, simulator.ErrNoServer):
-		return status.Error(codes.Unavailable, err.Error())
+		return Unavailable(err)
 	default:
 		return invalid(field, err)
 	}
+}
+
+// Unavailable is the status for a simulator.ErrNoServer, whose words a client would repeat.
+func Unavailable(err error) error {
+	return status.Error(codes.Unavailable, "judging: "+strings.TrimPrefix(err.Error(), simulator.ErrNoServer.Error()+": "))
 }
 
 func invalid(field string, err error) error {

@@ -9,7 +9,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
 	"github.com/gavel-policy/gavel/internal/simulator"
@@ -41,7 +40,7 @@ func (c Call) DecideRelease(ctx context.Context, request *gavelv1.DecideReleaseR
 		}
 	}
 
-	c.Options.Namespace, c.Options.Pods, c.Options.Caveats = request.GetNamespace(), request.GetPods(), true
+	c.Options.Namespace, c.Options.Pods, c.Options.TryChildren, c.Options.TryTwice = request.GetNamespace(), request.GetPods(), true, true
 	c.Options.ExcludedNamespaces = slices.Concat(c.Options.ExcludedNamespaces, request.GetExcludedNamespaces())
 	judge := c.newJudge(ctx)
 	// This takes in the release's definitions, on which the scope of its objects may depend.
@@ -52,7 +51,7 @@ func (c Call) DecideRelease(ctx context.Context, request *gavelv1.DecideReleaseR
 	if err := c.authorize(ctx, judge, documents...); err != nil {
 		return nil, err
 	}
-	writer := resultWriter{now: c.Options.Now, includeObjects: request.GetIncludeObjects(), notIdempotent: sets.New[string](), madeUp: sets.New[string]()}
+	writer := newResultWriter(c.Options.Now, request.GetIncludeObjects())
 	size := 0
 	for outcome, err := range outcomes {
 		result := pending[0]

@@ -105,17 +105,26 @@ type resultWriter struct {
 	notIdempotent, madeUp sets.Set[string]
 }
 
+func newResultWriter(now time.Time, includeObjects bool) *resultWriter {
+	return &resultWriter{now, includeObjects, sets.New[string](), sets.New[string]()}
+}
+
+func (w *resultWriter) warningsOf(outcome *simulator.Outcome) (warnings []*gavelv1.Problem) {
+	for _, warning := range outcome.Warnings(w.notIdempotent) {
+		warnings = append(warnings, &gavelv1.Problem{Field: warning.Field, Message: warning.Message})
+	}
+	if name := outcome.Caveats.MadeUpNamespace; name != "" && !w.madeUp.Has(name) {
+		w.madeUp.Insert(name)
+		warnings = append(warnings, &gavelv1.Problem{Message: fmt.Sprintf("there is no Namespace %q, so it was made up with only its name label", name)})
+	}
+	return warnings
+}
+
 func (w *resultWriter) write(result *gavelv1.ManifestResult, outcome *simulator.Outcome) {
 	result.Kind = &gavelv1.Kind{ApiVersion: outcome.APIVersion, Kind: outcome.Kind}
 	result.Namespace, result.Name, result.Operation, result.NotJudged = outcome.Namespace, outcome.Name, outcome.Operation, outcome.NotJudged
 	result.Outcome = &gavelv1.ManifestResult_Decision{Decision: decisionOf(outcome, w.now)}
-	for _, warning := range outcome.Warnings(w.notIdempotent) {
-		result.Warnings = append(result.Warnings, &gavelv1.Problem{Field: warning.Field, Message: warning.Message})
-	}
-	if name := outcome.Caveats.MadeUpNamespace; name != "" && !w.madeUp.Has(name) {
-		w.madeUp.Insert(name)
-		result.Warnings = append(result.Warnings, &gavelv1.Problem{Message: fmt.Sprintf("there is no Namespace %q, so it was made up with only its name label", name)})
-	}
+	result.Warnings = w.warningsOf(outcome)
 	if !w.includeObjects || slices.Equal(outcome.Received, outcome.Final) {
 		return
 	}

@@ -142,7 +142,7 @@ type DecideResponse struct {
 	//	*DecideResponse_Decision
 	//	*DecideResponse_Needs
 	Outcome isDecideResponse_Outcome `protobuf_oneof:"outcome"`
-	// Parts of the request that had no effect, and why.
+	// Parts of the request that had no effect, and reasons why a cluster might answer a manifest otherwise.
 	Warnings      []string `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

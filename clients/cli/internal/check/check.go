@@ -41,7 +41,7 @@ func Run(ctx context.Context, decider gavel.Decider, options Options) (*report.R
 	if err != nil {
 		return nil, err
 	}
-	options.Caveats, options.TryTwice = true, true
+	options.Caveats, options.TryChildren, options.TryTwice = true, true, true
 	judge, err := simulator.NewJudge(ctx, decider, simulator.NewCluster(simulator.ReadPolicyObjects(options.Policies), state), options.Options)
 	if err != nil {
 		return nil, err

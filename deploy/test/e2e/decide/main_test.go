@@ -46,6 +46,7 @@ func TestCallers(t *testing.T) {
 	t.Run("release", gavel.testRelease)
 	t.Run("unreadable", gavel.testUnreadable)
 	t.Run("ledger", gavel.testLedgerIsUntouched)
+	t.Run("plugins", gavel.testPlugins)
 	t.Run("dry runs", gavel.testAgreesWithDryRuns)
 }
 
@@ -57,7 +58,9 @@ func read(t testing.TB, path string) string {
 }
 
 func install(t *testing.T) *installed {
-	g := &installed{cluster: testcluster.New(t, testcluster.Options{CRDPaths: []string{chart + "/crds"}}), clients: newAuthority(t)}
+	g := &installed{cluster: testcluster.New(t, testcluster.Options{
+		CRDPaths: []string{chart + "/crds"}, APIServerFlags: map[string]string{"disable-admission-plugins": "TaintNodesByCondition"},
+	}), clients: newAuthority(t)}
 	installation := harness.Install(t, g.cluster, read(t, policies))
 	role := harness.Policies(t, harness.Run(t, "rbac", "-p", policies, "--decide").Stdout)
 	rendered, err := exec.CommandContext(t.Context(), "helm", "template", "gavel", chart, "-n", harness.Namespace, "--set", "decide.enabled=true", "--set-file", "policyRole="+role,

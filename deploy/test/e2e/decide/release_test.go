@@ -94,6 +94,9 @@ func (g *installed) testRelease(t *testing.T) {
 		request.Manifest, request.Admission.OldObject = false, nil
 		expect(t, admin.decide(request), "must start with mirror/", "!1970")
 	})
+	t.Run("one manifest is warned of too", func(t *testing.T) {
+		expect(t, admin.decide(asManifest(pod("name: a, namespace: none, label: {}", "hub/a:1"))), "metadata.label: unknown field", "there is no Namespace")
+	})
 	t.Run("gavel check", func(t *testing.T) {
 		file := harness.Policies(t, fmt.Sprintf("---\n%s\n---\n%s\n---\n%[2]s\n---\n%s\n", deployment("name: a", "a", "hub/a:1", 4), configMap("name: c", ""),
 			"apiVersion: v1\nkind: Pod\nmetadata: {name: b}\nspec:\n  hostnme: a\n  containers:\n  - {name: a, image: other/a:1}"))
@@ -121,7 +124,7 @@ func (g *installed) testUnreadable(t *testing.T) {
 	withoutLedger, _, _ := strings.Cut(read(t, policies), "{apiVersion: gavel.dev/v1, kind: Rule, metadata: {name: quota}")
 	adapter := harness.Adapter(t, harness.Serve(t, "-p", harness.Policies(t, withoutLedger)), "--kubeconfig", kubeconfig, "--name", "limited", "--decide-listen", harness.AnyPort)
 	open := &caller{Conn: dialPlain(t, adapter.Address("decide")), t: t}
-	expect(t, open.decide(asManifest(pod(inShop, "hub/a:1"))), "VERDICT_UNKNOWN", "could not read", "configmaps", "forbidden")
+	expect(t, open.decide(asManifest(pod(inShop, "hub/a:1"))), "VERDICT_UNKNOWN", "could not read", "configmaps", "forbidden", "without some of what the API server would add")
 	expect(t, open.decide(asManifest(deployment(inShop, "a", "hub/a:1", 1))), "VERDICT_UNKNOWN", "could not read the stored object", "forbidden")
 	expect(t, open.decide(asManifest("{apiVersion: v1, kind: Service, metadata: {"+inShop+"}}")), "VERDICT_ALLOW")
 }

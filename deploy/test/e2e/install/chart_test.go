@@ -70,14 +70,15 @@ func TestOwnPodsAreRestricted(t *testing.T) {
 
 func TestBadValuesAreRefused(t *testing.T) {
 	for values, want := range map[string]string{
-		"replica=3":                        "replica",
-		"webhook.timeoutSeconds=31":        "timeoutSeconds",
-		"grpc.enabled=true":                "grpc.tlsSecret",
-		"policies.a=x,policiesConfigMap=b": "not both",
-		"kubernetesVersion=1.29":           "from 1.30 to 1.37",
-		"kubernetesVersion=1.38":           "from 1.30 to 1.37",
-		"image.digest=latest":              "digest",
-		"policyRole=kind: Pod":             "gavel rbac",
+		"replica=3":                              "replica",
+		"webhook.timeoutSeconds=31":              "timeoutSeconds",
+		"grpc.enabled=true":                      "grpc.tlsSecret",
+		"policies.a=x,policiesConfigMap=b":       "not both",
+		"kubernetesVersion=1.29":                 "from 1.30 to 1.37",
+		"kubernetesVersion=1.38":                 "from 1.30 to 1.37",
+		"decide.enabled=true,ports.webhook=9443": "ports.decide",
+		"image.digest=latest":                    "digest",
+		"policyRole=kind: Pod":                   "gavel rbac",
 	} {
 		if _, err := tryHelm(t, "template", chart, "--set", values); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want a refusal that names %s", values, err, want)

@@ -77,6 +77,23 @@ spec:
       - patchType: ApplyConfiguration
         applyConfiguration: {expression: "Object{metadata: Object.metadata{annotations: {'contact': lookups.contact.data.name}}}"}
 ---
+# It tells what the API server has added to an object that asks for that.
+apiVersion: gavel.dev/v1
+kind: Rule
+metadata: {name: echo}
+spec:
+  module: cel
+  match:
+    resourceRules: [{apiGroups: ["", networking.k8s.io], apiVersions: [v1], resources: [pods, persistentvolumeclaims, ingresses], operations: [CREATE]}]
+    objectSelector: {matchLabels: {app: echo}}
+  settings:
+    validations:
+      - expression: "false"
+        messageExpression: >-
+          '(' + (object.kind != 'Pod' ? object.spec.?storageClassName.orValue(object.spec.?ingressClassName.orValue('')) :
+          '%d %s %s %s %d %d'.format([object.spec.priority, object.spec.imagePullSecrets[0].name, object.spec.containers[0].resources.limits.memory,
+          object.spec.containers[0].resources.requests.memory, size(object.spec.volumes), object.spec.tolerations.filter(t, has(t.tolerationSeconds)).size()])) + ')'
+---
 {apiVersion: gavel.dev/v1, kind: Rule, metadata: {name: quota}, spec: {module: cluster-quota}}
 ---
 apiVersion: gavel.dev/v1
