@@ -178,5 +178,12 @@ func TestUpgradeFromThePreviousRelease(t *testing.T) {
 		harness.Must(t, harness.FailsWith(claim("second"), "one-owner-per-host"))
 	})
 	flow.step(t, "upgrade again", never, upgrade)
+	flow.step(t, "let other services ask", never, func(t *testing.T) {
+		_, err := current.upgrade(t, policies, "--set", "decide.enabled=true")
+		harness.Must(t, err)
+		run(t, "kubectl", "rollout", "status", "deployment", release, "-n", releaseNamespace, "--timeout", harness.Timeout.String())
+		c.awaitReplicas(t)
+		askAsCI(t, fmt.Sprintf(holder, "second"), "one-owner-per-host")
+	})
 	flow.step(t, "uninstall", never, flow.uninstall)
 }
