@@ -23,8 +23,8 @@ func (s *Server) DecideRelease(ctx context.Context, request *gavelv1.DecideRelea
 		return nil, err
 	}
 	response, err := call.DecideRelease(ctx, request)
-	if needs := supplied.Missing(); len(needs) > 0 && !request.GetLastRound() && ctx.Err() == nil {
-		return &gavelv1.DecideReleaseResponse{Revision: call.Policies.Description().GetRevision(), Needs: &gavelv1.Needs{Queries: needs, MaxRounds: manifestRounds}}, nil
+	if needs := supplied.needs(ctx, request.GetLastRound()); needs != nil {
+		return &gavelv1.DecideReleaseResponse{Revision: call.Policies.Description().GetRevision(), Needs: needs}, nil
 	}
 	return response, err
 }
@@ -41,8 +41,8 @@ func (s *Server) decideManifest(ctx context.Context, serving *revision, request 
 		records = append(records, func() { s.record(serving, phase, decision) })
 	}
 	response, err := call.Decide(ctx, request)
-	if needs := supplied.Missing(); len(needs) > 0 && !request.GetLastRound() && ctx.Err() == nil {
-		return &gavelv1.DecideResponse{Revision: serving.set.Revision, Outcome: &gavelv1.DecideResponse_Needs{Needs: &gavelv1.Needs{Queries: needs, MaxRounds: manifestRounds}}}, nil
+	if needs := supplied.needs(ctx, request.GetLastRound()); needs != nil {
+		return &gavelv1.DecideResponse{Revision: serving.set.Revision, Outcome: &gavelv1.DecideResponse_Needs{Needs: needs}}, nil
 	}
 	for _, record := range records {
 		record()

@@ -52,10 +52,14 @@ func (s *suppliedFacts) Lookup(_ context.Context, query *gavelv1.Query) *gavelv1
 	return factquery.Fact(query, nil, factquery.Errorf(gavelv1.Unavailable_REASON_NOT_SUPPLIED, ""))
 }
 
-// Missing is for when all lookups have ended.
-func (s *suppliedFacts) Missing() (queries []*gavelv1.Query) {
-	for _, key := range slices.Sorted(maps.Keys(s.missing)) {
-		queries = append(queries, s.missing[key])
+// needs returns what to ask the client for, or nil if this round is to decide. It is for when all lookups have ended.
+func (s *suppliedFacts) needs(ctx context.Context, lastRound bool) *gavelv1.Needs {
+	if len(s.missing) == 0 || lastRound || ctx.Err() != nil {
+		return nil
 	}
-	return queries
+	needs := &gavelv1.Needs{MaxRounds: manifestRounds}
+	for _, key := range slices.Sorted(maps.Keys(s.missing)) {
+		needs.Queries = append(needs.Queries, s.missing[key])
+	}
+	return needs
 }

@@ -38,8 +38,11 @@ func (j *Judge) mistakesIn(document *manifest.Document, of *objectType) (mistake
 	if of.unserved {
 		add("apiVersion", fmt.Sprintf("its CustomResourceDefinition does not serve %s", document.APIVersion))
 	}
+	if of.unknownFields == nil {
+		return mistakes
+	}
 	parsed, err := jsondoc.Parse(string(document.JSON))
-	if of.unknownFields == nil || err != nil {
+	if err != nil {
 		return mistakes
 	}
 	object, _ := parsed.Root().Untyped().(map[string]any)

@@ -20,7 +20,7 @@ import (
 // judgeChildren adds to a workload's outcome how all that is made from it fares.
 func (r *run) judgeChildren(ctx context.Context, kind workload.Kind, w *write, own *admitted) error {
 	outcome := &r.outcome
-	merged := mergedFindings{outcome: outcome, places: map[findingKey][]int{}}
+	merged := mergedFindings{outcome: outcome, places: map[FindingKey][]int{}}
 	for i, finding := range outcome.Findings {
 		merged.index(finding, i)
 	}
@@ -111,21 +111,23 @@ func member(value any, step string) any {
 // mergedFindings shows one mistake once, whether a rule finds it in the workload, its ReplicaSet or each of its pods.
 type mergedFindings struct {
 	outcome *Outcome
-	places  map[findingKey][]int
+	places  map[FindingKey][]int
 }
 
-type findingKey struct{ rule, binding, code, field string }
+// FindingKey is what two findings of one mistake share, whatever their words.
+type FindingKey struct{ rule, binding, code, field string }
 
-func keyOf(finding *gavelv1.Finding) findingKey {
-	return findingKey{finding.GetRule(), finding.GetBinding(), finding.GetCode(), finding.GetField()}
+// KeyOf returns a finding's key.
+func KeyOf(finding *gavelv1.Finding) FindingKey {
+	return FindingKey{finding.GetRule(), finding.GetBinding(), finding.GetCode(), finding.GetField()}
 }
 
 func (m *mergedFindings) index(finding *gavelv1.Finding, place int) {
-	m.places[keyOf(finding)] = append(m.places[keyOf(finding)], place)
+	m.places[KeyOf(finding)] = append(m.places[KeyOf(finding)], place)
 }
 
 func (m *mergedFindings) add(finding *gavelv1.Finding, ownerName string) {
-	for _, place := range m.places[keyOf(finding)] {
+	for _, place := range m.places[KeyOf(finding)] {
 		known := m.outcome.Findings[place]
 		switch {
 		case !saysTheSame(known, finding, ownerName):

@@ -73,8 +73,11 @@ func (c *controller) plan() (p plan, err error) {
 	return p, nil
 }
 
-func root(object *unstructured.Unstructured) jsondoc.Value {
-	parsed, err := jsondoc.Parse(string(encode(object)))
+func root(object *unstructured.Unstructured) jsondoc.Value { return Parsed(encode(object)) }
+
+// Parsed is for what has been read or written as JSON before. Anything else gives a value that is not set.
+func Parsed(text []byte) jsondoc.Value {
+	parsed, err := jsondoc.Parse(string(text))
 	if err != nil {
 		return jsondoc.Value{}
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gavel-policy/gavel/clients/facts"
+	"github.com/gavel-policy/gavel/internal/kube/factquery"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
 	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
@@ -89,9 +90,9 @@ func (s *State) find(kind schema.GroupVersionKind, namespace, name string) []*ga
 }
 
 func objectQuery(kind schema.GroupVersionKind, namespace, name string) *gavelv1.Query {
-	query := &gavelv1.ObjectQuery{Kind: &gavelv1.Kind{ApiVersion: kind.GroupVersion().String(), Kind: kind.Kind}, Namespace: namespace}
-	if name != "" {
-		query.Filter = &gavelv1.ObjectQuery_Name{Name: name}
+	query := factquery.Named(kind, namespace, name)
+	if name == "" {
+		query.GetObjects().Filter = nil
 	}
-	return &gavelv1.Query{Subject: &gavelv1.Query_Objects{Objects: query}}
+	return query
 }

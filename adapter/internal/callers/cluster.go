@@ -77,9 +77,9 @@ func (c *call) stored(ctx context.Context, of kinds.Resource, namespace, name st
 			return nil, factquery.Errorf(gavelv1.Unavailable_REASON_FORBIDDEN, "the caller may not get Secrets in %s", namespace)
 		}
 	}
-	fact := c.Remote.Facts.Lookup(ctx, &gavelv1.Query{Subject: &gavelv1.Query_Objects{Objects: &gavelv1.ObjectQuery{
-		Kind: &gavelv1.Kind{ApiVersion: of.APIVersion(), Kind: of.Kind}, Namespace: namespace, Filter: &gavelv1.ObjectQuery_Name{Name: name}, Fresh: true,
-	}}})
+	query := factquery.Named(of.GroupVersionKind(), namespace, name)
+	query.GetObjects().Fresh = true
+	fact := c.Remote.Facts.Lookup(ctx, query)
 	// Files make up a Namespace that they lack.
 	if items := fact.GetFound().GetItems(); len(items) > 0 && (of.Kind != "Namespace" || items[0].GetJson() != factquery.BareNamespace(name).JSON()) {
 		return []byte(items[0].GetJson()), nil

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -154,14 +155,14 @@ func (g *guard) withholdStored(ctx context.Context, judge *simulator.Judge, outc
 	if shown.mutated && manifestcall.PatchOf(outcome) != manifestcall.PatchOf(created) {
 		shown.noPatch = withheld("patch", source)
 	}
-	type key struct{ rule, binding, code, field string }
-	keyOf := func(f *gavelv1.Finding) key { return key{f.GetRule(), f.GetBinding(), f.GetCode(), f.GetField()} }
-	onCreate := map[key][]*gavelv1.Finding{}
+	written := sync.OnceValue(func() jsondoc.Value { return simulator.Parsed(outcome.Document.JSON) })
+	onCreate := map[simulator.FindingKey][]*gavelv1.Finding{}
 	for _, finding := range slices.DeleteFunc(created.Findings, isSilent) {
-		onCreate[keyOf(finding)] = append(onCreate[keyOf(finding)], finding)
+		key := simulator.KeyOf(finding)
+		onCreate[key] = append(onCreate[key], finding)
 	}
 	for _, finding := range shown.findings {
-		twins := onCreate[keyOf(finding)]
+		twins := onCreate[simulator.KeyOf(finding)]
 		switch {
 		case finding.GetRule() == simulator.Gavel, finding.GetCode() == quotaapi.CodeExceeded:
 		case slices.ContainsFunc(twins, func(twin *gavelv1.Finding) bool { return twin.GetMessage() == finding.GetMessage() }):
@@ -169,7 +170,7 @@ func (g *guard) withholdStored(ctx context.Context, judge *simulator.Judge, outc
 			finding.Message = twins[0].GetMessage()
 		default:
 			finding.Message = withheld("message", source)
-			if !hasField(outcome.Document, finding.GetField()) {
+			if !hasField(written(), finding.GetField()) {
 				finding.Field = ""
 			}
 		}
@@ -179,10 +180,9 @@ func (g *guard) withholdStored(ctx context.Context, judge *simulator.Judge, outc
 }
 
 // hasField reports whether the caller wrote a field itself. Another might be named after a key of what it may not read.
-func hasField(document *manifest.Document, field string) bool {
-	path, pathErr := fieldpath.Parse(field)
-	parsed, err := jsondoc.Parse(string(document.JSON))
-	return pathErr == nil && err == nil && path.Get(parsed.Root()).IsSet()
+func hasField(written jsondoc.Value, field string) bool {
+	path, err := fieldpath.Parse(field)
+	return err == nil && path.Get(written).IsSet()
 }
 
 // withhold takes out what may quote a fact that the caller may not read, unless a dry run would show it.

@@ -10,7 +10,6 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gavel-policy/gavel/adapter/internal/informers"
 	"github.com/gavel-policy/gavel/internal/kube/factquery"
@@ -30,13 +29,6 @@ const (
 	causeSchema     cause = "schema"
 	causeAccess     cause = "access"
 )
-
-func named(kind schema.GroupVersionKind, name string) *gavelv1.ObjectQuery {
-	return &gavelv1.ObjectQuery{
-		Kind:   &gavelv1.Kind{ApiVersion: kind.GroupVersion().String(), Kind: kind.Kind},
-		Filter: &gavelv1.ObjectQuery_Name{Name: name},
-	}
-}
 
 // readLive answers a query from the API server.
 func (s *Source) readLive(ctx context.Context, query *gavelv1.ObjectQuery, keep factquery.Projection, why cause) (_ *gavelv1.Objects, err error) {

@@ -188,7 +188,7 @@ func (s *Source) selectedNamespace(ctx context.Context, query *gavelv1.ObjectQue
 	if cached := s.peekNamespace(name); cached != nil {
 		return cached, nil
 	}
-	found, err := s.objects(ctx, named(factquery.NamespaceKind, name))
+	found, err := s.objects(ctx, factquery.Named(factquery.NamespaceKind, "", name).GetObjects())
 	if err != nil {
 		return nil, err
 	}

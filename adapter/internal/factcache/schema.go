@@ -44,7 +44,7 @@ func (s *Source) schema(ctx context.Context, kind schema.GroupVersionKind) (*gav
 	if err != nil {
 		return nil, err
 	}
-	found, err := s.readLive(ctx, named(factquery.CRDKind, crdName(at)), factquery.SchemaProjection, causeSchema)
+	found, err := s.readLive(ctx, factquery.Named(factquery.CRDKind, "", crdName(at)).GetObjects(), factquery.SchemaProjection, causeSchema)
 	if len(found.GetItems()) > 0 && !s.isView {
 		s.watchSchema(crdName(at))
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/gavel-policy/gavel/internal/json/fieldpath"
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
 	"github.com/gavel-policy/gavel/internal/kube/factquery"
+	"github.com/gavel-policy/gavel/internal/kube/severity"
 	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -31,7 +32,7 @@ const (
 func (l *Ledger) ConfirmDenial(ctx context.Context, result gavel.Result, waited time.Duration) error {
 	plan, byReservations := l.plan.Load(), true
 	for _, finding := range result.Decision.GetFindings() {
-		if !slices.Contains(finding.GetActions(), gavelv1.Action_ACTION_DENY) {
+		if !severity.Denies(finding) {
 			continue
 		}
 		exceeded := finding.GetCode() == quotaapi.CodeExceeded

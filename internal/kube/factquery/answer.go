@@ -32,6 +32,13 @@ func KindOf(kind *gavelv1.Kind) schema.GroupVersionKind {
 	return schema.FromAPIVersionAndKind(kind.GetApiVersion(), kind.GetKind())
 }
 
+// Named asks for one object.
+func Named(kind schema.GroupVersionKind, namespace, name string) *gavelv1.Query {
+	return &gavelv1.Query{Subject: &gavelv1.Query_Objects{Objects: &gavelv1.ObjectQuery{
+		Kind: &gavelv1.Kind{ApiVersion: kind.GroupVersion().String(), Kind: kind.Kind}, Namespace: namespace, Filter: &gavelv1.ObjectQuery_Name{Name: name},
+	}}}
+}
+
 // KindName spells a kind for a message, such as "apps/v1 StatefulSet".
 func KindName(kind schema.GroupVersionKind) string {
 	return kind.GroupVersion().String() + " " + kind.Kind

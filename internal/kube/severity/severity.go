@@ -32,6 +32,11 @@ func Of(finding *gavelv1.Finding) Level {
 	return Gravest(finding.GetActions(), func(action gavelv1.Action) Level { return ofAction[action] })
 }
 
+// Denies reports whether a finding refuses the request, even one whose level is Unknown.
+func Denies(finding *gavelv1.Finding) bool {
+	return slices.Contains(finding.GetActions(), gavelv1.Action_ACTION_DENY)
+}
+
 // Gravest returns the gravest level among the items, or Excused if there are none.
 func Gravest[T any](items []T, levelOf func(T) Level) Level {
 	for _, level := range Levels {

@@ -11,6 +11,7 @@ import (
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
 	"github.com/gavel-policy/gavel/internal/json/jsonpatch"
 	"github.com/gavel-policy/gavel/internal/kube/redact"
+	"github.com/gavel-policy/gavel/internal/kube/severity"
 	"github.com/gavel-policy/gavel/internal/simulator"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -20,9 +21,7 @@ func decisionOf(outcome *simulator.Outcome, now time.Time) *gavelv1.Decision {
 	decision := &gavelv1.Decision{
 		Verdict: outcome.Verdict, Findings: outcome.Findings, Steps: outcome.Steps, JsonPatch: PatchOf(outcome), Now: timestamppb.New(now),
 		Id: last.GetId(), Charges: last.GetCharges(), Claims: last.GetClaims(), AuditAnnotations: last.GetAuditAnnotations(),
-		Allowed: !slices.ContainsFunc(outcome.Findings, func(finding *gavelv1.Finding) bool {
-			return slices.Contains(finding.GetActions(), gavelv1.Action_ACTION_DENY)
-		}),
+		Allowed: !slices.ContainsFunc(outcome.Findings, severity.Denies),
 	}
 	Redact(decision, outcome.Redactor)
 	return decision
@@ -64,15 +63,15 @@ func PatchOf(outcome *simulator.Outcome) string {
 		return ""
 	}
 	if simulator.IsReview(outcome.Document) {
-		return jsonpatch.Text(jsonpatch.Diff(parsed(outcome.Received), parsed(outcome.Final)))
+		return jsonpatch.Text(jsonpatch.Diff(simulator.Parsed(outcome.Received), simulator.Parsed(outcome.Final)))
 	}
-	written := parsed(outcome.Document.JSON)
+	written := simulator.Parsed(outcome.Document.JSON)
 	return jsonpatch.Text(jsonpatch.Diff(written, asWritten(outcome.Final, written)))
 }
 
 // asWritten takes out of an object what it has from the stored one, and no manifest can set.
 func asWritten(object []byte, written jsondoc.Value) jsondoc.Value {
-	root := parsed(object)
+	root := simulator.Parsed(object)
 	draft := jsondoc.NewDraft(root)
 	for _, key := range simulator.InheritedMetadata {
 		if member := draft.Get("metadata", key); member != nil {
@@ -87,15 +86,6 @@ func asWritten(object []byte, written jsondoc.Value) jsondoc.Value {
 		return written // It had all that is put back, so it is as large as an object may be.
 	}
 	return edited
-}
-
-// parsed is for what has been read or written as JSON before.
-func parsed(text []byte) jsondoc.Value {
-	document, err := jsondoc.Parse(string(text))
-	if err != nil {
-		return jsondoc.Value{}
-	}
-	return document.Root()
 }
 
 // resultWriter remembers the rules and the namespaces that a release has been warned of.
@@ -130,7 +120,7 @@ func (w *resultWriter) write(result *gavelv1.ManifestResult, outcome *simulator.
 	}
 	before, after := outcome.Received, outcome.Final
 	if !simulator.IsReview(outcome.Document) {
-		written := parsed(outcome.Document.JSON)
+		written := simulator.Parsed(outcome.Document.JSON)
 		before, after = asWritten(before, written).AppendJSON(nil), asWritten(after, written).AppendJSON(nil)
 	}
 	before, after = outcome.Redactor.Pair(before, after, outcome.Kind)

@@ -24,7 +24,6 @@ import (
 // Ledger remembers what the objects admitted so far have taken. It is not safe for concurrent use.
 type Ledger struct {
 	decide   func(context.Context, *gavelv1.DecideRequest) (gavel.Result, error)
-	state    facts.Cache
 	accounts map[string]*account
 	holders  map[claimKey]*holder
 	unnamed  int
@@ -48,21 +47,13 @@ type Decide func(client *gavel.Client, ctx context.Context, request *gavelv1.Dec
 
 // New returns an empty ledger on top of a state, which takes the place of the client's source.
 func New(client *gavel.Client, state facts.Cache, decide Decide) *Ledger {
-	ledger := &Ledger{state: state, accounts: map[string]*account{}, holders: map[claimKey]*holder{}}
-	client = client.WithSource(ledger)
+	ledger := &Ledger{accounts: map[string]*account{}, holders: map[claimKey]*holder{}}
+	client = client.WithSource(Edited(state, ledger.withEffects))
 	ledger.decide = func(ctx context.Context, request *gavelv1.DecideRequest) (gavel.Result, error) {
 		return decide(client, ctx, request)
 	}
 	return ledger
 }
-
-// Lookup implements facts.Source.
-func (l *Ledger) Lookup(ctx context.Context, query *gavelv1.Query) *gavelv1.Fact {
-	return l.withEffects(l.state.Lookup(ctx, query))
-}
-
-// Peek implements facts.Cache.
-func (l *Ledger) Peek(query *gavelv1.Query) *gavelv1.Fact { return l.withEffects(l.state.Peek(query)) }
 
 func (l *Ledger) withEffects(fact *gavelv1.Fact) *gavelv1.Fact {
 	if len(l.accounts)+len(l.deciding.siblings) > 0 {

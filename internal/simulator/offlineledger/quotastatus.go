@@ -1,7 +1,6 @@
 package offlineledger
 
 import (
-	"context"
 	"encoding/json"
 	"slices"
 
@@ -14,16 +13,8 @@ import (
 
 // WithQuotaStatus gives a quota that has no status one with nothing used. That is what a quota in a
 // state file means; in a cluster it means that its usage has yet to be calculated.
-func WithQuotaStatus(state facts.Cache) facts.Cache { return withQuotaStatus{state} }
-
-type withQuotaStatus struct{ state facts.Cache }
-
-func (c withQuotaStatus) Lookup(ctx context.Context, query *gavelv1.Query) *gavelv1.Fact {
-	return editQuotas(c.state.Lookup(ctx, query), initializeStatus)
-}
-
-func (c withQuotaStatus) Peek(query *gavelv1.Query) *gavelv1.Fact {
-	return editQuotas(c.state.Peek(query), initializeStatus)
+func WithQuotaStatus(state facts.Cache) facts.Cache {
+	return Edited(state, func(fact *gavelv1.Fact) *gavelv1.Fact { return editQuotas(fact, initializeStatus) })
 }
 
 func initializeStatus(quota *quotaapi.Quota) bool {

@@ -10,6 +10,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/gavel-policy/gavel/internal/kube/severity"
 	"github.com/gavel-policy/gavel/internal/kube/workload"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/rules"
@@ -194,7 +195,7 @@ func (w *write) findings() (findings []*gavelv1.Finding) {
 		}
 		for _, note := range v.undecided {
 			switch {
-			case !denies(v.out):
+			case !severity.Denies(v.out):
 				continue
 			case note.GetUnknown():
 				w.run.undecided = append(w.run.undecided, v.out)

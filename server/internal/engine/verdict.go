@@ -10,11 +10,7 @@ import (
 )
 
 func (r *run) denied() bool {
-	return slices.ContainsFunc(r.judged, func(j judged) bool { return slices.ContainsFunc(j.findings, denies) })
-}
-
-func denies(finding *gavelv1.Finding) bool {
-	return slices.Contains(finding.GetActions(), gavelv1.Action_ACTION_DENY)
+	return slices.ContainsFunc(r.judged, func(j judged) bool { return slices.ContainsFunc(j.findings, severity.Denies) })
 }
 
 // conclude gathers the findings and draws the verdict from them.
@@ -37,7 +33,7 @@ func (r *run) conclude(observe Observer) {
 	}
 
 	undecided := sets.New(r.undecided...)
-	decision.Allowed = !slices.ContainsFunc(decision.GetFindings(), denies)
+	decision.Allowed = !slices.ContainsFunc(decision.GetFindings(), severity.Denies)
 	lacksFact := slices.ContainsFunc(decision.GetFindings(), (*gavelv1.Finding).GetUnknown)
 	decision.Verdict = severity.Gravest(decision.GetFindings(), func(finding *gavelv1.Finding) severity.Level {
 		if lacksFact && (r.objectUnknown || undecided.Has(finding)) {

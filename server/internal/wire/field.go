@@ -9,9 +9,6 @@ type fieldError struct {
 
 // InField marks an error as being about one field of the request.
 func InField(field string, err error) error {
-	if err == nil {
-		return nil
-	}
 	return fieldError{err, field}
 }
 

@@ -60,9 +60,7 @@ func (r *Replayer) differences(entry *traffic.Entry, about *subject, again *reru
 	case verdict == report.Deny:
 		byFindings(Denied, now, func(finding *gavelv1.Finding) bool { return severity.Of(finding) == severity.Deny })
 	case !was.GetAllowed():
-		byFindings(Allowed, was, func(finding *gavelv1.Finding) bool {
-			return slices.Contains(finding.GetActions(), gavelv1.Action_ACTION_DENY)
-		})
+		byFindings(Allowed, was, severity.Denies)
 	default:
 		found = r.patchDifferences(entry, about, again)
 		byFindings(Warned, now, func(finding *gavelv1.Finding) bool { return warns(finding) && !hasWarning(was, finding) })

@@ -10,6 +10,7 @@ import (
 	"github.com/gavel-policy/gavel/clients/cli/internal/traffic"
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
 	"github.com/gavel-policy/gavel/internal/kube/admissions"
+	"github.com/gavel-policy/gavel/internal/kube/factquery"
 	"github.com/gavel-policy/gavel/internal/stored/record"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -96,9 +97,7 @@ func (r *Replayer) maySelect(ctx context.Context, rule record.Rule, t input) boo
 }
 
 func (r *Replayer) namespaceOf(ctx context.Context, t input) jsondoc.Value {
-	query := &gavelv1.Query{Subject: &gavelv1.Query_Objects{Objects: &gavelv1.ObjectQuery{
-		Kind: &gavelv1.Kind{ApiVersion: "v1", Kind: "Namespace"}, Filter: &gavelv1.ObjectQuery_Name{Name: t.about.namespace},
-	}}}
+	query := factquery.Named(factquery.NamespaceKind, "", t.about.namespace)
 	var answer *gavelv1.Fact
 	if i := slices.IndexFunc(t.entry.Facts, func(fact record.Fact) bool { return !fact.Redacted && proto.Equal(fact.GetQuery(), query) }); i >= 0 {
 		answer = t.entry.Facts[i].Fact
