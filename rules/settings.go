@@ -11,6 +11,9 @@ import (
 type Settings struct {
 	// RuleName is the Rule document's name.
 	RuleName string
+	// Namespace is set for a NamespacedRule. The engine keeps the rule inside it, whatever the module does;
+	// a module may refuse what would reach outside, to say so at the right line.
+	Namespace string
 	// Values is its spec.settings, or nil.
 	Values *Object
 	// Match is its spec.match, for a module that has no scope of its own. The engine applies it anyway.
@@ -31,6 +34,9 @@ type CELOptions struct {
 	KubernetesVersion string
 	// ReferenceOnly turns the compiled evaluator off, leaving Kubernetes' own.
 	ReferenceOnly bool
+	// CostLimit, when set, is for authors whom the platform does not trust. It replaces Kubernetes' limits on what
+	// a rule's validations, its mutations or its match conditions may cost, and bounds their time and memory too.
+	CostLimit uint64
 	// Evaluated, when set, is told of each evaluation of a policy that tried the compiled
 	// evaluator, and whether that had to hand over to Kubernetes' own.
 	Evaluated func(handedOver bool)
