@@ -51,15 +51,16 @@ lint: $(BUF) $(ACTIONLINT) check-promised ## Run go vet, golangci-lint, buf lint
 	$(BUF) breaking --against proto/promised.binpb
 
 # promised.binpb is the contract so far. It takes in additions only, since a break stops this target first.
-generate: $(BUF) ## Regenerate the protobuf code, extend the compatibility records, and tidy go.mod
+generate: $(BUF) ## Regenerate the protobuf code and the CRDs, extend the compatibility records, and tidy go.mod
 	$(BUF) breaking --against proto/promised.binpb
 	$(BUF) build --exclude-source-info -o proto/promised.binpb
 	$(BUF) generate --template proto/buf.gen.yaml
+	go run ./deploy/internal/crdgen deploy/chart/crds
 	go mod tidy
 	$(MAKE) update-promised
 
 check-generated: generate manifest ## Fail if generated code, a record, the manifest or go.mod is out of date
-	git diff --exit-code -- proto deploy/promised deploy/install.yaml go.mod go.sum
+	git diff --exit-code -- proto deploy/promised deploy/chart/crds deploy/install.yaml go.mod go.sum
 	test -z "$$(git ls-files --others --exclude-standard proto deploy/promised)"
 
 ifneq ($(MICROMAMBA),)

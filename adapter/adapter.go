@@ -4,6 +4,7 @@ package adapter
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"sync"
@@ -21,6 +22,7 @@ import (
 	"github.com/gavel-policy/gavel/adapter/internal/factcache"
 	"github.com/gavel-policy/gavel/adapter/internal/failures"
 	"github.com/gavel-policy/gavel/adapter/internal/ledger"
+	"github.com/gavel-policy/gavel/adapter/internal/policystatus"
 	"github.com/gavel-policy/gavel/adapter/internal/policysync"
 	"github.com/gavel-policy/gavel/adapter/internal/register"
 	"github.com/gavel-policy/gavel/adapter/internal/replica"
@@ -42,6 +44,10 @@ type Adapter struct {
 	replica *replica.Reconciler
 	// policies is nil unless they come from a ConfigMap.
 	policies *policysync.Syncer
+	// These three are nil unless policy objects are synced.
+	objects  *policysync.ObjectSyncer
+	statuses *policystatus.Writer
+	checker  webhook.ObjectChecker
 	// decide is nil without Options.Decide.
 	decide *decideListener
 
@@ -70,7 +76,7 @@ func New(options Options) (*Adapter, error) {
 		if err := a.joinCluster(issuer); err != nil {
 			return nil, err
 		}
-		source, handling.Ledger = a.caches, a.ledger
+		source, handling.Ledger, handling.Objects = a.caches, a.ledger, a.checker
 	}
 	if a.policies != nil {
 		handling.PoliciesAreChanging = a.policies.IsChanging
@@ -142,13 +148,14 @@ func (a *Adapter) joinCluster(issuer certs.Issuer) error {
 		a.caches.SetReads(description.GetReads())
 		a.ledger.SetDescription(description)
 	}
-	if err := a.syncPolicies(); err != nil {
+	if err := errors.Join(a.syncPolicies(), a.syncObjects(config, clock, endpoint)); err != nil {
 		return err
 	}
 	a.replica, err = replica.NewReconciler(replica.Options{
 		Config: config, Clock: clock, Client: client, Namespace: options.Namespace, Name: options.Name, Version: options.Version, Endpoint: endpoint,
 		Revisions: a.revisions, Caches: a.caches, Certificates: a.certificates, LedgerWrites: ledgerWrites, Logger: options.Logger, Metrics: options.Metrics,
-		Quotas: a.ledger.Quotas, Policies: a.policies, PodName: options.PodName, PodUID: options.PodUID, FirstProbe: func() *time.Time { return a.handler.FirstProbe() },
+		Quotas: a.ledger.Quotas, Policies: a.policies, Objects: a.objects, Statuses: a.statuses,
+		PodName: options.PodName, PodUID: options.PodUID, FirstProbe: func() *time.Time { return a.handler.FirstProbe() },
 	})
 	return err
 }

@@ -57,6 +57,8 @@ type Options struct {
 
 	// Policies is nil if the server gets its files in some other way.
 	Policies *PolicyConfigMap
+	// Objects is nil unless the cluster's policy objects count too.
+	Objects *PolicyObjects
 	// Decide is nil unless other programs may ask the adapter for decisions.
 	Decide *DecideOptions
 	// PodName and PodUID say which pod the adapter is in. That pod then owns the replica's Lease, and
@@ -119,6 +121,8 @@ func (o Options) withDefaults() (Options, error) {
 		return o, errors.New("taking the policies from a ConfigMap needs a cluster, its name, and a path for its files")
 	case o.Policies != nil && o.Policies.Name == o.Policies.LastGood:
 		return o, errors.New("the last good policies need a ConfigMap of their own")
+	case o.Objects != nil && (o.Cluster == nil || o.Objects.Dir == ""):
+		return o, errors.New("syncing policy objects needs a cluster, and a folder for them")
 	case o.MaxInFlightRequests < 0 || o.MaxInFlightBytes < 0:
 		return o, errors.New("the limits on requests and bytes in flight must be positive")
 	case min(o.CertificateLifetime, o.CALifetime) < minLifetime:

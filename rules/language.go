@@ -21,6 +21,13 @@ type Language interface {
 	CompileDocuments(documents []*Object, environment Environment) Compiled
 }
 
+// A SyncableLanguage has kinds that a cluster stores. A platform can opt into having their objects synced.
+type SyncableLanguage interface {
+	Language
+	// Resources serve the kinds that hold its policies. The plural "*" stands for all of a group's custom resources.
+	Resources() []schema.GroupResource
+}
+
 // Compiled is what a Language makes of its documents. It refers to each by its index, and Gavel
 // turns that and a field's path into a file and a line.
 type Compiled struct {

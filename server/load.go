@@ -31,6 +31,7 @@ func (o *Options) loading() policyset.Options {
 	return policyset.Options{
 		Modules: modules, CompileConditions: admissionpolicy.CompileConditions, CEL: o.CEL,
 		Controllers: workload.ControllerUsers(o.Controllers), Build: o.Version, Strict: o.Strict,
+		Limits: o.NamespaceLimits, Shadow: o.Shadow, Synced: o.SyncedPolicies != "", Now: o.Now,
 	}
 }
 

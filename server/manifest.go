@@ -18,7 +18,11 @@ const manifestRounds = 16
 
 // DecideRelease makes one round of judging manifests in order. Its decisions are not logged.
 func (s *Server) DecideRelease(ctx context.Context, request *gavelv1.DecideReleaseRequest) (*gavelv1.DecideReleaseResponse, error) {
-	call, supplied, err := s.serving.Load().newCall(request, request.GetUser())
+	serving := s.serving.Load()
+	if serving == nil {
+		return nil, s.unavailable()
+	}
+	call, supplied, err := serving.newCall(request, request.GetUser())
 	if err != nil {
 		return nil, err
 	}

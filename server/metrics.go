@@ -7,20 +7,21 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/gavel-policy/gavel/internal/kube/severity"
+	"github.com/gavel-policy/gavel/internal/stored/policyapi"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/server/internal/engine"
 	"github.com/gavel-policy/gavel/server/internal/policyset"
 )
 
-// metrics take their labels from the policy files alone, never from requests.
+// metrics take their labels from the policies alone, never from requests.
 type metrics struct {
-	all                    prometheus.Collector
-	enabled                bool
-	rounds                 map[roundKey]prometheus.Counter
-	ruleDecisions, reloads *prometheus.CounterVec
-	revision, expiry       *prometheus.GaugeVec
-	loadFailed             prometheus.Gauge
-	compiled, handedOver   prometheus.Counter
+	all                       prometheus.Collector
+	enabled                   bool
+	rounds                    map[roundKey]prometheus.Counter
+	ruleDecisions, reloads    *prometheus.CounterVec
+	revision, expiry, refused *prometheus.GaugeVec
+	loadFailed                prometheus.Gauge
+	compiled, handedOver      prometheus.Counter
 	// allowedBy holds the series that nearly every rule adds to on nearly every call, by rule.
 	allowedBy map[string]prometheus.Counter
 }
@@ -58,6 +59,7 @@ func newMetrics() *metrics {
 		reloads:       counters("gavel_policy_reloads_total", "Changes of the policy files, by result.", "result"),
 		revision:      gauges("gavel_policy_revision_info", "The policy revision that is serving.", "revision"),
 		expiry:        gauges("gavel_exception_expiry_timestamp_seconds", "When an exception ends.", "exception"),
+		refused:       gauges("gavel_policy_objects_refused", "Synced policy objects whose newest version is not enforced.", "scope"),
 		loadFailed:    gauges("gavel_policy_load_failed", "1 while the newest policy files are refused and an older set serves.").WithLabelValues(),
 		compiled:      evaluations.WithLabelValues("compiled"),
 		handedOver:    evaluations.WithLabelValues("handed_over"),
@@ -107,26 +109,39 @@ func (m *metrics) follow(set *policyset.Set, description *gavelv1.DescribeRespon
 	m.revision.Reset()
 	m.revision.WithLabelValues(set.Revision).Set(1)
 	m.expiry.Reset()
-	for exception, end := range set.Expiries {
-		m.expiry.WithLabelValues(exception).Set(float64(end.Unix()))
+	for _, exception := range set.Exceptions {
+		if end := exception.GetExpires(); end != nil {
+			m.expiry.WithLabelValues(exception.GetName()).Set(float64(end.GetSeconds()))
+		}
 	}
 	allowedBy := map[string]prometheus.Counter{}
 	for _, interest := range description.GetInterests() {
-		allowedBy[interest.GetRule()] = m.ruleDecisions.WithLabelValues(interest.GetRule(), "allow")
+		// A NamespacedRule gets its series when it first matches, since there may be thousands.
+		if allowedBy[interest.GetRule()] = nil; interest.GetNamespace() == "" {
+			allowedBy[interest.GetRule()] = m.ruleDecisions.WithLabelValues(interest.GetRule(), "allow")
+		}
 	}
 	for rule := range m.allowedBy {
-		if allowedBy[rule] == nil {
+		if _, isLoaded := allowedBy[rule]; !isLoaded {
 			m.ruleDecisions.DeletePartialMatch(prometheus.Labels{"rule": rule})
 		}
 	}
+	refused := map[bool]float64{}
+	for _, object := range set.Synced {
+		if !policyapi.IsLoaded(object) {
+			refused[object.GetNamespace() == ""]++
+		}
+	}
+	m.refused.WithLabelValues("cluster").Set(refused[true])
+	m.refused.WithLabelValues("namespace").Set(refused[false])
 	m.allowedBy = allowedBy
 	var byPosition []prometheus.Counter
 	for _, entry := range set.Engine.Entries() {
 		byPosition = append(byPosition, allowedBy[entry.Name])
 	}
 	return func(entry *engine.Entry, findings []*gavelv1.Finding) {
-		if allowed := byPosition[entry.Position()]; len(findings) == 0 && allowed != nil {
-			allowed.Inc()
+		if len(findings) == 0 && entry.Namespace == "" && byPosition[entry.Position()] != nil {
+			byPosition[entry.Position()].Inc()
 		} else {
 			m.ruleDecisions.WithLabelValues(entry.Name, ruleVerdict(findings)).Inc()
 		}

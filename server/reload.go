@@ -3,14 +3,15 @@ package server
 import (
 	"cmp"
 	"context"
-	"maps"
 	"math"
 	"slices"
 	"strings"
 	"time"
 
 	"go.uber.org/zap"
+	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/gavel-policy/gavel/internal/grpc/transport"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/server/internal/policyset"
 )
@@ -38,38 +39,72 @@ func (s *Server) load() loaded {
 	return loaded{set: set, err: loadError(problems), digest: digest, folderDigests: s.files.FolderDigests()}
 }
 
-// reloaded serves the new set or, when there is none, reports why beside the last good one.
+// reloaded serves the new files or, when they give no set, reports why beside the last good one.
 func (s *Server) reloaded(newest loaded) {
+	s.reloading.Lock()
+	defer s.reloading.Unlock()
 	s.metrics.countReload(newest.set != nil)
+	s.newest, s.lastGood = newest, cmp.Or(newest.set, s.lastGood)
 	if newest.set != nil {
-		s.install(newest)
+		s.install()
 		return
 	}
-	kept := *s.serving.Load()
-	kept.newest = newest
-	s.serving.Store(&kept)
+	if serving := s.serving.Load(); serving != nil {
+		kept := *serving
+		kept.newest = newest
+		s.serving.Store(&kept)
+	}
 	s.options.Logger.Error("policy files refused; the last good set keeps serving",
-		zap.String("revision", kept.set.Revision), zap.String("problems", newest.err.Error()))
+		zap.String("revision", s.lastGood.Revision), zap.String("problems", newest.err.Error()))
 }
 
-func (s *Server) install(newest loaded) {
-	set := newest.set
+// install serves the last good files together with the synced objects, if it has those.
+func (s *Server) install() {
+	set, before := s.lastGood, cmp.Or(s.serving.Load(), &revision{set: &policyset.Set{}})
+	if s.options.SyncedPolicies != "" {
+		if s.synced.snapshot == nil {
+			return
+		}
+		var earlier *policyset.Set
+		if before.description != nil {
+			earlier = before.set
+		}
+		set = set.With(s.synced.snapshot, earlier)
+	}
 	description := set.Engine.Describe()
-	for _, warning := range set.Warnings {
+	for _, warning := range slices.Concat(set.Warnings, refusals(set)) {
 		description.Warnings = append(description.Warnings, &gavelv1.PolicyWarning{
 			File: strings.ToValidUTF8(warning.File, "\uFFFD"), Line: int32(min(warning.Line, math.MaxInt32)),
 			Field: warning.Field, Message: strings.ToValidUTF8(warning.Message, "\uFFFD"),
 		})
-		s.options.Logger.Warn("policy warning", zap.String("revision", set.Revision), zap.String("problem", warning.String()))
 	}
-	for _, name := range slices.Sorted(maps.Keys(set.Expiries)) {
-		if end := set.Expiries[name]; !time.Now().Before(end) {
-			s.options.Logger.Warn("an exception has expired, and excuses nothing: renew it, or delete it", zap.String("exception", name), zap.Time("expires", end))
-		}
+	description.KubernetesVersion, description.Shadow, description.HasPolicyFiles = s.options.CEL.KubernetesVersion, s.options.Shadow, len(s.options.Policies) > 0
+	serving := &revision{
+		set: set, description: description, observe: s.metrics.follow(set, description), newest: s.newest, syncedDigest: s.synced.digest(),
 	}
-	description.KubernetesVersion = s.options.CEL.KubernetesVersion
-	serving := &revision{set: set, description: description, observe: s.metrics.follow(set, description), newest: newest}
+	s.logNews(serving, before)
 	serving.prepareCalls()
 	s.serving.Store(serving)
+	if before.description == nil {
+		transport.SetHealth(s.health, true)
+	}
 	s.options.Logger.Info("policies loaded", zap.String("revision", set.Revision))
+}
+
+// logNews does not repeat itself when only a synced object has changed, as one may many times a minute.
+func (s *Server) logNews(now, before *revision) {
+	said, sameFiles := sets.New[Problem](), before.description != nil && now.newest.set == before.newest.set
+	if sameFiles {
+		said.Insert(slices.Concat(before.set.Warnings, refusals(before.set))...)
+	}
+	for _, warning := range slices.Concat(now.set.Warnings, refusals(now.set)) {
+		if !said.Has(warning) {
+			s.options.Logger.Warn("policy warning", zap.String("revision", now.set.Revision), zap.String("problem", warning.String()))
+		}
+	}
+	for _, exception := range now.set.Exceptions {
+		if end := exception.GetExpires(); end != nil && !time.Now().Before(end.AsTime()) && (!sameFiles || !slices.Contains(before.set.Exceptions, exception)) {
+			s.options.Logger.Warn("an exception has expired, and excuses nothing: renew it, or delete it", zap.String("exception", exception.GetName()), zap.Time("expires", end.AsTime()))
+		}
+	}
 }

@@ -18,10 +18,11 @@ import (
 
 // revision is all that a reload replaces, at once. As a decider, it counts and logs nothing.
 type revision struct {
-	set         *policyset.Set
-	description *gavelv1.DescribeResponse
-	observe     engine.Observer
-	newest      loaded
+	set          *policyset.Set
+	description  *gavelv1.DescribeResponse
+	observe      engine.Observer
+	newest       loaded
+	syncedDigest string
 	// call is what every call about manifests starts from.
 	call func() manifestcall.Call
 }
@@ -38,7 +39,7 @@ func (r *revision) decide(ctx context.Context, request *gavelv1.DecideRequest, o
 	case err != nil:
 		return nil, status.FromContextError(err).Err()
 	}
-	response.Revision = r.set.Revision
+	response.Revision, response.ClusterRevision = r.set.Revision, r.set.ClusterRevision
 	if decision := response.GetDecision(); decision != nil {
 		decision.Id = newDecisionID()
 	}
@@ -51,7 +52,9 @@ func newDecisionID() string { return fmt.Sprintf("%012x", rand.Uint64()>>16) }
 func (r *revision) Describe(_ context.Context, request *gavelv1.DescribeRequest) (*gavelv1.DescribeResponse, error) {
 	full := r.description
 	response := &gavelv1.DescribeResponse{
-		Revision: r.set.Revision, PolicyDigest: r.newest.digest, FolderDigests: r.newest.folderDigests, KubernetesVersion: full.GetKubernetesVersion(),
+		Revision: r.set.Revision, ClusterRevision: r.set.ClusterRevision,
+		PolicyDigest: r.newest.digest, FolderDigests: r.newest.folderDigests, KubernetesVersion: full.GetKubernetesVersion(),
+		Shadow: full.GetShadow(), HasPolicyFiles: full.GetHasPolicyFiles(),
 	}
 	if err := r.newest.err; err != nil {
 		response.LoadError = err.Error()
@@ -62,6 +65,9 @@ func (r *revision) Describe(_ context.Context, request *gavelv1.DescribeRequest)
 	}
 	if request.GetDefinitions() {
 		response.Definitions = r.set.Definitions
+	}
+	if request.GetExceptions() {
+		response.Exceptions = r.set.Exceptions
 	}
 	return response, nil
 }

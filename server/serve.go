@@ -6,6 +6,7 @@ import (
 	"net"
 
 	"github.com/gavel-policy/gavel/internal/grpc/transport"
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
 // The default bounds on the calls that are being judged. Parsed, JSON can take ten times its size.
@@ -20,7 +21,13 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go s.watchFiles(ctx)
+	var sync gavelv1.SyncServiceServer
+	if s.options.SyncedPolicies != "" {
+		sync = syncService{server: s}
+		go s.watchSynced(ctx)
+	}
 	return transport.Serve(ctx, listener, s, transport.Options{
+		Sync:   sync,
 		Health: s.health, Logger: s.options.Logger, Metrics: s.options.Metrics, TLS: s.options.TLS, Tracing: s.options.Tracing,
 		MaxInFlightRequests: cmp.Or(s.options.MaxInFlightRequests, DefaultMaxInFlightRequests),
 		MaxInFlightBytes:    cmp.Or(s.options.MaxInFlightBytes, DefaultMaxInFlightBytes),

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,6 +15,8 @@ import (
 	"google.golang.org/grpc/health"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/gavel-policy/gavel/internal/grpc/transport"
+	"github.com/gavel-policy/gavel/internal/stored/policyapi"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/server/internal/decisionlog"
@@ -21,12 +24,24 @@ import (
 	"github.com/gavel-policy/gavel/server/internal/policyset"
 )
 
-// Options configure a Server. Only Policies is required.
+// NamespaceLimits are what the platform allows one namespace's own policies. A zero field has its default.
+type NamespaceLimits = policyapi.Limits
+
+// Options configure a Server. Only Policies or SyncedPolicies is required.
 type Options struct {
 	// Policies are files and folders.
 	Policies []string
 	// FallbackPolicies serve if Policies do not load at the start, and until they do. That counts as a failed reload.
 	FallbackPolicies []string
+	// SyncedPolicies is the folder to which an adapter syncs a cluster's policy objects. Until it has,
+	// the server is not Ready, and answers every call with Unavailable.
+	SyncedPolicies string
+	// NamespaceLimits bound the NamespacedRules and NamespacedExceptions, in files too.
+	NamespaceLimits NamespaceLimits
+	// Shadow names the languages whose policies are judged and recorded, but deny, warn and change nothing.
+	Shadow []string
+	// Now is the time from which the limit on a NamespacedException's expiry counts. Zero: the present.
+	Now time.Time
 	// Modules need not list Kubernetes' admission policies, which are always there.
 	Modules []rules.Module
 	CEL     rules.CELOptions
@@ -61,8 +76,18 @@ type Server struct {
 	metrics *metrics
 	health  *health.Server
 	log     *decisionlog.Log // nil unless decisions are recorded
+	// serving is nil until the synced policies are there.
 	serving atomic.Pointer[revision]
 	files   *policyfiles.Files
+
+	// reloading guards the rest, and orders the changes to serving.
+	reloading sync.Mutex
+	// lastGood is what the files last gave, and newest what came of reading them last.
+	lastGood *policyset.Set
+	newest   loaded
+	synced   syncedFolder
+	// checking bounds the objects that are being compiled for CheckObject.
+	checking chan struct{}
 }
 
 // New loads the policy set. A bad or empty one is an error that lists every mistake.
@@ -86,16 +111,22 @@ func New(options Options) (*Server, error) {
 	}
 	// Only now, so that a caller can try again with the same registry.
 	server.metrics.register(options.Metrics)
-	server.install(first)
-	if newest.set == nil {
+	transport.SetHealth(server.health, false)
+	server.lastGood, server.checking = first.set, make(chan struct{}, maxChecks)
+	server.synced.read(options.SyncedPolicies)
+	if server.newest = newest; newest.set == nil {
 		server.reloaded(newest)
 	}
+	server.install()
 	return server, nil
 }
 
 // Decide makes one round of a decision.
 func (s *Server) Decide(ctx context.Context, request *gavelv1.DecideRequest) (*gavelv1.DecideResponse, error) {
 	serving := s.serving.Load()
+	if serving == nil {
+		return nil, s.unavailable()
+	}
 	if request.GetManifest() {
 		return s.decideManifest(ctx, serving, request)
 	}
@@ -126,5 +157,9 @@ func (s *Server) record(serving *revision, request *gavelv1.DecideRequest, decis
 
 // Describe outlines the policy set that is serving.
 func (s *Server) Describe(ctx context.Context, request *gavelv1.DescribeRequest) (*gavelv1.DescribeResponse, error) {
-	return s.serving.Load().Describe(ctx, request)
+	serving := s.serving.Load()
+	if serving == nil {
+		return nil, s.unavailable()
+	}
+	return serving.Describe(ctx, request)
 }

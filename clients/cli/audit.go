@@ -26,6 +26,7 @@ The exit code is 0 if nothing would be denied, 1 if something would, and 2 if an
 	}
 	options := audit.Options{Facts: backend.ClusterFacts}
 	policies, cluster, now := addPolicyFlags(command), addKubeconfigFlags(command), addNowFlag(command)
+	fromCluster := addClusterPolicyFlags(command, cluster)
 	output := addReportFlags(command,
 		report.FormatText, report.FormatJSON, report.FormatSARIF, report.FormatJUnit, report.FormatPolicyReport, report.FormatHTML)
 	flags := command.Flags()
@@ -44,6 +45,12 @@ The exit code is 0 if nothing would be denied, 1 if something would, and 2 if an
 		if err := output.readBaseline(); err != nil {
 			return err
 		}
+		policies.Now = now()
+		releasePolicies, err := fromCluster.fetch(command, policies, cluster.namespace())
+		if err != nil {
+			return err
+		}
+		defer releasePolicies()
 		decider, err := policies.load(backend)
 		if err != nil {
 			return err
@@ -62,6 +69,7 @@ The exit code is 0 if nothing would be denied, 1 if something would, and 2 if an
 		if err != nil {
 			return err
 		}
+		audited.Warnings = append(audited.Warnings, fromCluster.warnings...)
 		return output.conclude(audited, false)
 	}
 	return command

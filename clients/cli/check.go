@@ -25,6 +25,7 @@ The exit code is 0 if nothing is denied, 1 if something is, and 2 if anything co
 		Example: `  gavel check -p policies app.yaml
   helm template shop ./chart | gavel check -p policies --pods --strict -n shop -
   gavel check -p policies --state cluster.yaml --old live.yaml -o sarif app.yaml
+  gavel check --cluster-policies -n shop app.yaml
   gavel check --server gavel-decide.gavel-system.svc:443 --server-ca ca.crt --server-token-file token -n shop app.yaml`,
 		Args: needsPaths("manifests, or - for standard input"),
 	}
@@ -32,6 +33,8 @@ The exit code is 0 if nothing is denied, 1 if something is, and 2 if anything co
 	var user authenticationv1.UserInfo
 	policies, state, server, now := addPolicyFlags(command), addStateFlag(command), addServerFlags(command), addNowFlag(command)
 	policies.Strict = true
+	fromCluster := addClusterPolicyFlags(command, nil)
+	command.MarkFlagsMutuallyExclusive(clusterPoliciesFlag, "server")
 	output := addReportFlags(command, report.FormatText, report.FormatJSON, report.FormatSARIF, report.FormatJUnit)
 	flags := command.Flags()
 	flags.StringArrayVar(&options.Old, "old", nil, "a file or folder of stored objects; a manifest of an object that is there is judged as an update")
@@ -51,6 +54,12 @@ The exit code is 0 if nothing is denied, 1 if something is, and 2 if anything co
 		if err := output.readBaseline(); err != nil {
 			return err
 		}
+		policies.Now = now()
+		releasePolicies, err := fromCluster.fetch(command, policies, options.Namespace)
+		if err != nil {
+			return err
+		}
+		defer releasePolicies()
 		decider, release, err := server.dialOrLoad(policies, backend)
 		if err != nil {
 			return err
@@ -74,7 +83,7 @@ The exit code is 0 if nothing is denied, 1 if something is, and 2 if anything co
 		if err != nil {
 			return err
 		}
-		checked.Quiet = *quiet
+		checked.Quiet, checked.Warnings = *quiet, append(checked.Warnings, fromCluster.warnings...)
 		return output.conclude(checked, *strict)
 	}
 	return command

@@ -12,6 +12,7 @@ import (
 	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/clients/gavel"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
+	"github.com/gavel-policy/gavel/internal/stored/policyapi"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -37,6 +38,11 @@ type PolicySet struct {
 	Controllers []string
 	// Strict refuses the mistakes that a server loads with a warning only because an earlier release served them.
 	Strict bool
+	// The rest is as in server.Options.
+	NamespaceLimits policyapi.Limits
+	Shadow          []string
+	SyncedPolicies  string
+	Now             time.Time
 }
 
 // Problem is one mistake in a policy set. It is the same type as server.Problem.

@@ -32,6 +32,8 @@ The exit code is 0 if the decision was found, whatever its verdict, and otherwis
 	newReplayer := addReplayFlags(command, backend)
 	format := addOutputFlag(command, report.FormatText, report.FormatJSON)
 	testDir := command.Flags().String("to-test", "", "write the decision into this folder as a case for gavel test")
+	// A test names its policy files.
+	command.MarkFlagsMutuallyExclusive("to-test", clusterPoliciesFlag)
 
 	command.RunE = func(command *cobra.Command, args []string) error {
 		id, logs := args[0], args[1:]

@@ -19,7 +19,7 @@ func addPolicyFlags(command *cobra.Command) *PolicySet {
 }
 
 func (p *PolicySet) load(backend Backend) (gavel.Decider, error) {
-	if len(p.Paths) == 0 {
+	if len(p.Paths) == 0 && p.SyncedPolicies == "" {
 		return nil, policyflags.ErrNoPolicies
 	}
 	return backend.Load(*p)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/rbac"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
+	"github.com/gavel-policy/gavel/internal/kube/leastrole"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -29,9 +30,16 @@ Without one the name is guessed, with a warning.`,
 		Args: cobra.NoArgs,
 	}
 	policies, state := addPolicyFlags(command), addStateFlag(command)
+	fromCluster := addClusterPolicyFlags(command, nil)
 	name := command.Flags().String("name", "gavel-policies", "the name of the ClusterRole")
 	forCallers := command.Flags().Bool("decide", false, "for an adapter with --decide-listen: also let it get the objects that the policies match")
+	forSync := command.Flags().Bool("sync", false, "for an adapter with --sync-policies: also let it watch Gavel's policy objects, and write their status")
 	command.RunE = func(command *cobra.Command, _ []string) error {
+		releasePolicies, err := fromCluster.fetch(command, policies, "")
+		if err != nil {
+			return err
+		}
+		defer releasePolicies()
 		decider, err := policies.load(backend)
 		if err != nil {
 			return err
@@ -40,14 +48,17 @@ Without one the name is guessed, with a warning.`,
 		if err != nil {
 			return err
 		}
-		if err := report.WriteNotices(command.ErrOrStderr(), nil, report.PolicyWarnings(description)); err != nil {
+		if err := report.WriteNotices(command.ErrOrStderr(), nil, append(report.PolicyWarnings(description), fromCluster.warnings...)); err != nil {
 			return err
 		}
 		plurals, err := rbac.LoadPlurals(description.GetWorkloads(), slices.Concat(policies.Paths, *state), command.InOrStdin())
 		if err != nil {
 			return err
 		}
-		rules := rbac.Rules(description, plurals.Of, *forCallers)
+		rules := leastrole.Rules(description, plurals.Of, *forCallers)
+		if *forSync {
+			rules = append(rules, leastrole.SyncRules()...)
+		}
 		return printRole(command, *name, rules, plurals.Guesses)
 	}
 	return command

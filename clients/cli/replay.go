@@ -75,12 +75,20 @@ be read, or if --fail-on names unknown and there is such a result.`,
 // addReplayFlags adds the flags that replay and explain share.
 func addReplayFlags(command *cobra.Command, backend Backend) func(logs []string) (*replay.Replayer, error) {
 	policies, state, now := addPolicyFlags(command), addStateFlag(command), addNowFlag(command)
+	fromCluster := addClusterPolicyFlags(command, nil)
 	command.Flag("state").Usage = "a file or folder of objects that answer what the log does not; may be repeated"
 	command.Flag("now").Usage = "the `time` that rules and exceptions see, such as 2027-03-01T00:00:00Z (default: each record's own)"
 	return func(logs []string) (_ *replay.Replayer, err error) {
 		if slices.Contains(logs, "-") && slices.Contains(*state, "-") {
 			return nil, errors.New("standard input can be read only once")
 		}
+		policies.Now = now()
+		release, err := fromCluster.fetch(command, policies, "")
+		if err != nil {
+			return nil, err
+		}
+		// A replayer reads the files only as it is made.
+		defer release()
 		options := replay.Options{Policies: policies.Paths}
 		if options.Decider, err = policies.load(backend); err != nil {
 			return nil, err
@@ -99,7 +107,7 @@ func addReplayFlags(command *cobra.Command, backend Backend) func(logs []string)
 		if err != nil {
 			return nil, err
 		}
-		return replayer, report.WriteNotices(command.ErrOrStderr(), nil, report.PolicyWarnings(replayer.Description()))
+		return replayer, report.WriteNotices(command.ErrOrStderr(), nil, append(report.PolicyWarnings(replayer.Description()), fromCluster.warnings...))
 	}
 }
 

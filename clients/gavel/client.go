@@ -1,6 +1,7 @@
 package gavel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -49,6 +50,8 @@ func (c *Client) WithSource(source facts.Source) *Client {
 type Result struct {
 	Decision *gavelv1.Decision
 	Revision string
+	// ClusterRevision is Revision, but for the namespaces' own policies.
+	ClusterRevision string
 	// Facts are those that the deciding round was given.
 	Facts  []*gavelv1.Fact
 	Rounds int
@@ -79,7 +82,10 @@ func (c *Client) Decide(ctx context.Context, request *gavelv1.DecideRequest) (Re
 			return Result{}, err
 		}
 		if decision := response.GetDecision(); decision != nil {
-			return Result{Decision: decision, Revision: response.GetRevision(), Facts: known, Rounds: round, Warnings: response.GetWarnings()}, nil
+			return Result{
+				Decision: decision, Revision: response.GetRevision(), ClusterRevision: cmp.Or(response.GetClusterRevision(), response.GetRevision()),
+				Facts: known, Rounds: round, Warnings: response.GetWarnings(),
+			}, nil
 		}
 		if c.source == nil {
 			break

@@ -84,6 +84,16 @@ func (c *Conn) DecideRelease(ctx context.Context, request *gavelv1.DecideRelease
 	return gavelv1.NewReleaseServiceClient(c.connection).DecideRelease(ctx, request, grpc.MaxCallRecvMsgSize(2*gavelv1.MaxReleaseResponseBytes))
 }
 
+// LoadSynced is for an adapter that syncs policy objects.
+func (c *Conn) LoadSynced(ctx context.Context, request *gavelv1.LoadSyncedRequest) (*gavelv1.LoadSyncedResponse, error) {
+	return gavelv1.NewSyncServiceClient(c.connection).LoadSynced(ctx, request)
+}
+
+// CheckObject says what a server with synced policies would make of one more.
+func (c *Conn) CheckObject(ctx context.Context, request *gavelv1.CheckObjectRequest) (*gavelv1.CheckObjectResponse, error) {
+	return gavelv1.NewSyncServiceClient(c.connection).CheckObject(ctx, request)
+}
+
 // Describe outlines the server's policy set.
 func (c *Conn) Describe(ctx context.Context, request *gavelv1.DescribeRequest) (*gavelv1.DescribeResponse, error) {
 	return c.service.Describe(ctx, request)

@@ -18,6 +18,23 @@ policiesConfigMap: ""
 # The output of `gavel rbac` for your policies. Empty: Gavel may read only Namespaces.
 policyRole: ""
 
+# Also enforces the cluster's Rules, Exceptions, NamespacedRules and NamespacedExceptions.
+policyObjects:
+  enabled: false
+  # Other languages whose objects count too, each as shadow or enforce. They are only ever read.
+  languages: {}
+  # Gives every namespace's admin the ClusterRole NAME-team-editor, and its viewers NAME-team-viewer.
+  aggregateRoles: false
+  # What the platform allows one namespace.
+  limits:
+    # What a NamespacedRule may match and read, as in deployments.apps. The adapter is allowed to get and list them.
+    # Empty: workloads, Pods, Services, Ingresses and ConfigMaps.
+    resources: []
+    maxObjects: 20
+    maxBytes: 32768
+    maxCost: 100000
+    maxExceptionDays: 90
+
 # The release whose CEL libraries and built-in kinds policies may use, from 1.30 to 1.37.
 kubernetesVersion: "1.34"
 # The users whose writes an Exception or allowPods may excuse through their owners. kube-controller-manager

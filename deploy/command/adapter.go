@@ -20,6 +20,7 @@ import (
 	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/clients/gavel"
 	"github.com/gavel-policy/gavel/internal/grpc/grpctls"
+	"github.com/gavel-policy/gavel/rules"
 )
 
 // webhookFlags are those that adapter and dev share.
@@ -78,10 +79,11 @@ type clusterFlags struct {
 	kubeconfig   string
 	registration adapter.Registration
 	policies     adapter.PolicyConfigMap
+	sync         *syncFlags
 }
 
-func addClusterFlags(command *cobra.Command, options *adapter.Options) *clusterFlags {
-	f, flags := &clusterFlags{}, command.Flags()
+func addClusterFlags(command *cobra.Command, options *adapter.Options, modules []rules.Module) *clusterFlags {
+	f, flags := &clusterFlags{sync: addSyncFlags(command, modules)}, command.Flags()
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "the cluster's kubeconfig file (default: the pod's service account)")
 	flags.StringVar(&options.Name, "name", adapter.DefaultName, "the name of the webhook configurations, and the prefix of the Secret and Leases")
 	flags.StringVar(&f.registration.Service, "register-service", "", "keep webhook configurations that call this Service, as NAMESPACE/NAME")
@@ -124,6 +126,9 @@ func (f *clusterFlags) applyTo(options *adapter.Options) (err error) {
 	if f.policies != (adapter.PolicyConfigMap{}) {
 		options.Policies = &f.policies
 	}
+	if options.Objects, err = f.sync.options(); err != nil {
+		return err
+	}
 	options.PodName, options.PodUID = os.Getenv("POD_NAME"), os.Getenv("POD_UID")
 	return pingOften()
 }
@@ -150,7 +155,7 @@ func (f *clusterFlags) warnOfUnused(flags *pflag.FlagSet, options *adapter.Optio
 	warn(options.Cluster == nil, "with --state", "name", "reservation-expiry", "recount-interval")
 }
 
-func adapterCommand() *cobra.Command {
+func adapterCommand(modules []rules.Module) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "adapter --server ADDR (--kubeconfig FILE | --state PATH)",
 		Short: "Run the HTTPS admission webhook",
@@ -159,7 +164,7 @@ decision, and supplies the cluster state that rules read. It registers itself on
 		Args: cobra.NoArgs,
 	}
 	hook, running, flags := addWebhookFlags(command), addProcessFlags(command, defaultDrain), command.Flags()
-	cluster := addClusterFlags(command, &hook.options)
+	cluster := addClusterFlags(command, &hook.options, modules)
 	hook.decide.addClusterFlagsTo(flags)
 	server := flags.String("server", defaultServerAddress, "the server's host:port, or unix:///path")
 	address := flags.String("listen", ":8443", "the webhook's host:port")

@@ -49,7 +49,7 @@ func newRoot(modules []rules.Module) *cobra.Command {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, command.CommandPath())
 	})
-	root.AddCommand(serveCommand(modules), adapterCommand(), devCommand(modules), versionCommand())
+	root.AddCommand(serveCommand(modules), adapterCommand(modules), devCommand(modules), versionCommand())
 	root.AddCommand(cliCommands(modules)...)
 	root.InitDefaultCompletionCmd()
 	if completion, _, err := root.Find([]string{"completion"}); err == nil {

@@ -42,7 +42,8 @@ func addServerFlags(command *cobra.Command, modules []rules.Module) *serverFlags
 func withPolicies(options server.Options, set cli.PolicySet) server.Options {
 	options.Policies, options.Version = set.Paths, buildVersion()
 	options.CEL = rules.CELOptions{KubernetesVersion: set.KubernetesVersion, ReferenceOnly: !set.CompiledCEL}
-	options.Controllers = set.Controllers
+	options.Controllers, options.NamespaceLimits, options.Shadow = set.Controllers, set.NamespaceLimits, set.Shadow
+	options.SyncedPolicies, options.Now = set.SyncedPolicies, set.Now
 	return options
 }
 
@@ -60,7 +61,7 @@ func (f *serverFlags) closeAfter(run func(*cobra.Command, []string) error) func(
 func (f *serverFlags) newServer(p *process) (*server.Server, error) {
 	options := withPolicies(f.options, cli.PolicySet(*f.policies))
 	switch {
-	case len(options.Policies) == 0:
+	case len(options.Policies) == 0 && options.SyncedPolicies == "":
 		return nil, policyflags.ErrNoPolicies
 	case options.ReloadInterval <= 0:
 		return nil, errors.New("--reload-interval must be positive")
@@ -75,7 +76,7 @@ func (f *serverFlags) newServer(p *process) (*server.Server, error) {
 
 // dryRun leaves out the decision log, which it must not touch, and the fallback, which would hide a mistake.
 func (f *serverFlags) dryRun() error {
-	if len(f.policies.Paths) == 0 {
+	if len(f.policies.Paths) == 0 && f.policies.SyncedPolicies == "" {
 		return policyflags.ErrNoPolicies
 	}
 	_, err := server.New(withPolicies(server.Options{Modules: f.options.Modules}, cli.PolicySet(*f.policies)))
@@ -94,10 +95,12 @@ func awaitPaths(ctx context.Context, logger *zap.Logger, paths []string) error {
 
 func serveCommand(modules []rules.Module) *cobra.Command {
 	command := &cobra.Command{
-		Use:   "serve -p PATH",
+		Use:   "serve (-p PATH | --synced-policies DIR)",
 		Short: "Run the gRPC decision server",
 		Long: `Run the gRPC decision server. It reloads the policy files when they change. A bad or empty
-set is a refusal to start; later, it leaves the last good set serving.`,
+set is a refusal to start; later, it leaves the last good set serving.
+
+With --synced-policies it also serves the cluster's policy objects, and is not ready until they have been synced.`,
 		Args: cobra.NoArgs,
 	}
 	serving, running, flags := addServerFlags(command, modules), addProcessFlags(command, defaultDrain), command.Flags()
@@ -106,6 +109,7 @@ set is a refusal to start; later, it leaves the last good set serving.`,
 	flags.IntVar(&serving.options.MaxInFlightRequests, "max-inflight-requests", server.DefaultMaxInFlightRequests, "the most decisions in progress at once")
 	flags.Int64Var(&serving.options.MaxInFlightBytes, "max-inflight-bytes", server.DefaultMaxInFlightBytes, "the most bytes of large objects being judged at once")
 	flags.StringArrayVar(&serving.options.FallbackPolicies, "fallback-policies", nil, "a file or folder to serve if those of -p do not load at the start; may be repeated")
+	flags.StringVar(&serving.policies.SyncedPolicies, "synced-policies", "", "the folder of an adapter's --sync-policies")
 	waits := flags.Bool("wait-for-policies", false, "do not start until each path of -p exists")
 	dryRun := flags.Bool("dry-run", false, "only load the policies, and fail if the server would refuse them")
 	var transport grpctls.ServerFlags
@@ -145,7 +149,7 @@ set is a refusal to start; later, it leaves the last good set serving.`,
 		}
 		p.logListening("grpc", listener)
 		p.onDrain = decisions.Drain
-		return p.run(command.Context(), func() error { return nil },
+		return p.run(command.Context(), decisions.Ready,
 			func(ctx context.Context) error { return decisions.Serve(ctx, listener) })
 	})
 	return command

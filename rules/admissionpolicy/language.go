@@ -27,6 +27,13 @@ func (language) Owns(kind schema.GroupVersionKind) bool {
 	return kind.Group == registrationv1.GroupName || strings.HasPrefix(kind.Kind, validatingKind) || strings.HasPrefix(kind.Kind, mutatingKind)
 }
 
+func (language) Resources() (resources []schema.GroupResource) {
+	for _, name := range []string{"validatingadmissionpolicies", "validatingadmissionpolicybindings", "mutatingadmissionpolicies", "mutatingadmissionpolicybindings"} {
+		resources = append(resources, registrationv1.Resource(name))
+	}
+	return resources
+}
+
 func (language) CompileDocuments(documents []*rules.Object, environment rules.Environment) rules.Compiled {
 	set := load(documents, environment)
 	compiled := rules.Compiled{Problems: set.problems, Warnings: set.warnings(), Lint: func() []Problem { return Lint(documents, environment) }}

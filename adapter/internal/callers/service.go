@@ -27,7 +27,7 @@ const (
 // Config configures a Service. Ledger and Access may be nil.
 type Config struct {
 	Server    gavel.Decider
-	Revisions webhook.RevisionWatcher
+	Revisions Revisions
 	Cluster   simulator.Remote
 	Ledger    webhook.Ledger
 	// Access is nil if anyone may ask and see anything.
@@ -89,7 +89,7 @@ func (s *Service) begin(ctx context.Context, asked manifestcall.Request, user *g
 func (s *Service) describe(ctx context.Context) (manifestcall.Call, error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	if known := s.described.Policies; known != nil && known.Description().GetRevision() == s.config.Revisions.Revision() {
+	if known := s.described.Policies; known != nil && known.Description().GetRevision() == s.config.Revisions.Description().GetRevision() {
 		return s.described, nil
 	}
 	policies, err := simulator.Describe(ctx, s.config.Server)
@@ -165,4 +165,11 @@ func (s *Service) Describe(ctx context.Context, request *gavelv1.DescribeRequest
 	}
 	defer turn.end()
 	return s.config.Server.Describe(ctx, request)
+}
+
+// Revisions follows the server's policy set.
+type Revisions interface {
+	webhook.RevisionWatcher
+	// Description is the last one received, or nil.
+	Description() *gavelv1.DescribeResponse
 }

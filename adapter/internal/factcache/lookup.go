@@ -96,6 +96,9 @@ func isMiss(query *gavelv1.ObjectQuery, objects *gavelv1.Objects) bool {
 }
 
 func (s *Source) objects(ctx context.Context, query *gavelv1.ObjectQuery) (*gavelv1.Objects, error) {
+	if query.GetFresh() && s.isForNamespace(query) {
+		return s.readForNamespace(ctx, query)
+	}
 	if query.GetFresh() {
 		return s.readLive(ctx, query, nil, causeFresh)
 	}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/lru"
 
 	"github.com/gavel-policy/gavel/adapter/internal/failures"
 	"github.com/gavel-policy/gavel/adapter/internal/informers"
@@ -62,6 +63,7 @@ type Source struct {
 	liveReadLimiter    *rate.Limiter
 	rediscoveryLimiter *rate.Limiter
 	secondLookLimiter  *rate.Limiter
+	namespaceLimiters  *lru.Cache
 
 	refusals failures.Recent
 }
@@ -69,6 +71,8 @@ type Source struct {
 type sharedCaches struct {
 	informers *informers.Factory
 	caches    atomic.Pointer[cacheSet]
+	// fresh are the reads that need no cache.
+	fresh atomic.Pointer[[]*gavelv1.Read]
 	// mutex orders the changes to caches. Lookups do not take it.
 	mutex   sync.Mutex
 	stopped bool
@@ -115,6 +119,7 @@ func newSource(config *rest.Config, burst int, options Options) (*Source, error)
 		liveReadLimiter:    rate.NewLimiter(liveReadsPerSecond, liveReadBurst),
 		rediscoveryLimiter: rate.NewLimiter(rediscoveriesPerSecond, rediscoveriesPerSecond),
 		secondLookLimiter:  rate.NewLimiter(secondLooksPerSecond, secondLookBurst),
+		namespaceLimiters:  lru.New(maxLimitedNamespaces),
 	}
 	s.metrics = newMetrics(s.Health)
 	return s, nil
@@ -137,6 +142,7 @@ func (s *Source) Stop() {
 func (s *Source) SetReads(reads []*gavelv1.Read) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
+	s.fresh.Store(new(slices.DeleteFunc(slices.Clone(reads), func(read *gavelv1.Read) bool { return !read.GetFresh() })))
 	readsSchemas := slices.ContainsFunc(reads, func(read *gavelv1.Read) bool { return read.GetSubject() == gavelv1.Read_SUBJECT_SCHEMA })
 	if !s.stopped {
 		s.setCaches(plan(reads), readsSchemas, slices.Collect(maps.Keys(s.caches.Load().schemas)))

@@ -38,7 +38,9 @@ func (s Spec) feeds(subscriber Spec) bool {
 // Unlike client-go's factory, it stops an informer that is no longer needed.
 type Factory struct {
 	*Mapper
-	logger *zap.Logger
+	// Changed, if it is set before any informer runs, is called when one's objects or status change. It must not block.
+	Changed func()
+	logger  *zap.Logger
 
 	mu            sync.Mutex
 	caches        []*Informer
@@ -50,7 +52,7 @@ type Factory struct {
 
 // NewFactory returns a factory that runs no informer yet.
 func NewFactory(client *kubeclient.Client, logger *zap.Logger) *Factory {
-	return &Factory{Mapper: &Mapper{client: client}, logger: logger}
+	return &Factory{Mapper: &Mapper{client: client}, Changed: func() {}, logger: logger}
 }
 
 // SetCaches returns an informer for each spec, and gives up those of the last call. An informer that

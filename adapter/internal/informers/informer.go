@@ -57,6 +57,16 @@ type Status struct {
 	shared cache.SharedInformer
 }
 
+// Objects are those that the informer has now. There are none unless the state is Synced.
+func (s *Status) Objects() (objects []*Object) {
+	if s.shared != nil {
+		for _, object := range s.shared.GetStore().List() {
+			objects = append(objects, object.(*Object))
+		}
+	}
+	return objects
+}
+
 // Informer runs a client-go informer, and replaces it with a new one whenever its list or watch fails.
 // Left alone, that informer would go on serving old objects, back off for up to a minute, and then
 // resume a watch that cannot be told from one that is current.
@@ -128,7 +138,11 @@ func (i *Informer) listAndWatch(ctx context.Context) error {
 		if object.item != nil {
 			store.Put(object.item)
 		}
-	}, store.Delete))
+		i.factory.Changed()
+	}, func(key factquery.Key) {
+		store.Delete(key)
+		i.factory.Changed()
+	}))
 	i.factory.goroutines.Go(func() { shared.RunWithContext(ctx) })
 
 	select {
@@ -186,4 +200,5 @@ func (i *Informer) setStatus(next Status) {
 	}
 	i.status.Store(&next)
 	close(before.Outdated)
+	i.factory.Changed()
 }

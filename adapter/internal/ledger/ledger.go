@@ -29,6 +29,7 @@ import (
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/kube/kubeclient"
 	"github.com/gavel-policy/gavel/internal/stored/installation"
+	"github.com/gavel-policy/gavel/internal/stored/policyapi"
 	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -151,7 +152,7 @@ func (l *Ledger) Drain() { l.reserver.Drain() }
 
 // SetDescription tells the ledger of the policy set that is serving.
 func (l *Ledger) SetDescription(description *gavelv1.DescribeResponse) {
-	if description.GetRevision() != l.plan.Load().Revision {
+	if policyapi.ClusterRevision(description) != l.plan.Load().Revision {
 		l.plan.Store(effects.NewPlan(description))
 		l.planChanged.Fire()
 	}

@@ -1,5 +1,5 @@
-// Package policysync copies policies from the cluster into a folder that the server reads, and saves in the
-// cluster the last set that the server could load. So the server needs no credentials, and no set is lost with the pods.
+// Package policysync copies policies from the cluster, a ConfigMap's files and policy objects, into folders that the server
+// reads, and saves in the cluster what the server last could load. So the server needs no credentials, and no set is lost with the pods.
 package policysync
 
 import (
@@ -79,6 +79,14 @@ func New(options Options) *Syncer {
 	s.err.Store(new(error))
 	s.watchErr.Store(new(error))
 	return s
+}
+
+// ConfigMap names the one whose files are serving.
+func (s *Syncer) ConfigMap() string {
+	if s.options.Describe().GetLoadError() != "" {
+		return cmp.Or(s.options.LastGood, s.options.ConfigMap)
+	}
+	return s.options.ConfigMap
 }
 
 // Err says why the folder or the last good set is not up to date. It is nil if both are.

@@ -33,7 +33,7 @@ func (p *Plan) applyTo(configuration *installation.Configuration) {
 	for _, planned := range p.webhooksOf(installation.Kind(configuration.Kind)) {
 		webhook := *planned.DeepCopy()
 		writing[webhook.Name] = ownTerms{
-			selector(webhook.NamespaceSelector.MatchExpressions).texts(), selector(webhook.ObjectSelector.MatchExpressions).texts(),
+			recordsOf(webhook.NamespaceSelector), recordsOf(webhook.ObjectSelector),
 		}
 		if len(old) > 0 {
 			before := old[max(0, slices.IndexFunc(old, func(w registrationv1.MutatingWebhook) bool { return w.Name == webhook.Name }))]
@@ -52,7 +52,26 @@ func (p *Plan) applyTo(configuration *installation.Configuration) {
 func keepAddedTerms(planned, before *metav1.LabelSelector, written []string) {
 	planned.MatchLabels = before.MatchLabels // Gavel writes only expressions.
 	planned.MatchExpressions = keepAdded(planned.MatchExpressions, before.MatchExpressions,
-		func(t term) bool { return slices.Contains(written, termText(t)) })
+		func(t term) bool {
+			return slices.Contains(written, recordOf(t)) || slices.Contains(written, termText(t))
+		})
+}
+
+// recordOf shortens a term that lists many namespaces, since all annotations together may have only 256 KiB.
+func recordOf(t term) string {
+	const maxLength = 1000
+	text := termText(t)
+	if len(text) > maxLength {
+		return digest([]byte(text))
+	}
+	return text
+}
+
+func recordsOf(written *metav1.LabelSelector) (records []string) {
+	for _, t := range written.MatchExpressions {
+		records = append(records, recordOf(t))
+	}
+	return records
 }
 
 // keepAdded leaves entries in the order found, so that no write is spent on their order.

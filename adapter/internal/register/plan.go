@@ -16,6 +16,7 @@ import (
 
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/stored/installation"
+	"github.com/gavel-policy/gavel/internal/stored/policyapi"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -36,6 +37,8 @@ type Endpoint struct {
 	ExcludedNamespaces []string
 	// Namespace is Gavel's own, where gavel status sends its probe.
 	Namespace string
+	// ChecksPolicies has policy objects sent too.
+	ChecksPolicies bool
 }
 
 // Plan is the webhooks that a policy set needs.
@@ -56,22 +59,22 @@ func NewPlan(interests []*gavelv1.Interest, endpoint Endpoint, discover func() (
 		installation.Mutating: gavelv1.Phase_PHASE_MUTATE, installation.Validating: gavelv1.Phase_PHASE_VALIDATE,
 	} {
 		inPhase := slices.DeleteFunc(slices.Clone(interests), func(i *gavelv1.Interest) bool { return i.GetPhase() != phase })
-		routes, err := routesFor(inPhase, served)
+		routes, err := allRoutesFor(inPhase, served)
 		if err != nil {
 			return nil, err
 		}
 		// A call runs every rule that matches, whichever webhook made it.
 		template := endpoint.template(kind, slices.ContainsFunc(inPhase, (*gavelv1.Interest).GetSideEffects))
 		counts := map[bool]int{}
-		// Version-pinned classes take few requests, so the plain names, which users read in denials, go to the others.
-		for _, pinned := range []bool{false, true} {
-			for _, r := range routes {
-				if r.class.versionPinned == pinned {
-					counts[r.class.failClosed]++
-					plan.webhooks[kind] = append(plan.webhooks[kind], r.webhook(template, counts[r.class.failClosed]))
-				}
-			}
+		// The plain names, which users read in denials, go to the routes that take the most requests.
+		slices.SortStableFunc(routes, func(a, b route) int { return a.rank() - b.rank() })
+		for _, r := range routes {
+			counts[r.class.failClosed]++
+			plan.webhooks[kind] = append(plan.webhooks[kind], r.webhook(template, counts[r.class.failClosed]))
 		}
+	}
+	if endpoint.ChecksPolicies {
+		plan.webhooks[installation.Validating] = append(plan.webhooks[installation.Validating], *endpoint.policyCheck())
 	}
 	if len(plan.webhooks) > 0 {
 		plan.probe = endpoint.probe()
@@ -98,20 +101,49 @@ type route struct {
 	class      *class
 	namespaces selector
 	conditions []string
+	// isNamespaced marks a route that is there only for NamespacedRules.
+	isNamespaced bool
 }
 
-func routesFor(interests []*gavelv1.Interest, served servedResources) ([]route, error) {
+func (r route) rank() int {
+	switch {
+	case r.isNamespaced:
+		return 2
+	case r.class.versionPinned:
+		return 1
+	default:
+		return 0
+	}
+}
+
+func allRoutesFor(interests []*gavelv1.Interest, served servedResources) ([]route, error) {
+	var cluster, namespaced []*gavelv1.Interest
+	for _, interest := range interests {
+		if interest.GetNamespace() == "" {
+			cluster = append(cluster, interest)
+		} else {
+			namespaced = append(namespaced, interest)
+		}
+	}
+	routes, classes, err := routesFor(cluster, served)
+	if err != nil || len(namespaced) == 0 {
+		return routes, err
+	}
+	return withNamespaced(routes, classes, namespaced, served)
+}
+
+func routesFor(interests []*gavelv1.Interest, served servedResources) ([]route, []class, error) {
 	for keep := allSelectors; ; keep++ {
 		classes, err := classify(interests, keep, served)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		var routes []route
 		for i := 0; i < len(classes) && (len(routes) <= maxWebhooks || keep == noSelectors); i++ {
 			routes = append(routes, classes[i].routesAfter(classes[:i])...)
 		}
 		if len(routes) <= maxWebhooks || keep == noSelectors {
-			return routes, nil
+			return routes, classes, nil
 		}
 	}
 }
@@ -119,7 +151,7 @@ func routesFor(interests []*gavelv1.Interest, served servedResources) ([]route, 
 // routesAfter divides the class's namespaces by which earlier classes apply in them, since a match
 // condition cannot see a namespace's labels.
 func (c *class) routesAfter(earlier []class) []route {
-	routes := []route{{c, c.namespaces, c.leaveOutExcluded()}}
+	routes := []route{{class: c, namespaces: c.namespaces, conditions: c.leaveOutExcluded()}}
 	for i := range earlier {
 		other := &earlier[i]
 		if len(c.overlapping(other.rules)) == 0 || len(routes) > maxWebhooks {
@@ -147,7 +179,7 @@ func (c *class) routesAfter(earlier []class) []route {
 }
 
 func (r route) part(namespaces selector, conditions ...string) route {
-	return route{r.class, namespaces, slices.Compact(slices.Concat(r.conditions, conditions))}
+	return route{class: r.class, namespaces: namespaces, conditions: slices.Compact(slices.Concat(r.conditions, conditions))}
 }
 
 // template has every default spelled out, so that what is read back equals what was written.
@@ -187,6 +219,21 @@ func (e Endpoint) probe() *registrationv1.MutatingWebhook {
 	webhook.ObjectSelector = &metav1.LabelSelector{MatchExpressions: []term{{Key: installation.ProbeLabel, Operator: metav1.LabelSelectorOpExists}}}
 	events := webhookRule{name: "events", versions: "v1", scope: string(registrationv1.NamespacedScope), operations: 1 << gavelv1.Operation_OPERATION_CREATE}
 	webhook.Rules = []registrationv1.RuleWithOperations{events.toAPI()}
+	return webhook
+}
+
+// policyCheck fails open, and takes no DELETE: Gavel's being down must never keep anyone from mending a policy.
+func (e Endpoint) policyCheck() *registrationv1.MutatingWebhook {
+	webhook := e.template(installation.Validating, false)
+	webhook.Name, webhook.FailurePolicy = installation.PolicyWebhookName, new(registrationv1.Ignore)
+	webhook.NamespaceSelector, webhook.ObjectSelector = &metav1.LabelSelector{}, &metav1.LabelSelector{}
+	for _, resource := range policyapi.Resources {
+		writes := webhookRule{
+			group: resource.Group, name: resource.Name, versions: resource.Version, scope: wildcard,
+			operations: 1<<gavelv1.Operation_OPERATION_CREATE | 1<<gavelv1.Operation_OPERATION_UPDATE,
+		}
+		webhook.Rules = append(webhook.Rules, writes.toAPI())
+	}
 	return webhook
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gavel-policy/gavel/adapter/internal/trigger"
 	"github.com/gavel-policy/gavel/internal/kube/factquery"
+	"github.com/gavel-policy/gavel/internal/stored/policyapi"
 	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -44,7 +45,7 @@ func (r *Reconciler) checkPermissions(ctx context.Context) {
 	var checked time.Time
 	for trigger.Sleep(ctx, warmUpInterval) {
 		description, _ := r.options.Revisions.latest()
-		if description.GetRevision() == revision && time.Since(checked) < r.missing.Load().lifetime() {
+		if policyapi.ClusterRevision(description) == revision && time.Since(checked) < r.missing.Load().lifetime() {
 			continue
 		}
 		reads, ledger := r.neededPermissions(ctx, description)
@@ -52,7 +53,7 @@ func (r *Reconciler) checkPermissions(ctx context.Context) {
 		if before := r.missing.Swap(missing); !slices.Equal(before.reads, missing.reads) || !slices.Equal(before.ledger, missing.ledger) {
 			r.options.Revisions.changed.Fire()
 		}
-		revision, checked = description.GetRevision(), time.Now()
+		revision, checked = policyapi.ClusterRevision(description), time.Now()
 	}
 }
 

@@ -24,6 +24,7 @@ import (
 	"github.com/gavel-policy/gavel/adapter/internal/certs"
 	"github.com/gavel-policy/gavel/adapter/internal/factcache"
 	"github.com/gavel-policy/gavel/adapter/internal/failures"
+	"github.com/gavel-policy/gavel/adapter/internal/policystatus"
 	"github.com/gavel-policy/gavel/adapter/internal/policysync"
 	"github.com/gavel-policy/gavel/adapter/internal/register"
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
@@ -66,6 +67,9 @@ type Options struct {
 	FirstProbe func() *time.Time
 	// Policies is nil unless the adapter hands the server its files.
 	Policies *policysync.Syncer
+	// Objects and Statuses are nil unless the adapter syncs policy objects.
+	Objects  *policysync.ObjectSyncer
+	Statuses *policystatus.Writer
 	// Endpoint is nil unless the replica is to register the webhooks.
 	Endpoint     *register.Endpoint
 	Revisions    *RevisionWatcher
@@ -84,6 +88,8 @@ type Reconciler struct {
 	// wasReady is set once the caches and the registration have been in order.
 	wasReady, draining atomic.Bool
 	missing            atomic.Pointer[missingPermissions]
+	// synced is of the last objects for which the caches and the plan were ready.
+	synced *installation.Synced
 
 	// registrar is nil unless the adapter was asked to register.
 	registrar       *register.Registrar
@@ -144,7 +150,8 @@ func CanServe(revisions *RevisionWatcher, certificates *certs.Manager) error {
 
 // Ready is CanServe, but also waits for the caches, and for the webhooks to be registered as far as they can be.
 func (r *Reconciler) Ready() error {
-	if err := CanServe(r.options.Revisions, r.options.Certificates); err != nil || r.wasReady.Load() {
+	_, syncErr := r.loadedObjects()
+	if err := cmp.Or(syncErr, CanServe(r.options.Revisions, r.options.Certificates)); err != nil || r.wasReady.Load() {
 		return err
 	}
 	if err := cmp.Or(r.options.Caches.Ready(), r.registered()); err != nil && !errors.Is(err, register.ErrPartlyRegistered) {
@@ -167,8 +174,21 @@ func (r *Reconciler) Run(ctx context.Context, address net.Addr) {
 	var checking sync.WaitGroup
 	defer checking.Wait()
 	checking.Go(func() { r.checkPermissions(ctx) })
+	if r.options.Objects != nil {
+		// No object that changes after it was listed may become Ready without waiting for this replica.
+		r.reporter.publish(ctx, r.report(register.Desired{Roots: r.options.Certificates.Roots()}))
+		checking.Go(func() { r.options.Objects.Run(ctx) })
+		checking.Go(func() { r.options.Statuses.Run(ctx, r.reporter.name) })
+	}
 	for {
-		want, err := r.desired(ctx)
+		// The description is never older than objects that were loaded before it was read.
+		loaded, err := r.loadedObjects()
+		want := register.Desired{Roots: r.options.Certificates.Roots()}
+		if err != nil {
+			err = fmt.Errorf("%w: %w", errNotRegistered, err)
+		} else if want, err = r.desired(ctx); err == nil && loaded != nil && r.options.Caches.Ready() == nil {
+			r.synced = r.syncedReport(loaded)
+		}
 		// Other replicas must be able to see what this one wants before they see its writes.
 		r.reporter.publish(ctx, r.report(want))
 		switch {
@@ -215,7 +235,7 @@ func (r *Reconciler) desired(ctx context.Context) (register.Desired, error) {
 // isWarmingUp is bounded in time, so that lasting trouble does not mean lasting haste.
 func (r *Reconciler) isWarmingUp() bool {
 	state := r.options.Revisions.state.Load()
-	awaitsPlan := r.registrar != nil && state.description.GetRevision() != r.plannedRevision
+	awaitsPlan := r.registrar != nil && state.description.GetRevision() != r.plannedRevision || r.synced != nil && r.options.Caches.Ready() != nil
 	return (awaitsPlan || !r.wasReady.Load() || errors.Is(r.registered(), register.ErrUnreached)) && time.Since(state.firstSeen) < warmUpTime
 }
 
@@ -270,8 +290,16 @@ func (r *Reconciler) report(want register.Desired) installation.Report {
 		LedgerErrors: clipAll(r.missing.Load().ledger, r.options.LedgerWrites.Texts(since)),
 	}
 	report.PolicyDigest, report.Quotas = description.GetPolicyDigest(), r.options.Quotas()
+	report.HasPolicyFiles, report.KubernetesVersion = description.GetHasPolicyFiles(), description.GetKubernetesVersion()
+	report.Controllers, report.Shadow = description.GetControllers(), description.GetShadow()
 	if r.options.Policies != nil {
-		report.SyncError = errorText(r.options.Policies.Err())
+		report.SyncError, report.PoliciesConfigMap = errorText(r.options.Policies.Err()), r.options.Policies.ConfigMap()
+	}
+	if r.options.Objects != nil {
+		report.Synced, report.SyncError = r.synced, cmp.Or(report.SyncError, errorText(r.options.Objects.Err()))
+		for _, text := range r.options.Statuses.Failures.Texts(since) {
+			report.SyncError = cmp.Or(report.SyncError, clip("writing a status: "+text))
+		}
 	}
 	for _, cache := range r.options.Caches.Health() {
 		report.Caches = append(report.Caches, cacheReport(cache))

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gavel-policy/gavel/adapter/internal/trigger"
 	"github.com/gavel-policy/gavel/clients/gavel"
+	"github.com/gavel-policy/gavel/internal/stored/policyapi"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -71,8 +72,20 @@ func (w *RevisionWatcher) latest() (*gavelv1.DescribeResponse, error) {
 	return state.description, state.err
 }
 
-// Revision is the last one that was prepared for.
-func (w *RevisionWatcher) Revision() string { return w.state.Load().description.GetRevision() }
+// Revision is the last cluster revision that was prepared for.
+func (w *RevisionWatcher) Revision() string { return policyapi.ClusterRevision(w.Description()) }
+
+// Follow asks the server now.
+func (w *RevisionWatcher) Follow(ctx context.Context) error {
+	if err := w.describing.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer w.describing.Release(1)
+	return w.describe(ctx)
+}
+
+// Changed has the replica report and register anew. It does not block.
+func (w *RevisionWatcher) Changed() { w.changed.Fire() }
 
 // AnsweredSince tells whether the server has answered a poll after a time.
 func (w *RevisionWatcher) AnsweredSince(since time.Time) bool {
@@ -102,7 +115,7 @@ func (w *RevisionWatcher) CatchUp(ctx context.Context, stale string) error {
 func (w *RevisionWatcher) Run(ctx context.Context) {
 	for {
 		pause := describeInterval
-		if w.CatchUp(ctx, w.Revision()) != nil {
+		if w.Follow(ctx) != nil {
 			pause = describeSpacing
 		}
 		if !trigger.Sleep(ctx, describeSpacing) || !w.refresh.Wait(ctx, pause) {

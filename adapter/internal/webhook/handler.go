@@ -43,7 +43,7 @@ type Ledger interface {
 
 // A RevisionWatcher keeps the source of facts in step with the server's policy set.
 type RevisionWatcher interface {
-	// Revision is the one for whose reads the source is prepared.
+	// Revision is the cluster revision for whose reads the source is prepared.
 	Revision() string
 	// Refresh has the server asked soon. It does not block.
 	Refresh()
@@ -53,11 +53,13 @@ type RevisionWatcher interface {
 	AnsweredSince(time.Time) bool
 }
 
-// Options configure a Handler. Only Ledger and PoliciesAreChanging may be left out.
+// Options configure a Handler. Only Ledger, Objects and PoliciesAreChanging may be left out.
 type Options struct {
 	Client    *gavel.Client
 	Ledger    Ledger
 	Revisions RevisionWatcher
+	// Objects checks the policy objects that are being applied.
+	Objects ObjectChecker
 	// PoliciesAreChanging tells whether an installer may be between the policies and the role that goes with them.
 	PoliciesAreChanging func(context.Context) bool
 	// MaxRequests bounds the reviews that are being judged.
@@ -129,7 +131,11 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	var response *admissionv1.AdmissionResponse
-	if err == nil {
+	switch {
+	case err != nil:
+	case h.isPolicyWrite(route, request.Admission):
+		response, err = h.checkPolicy(ctx, request.Admission)
+	default:
 		response, err = h.judge(ctx, &queued, route, request.Admission)
 	}
 	if refused, isRefusal := errors.AsType[*refusal](err); isRefusal {

@@ -85,7 +85,7 @@ func DecideInStep(ctx context.Context, revisions RevisionWatcher, client *gavel.
 	for {
 		prepared := revisions.Revision()
 		result, err := client.Decide(ctx, request)
-		if err != nil || result.Revision == prepared && (len(result.Facts) == 0 || revisions.Revision() == prepared) {
+		if err != nil || result.ClusterRevision == prepared && (len(result.Facts) == 0 || revisions.Revision() == prepared) {
 			return result, err
 		}
 		if len(result.Facts) == 0 {

@@ -12,8 +12,9 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "Over 5% of reviews fail or are told to retry."}
+      # A team's own rules and exceptions, named NAMESPACE/NAME, are not the platform's to be paged for.
       - alert: GavelRuleFailing
-        expr: sum by (rule) (rate(gavel_rule_decisions_total{namespace="NAMESPACE",verdict="error"}[5m])) > 0
+        expr: sum by (rule) (rate(gavel_rule_decisions_total{namespace="NAMESPACE",rule!~"[-a-z0-9]+/.*",verdict="error"}[5m])) > 0
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "Rule {{ $labels.rule }} cannot judge some requests."}
@@ -22,6 +23,11 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "The newest policy files do not load, so the last good ones are still enforced."}
+      - alert: GavelPolicyObjectRefused
+        expr: max(gavel_policy_objects_refused{namespace="NAMESPACE",scope="cluster"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "A cluster-wide policy object is not enforced as it is written; gavel status names it."}
       - alert: GavelNotRegistered
         expr: max(gavel_adapter_registered{namespace="NAMESPACE"}) == 0
         for: 10m
@@ -33,7 +39,7 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "The serving certificate ends within a week."}
       - alert: GavelExceptionExpiring
-        expr: 0 < min by (exception) (gavel_exception_expiry_timestamp_seconds{namespace="NAMESPACE"}) - time() < 7 * 86400
+        expr: 0 < min by (exception) (gavel_exception_expiry_timestamp_seconds{namespace="NAMESPACE",exception!~"[-a-z0-9]+/.*"}) - time() < 7 * 86400
         labels: {severity: info}
         annotations: {summary: "Exception {{ $labels.exception }} ends within a week."}
       - alert: GavelSuspended

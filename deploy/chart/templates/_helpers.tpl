@@ -122,9 +122,27 @@ args:
 {{- with .Values.controllers }}
 - {{ join "," . | printf "--controllers=%s" | quote }}
 {{- end }}
+{{- if (.Values.policyObjects).enabled }}
+- --namespaced-resources={{ include "gavel.namespacedResources" . }}
+{{- with .Values.policyObjects.limits }}
+{{- range $flag, $value := dict "objects" .maxObjects "bytes" .maxBytes "cost" .maxCost }}
+{{- with $value }}
+- --namespaced-max-{{ $flag }}={{ int64 . }}
+{{- end }}
+{{- end }}
+{{- with .maxExceptionDays }}
+- --namespaced-max-exception-lifetime={{ mul 24 . }}h
+{{- end }}
+{{- end }}
+{{- end }}
 {{- range .Values.server.extraArgs }}
 - {{ quote . }}
 {{- end }}
+{{- end }}
+
+{{- define "gavel.namespacedResources" -}}
+{{- $default := "pods,replicationcontrollers,daemonsets.apps,deployments.apps,replicasets.apps,statefulsets.apps,cronjobs.batch,jobs.batch,services,ingresses.networking.k8s.io,configmaps" }}
+{{- join "," (.Values.policyObjects.limits).resources | default $default }}
 {{- end }}
 
 {{- define "gavel.server" -}}
@@ -153,4 +171,32 @@ configMap: {name: {{ .Release.Name }}-last-good, optional: true}
 {{- $file := ternary $name (printf "%s.yaml" $name) (regexMatch "(?i)\\.(ya?ml|json)$" $name) }}
 {{ toYaml (dict $file $text) }}
 {{- end }}
+{{- end }}
+
+{{/* A rule for each synced language, to read its objects. A language of your own gets its rules from policyRole. */}}
+{{- define "gavel.languageRules" -}}
+{{- $languages := (.Values.policyObjects).languages | default dict }}
+{{- if hasKey $languages "admissionregistration.k8s.io" }}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingadmissionpolicies, validatingadmissionpolicybindings, mutatingadmissionpolicies, mutatingadmissionpolicybindings]
+  verbs: [get, list, watch]
+{{- end }}
+{{- end }}
+
+{{/* What --cluster-policies reads outside any namespace, and what it reads in Gavel's. */}}
+{{- define "gavel.platformPolicyRules" -}}
+- {apiGroups: [gavel.dev], resources: [rules, exceptions], verbs: [get, list, watch]}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+  resourceNames: [{{ .Release.Name }}]
+  verbs: [get]
+{{- include "gavel.languageRules" . }}
+{{- end }}
+
+{{- define "gavel.policyFileRules" -}}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [{{ include "gavel.policiesConfigMap" . }}, {{ .Release.Name }}-last-good, {{ .Release.Name }}-last-good-objects]
+  verbs: [get]
 {{- end }}

@@ -1,5 +1,6 @@
 {{- if include "gavel.enabled" . }}
 {{- $decide := ternary .Values.decide dict (default false (.Values.decide).enabled) }}
+{{- $objects := (.Values.policyObjects).enabled }}
 {{- $decidePort := .Values.ports.decide | default 9443 }}
 {{- if and $decide (has (int $decidePort) (list (int .Values.ports.webhook) (int .Values.ports.adapterAdmin) (int .Values.ports.serverAdmin))) }}
 {{- fail "ports.decide must differ from the pod's other ports" }}
@@ -34,6 +35,9 @@ spec:
             # The adapter puts them there, sooner than the kubelet would.
             - --policies=/run/gavel/policies
             - --wait-for-policies
+            {{- if $objects }}
+            - --synced-policies=/run/gavel/objects
+            {{- end }}
             - --listen=unix:///run/gavel/grpc.sock
             # Outlasts the adapter's drain and its open calls.
             - --drain=15s
@@ -50,6 +54,12 @@ spec:
             - --policies-configmap={{ include "gavel.policiesConfigMap" . }}
             - --policies-dir=/run/gavel/policies
             - --last-good-configmap={{ .Release.Name }}-last-good
+            {{- if $objects }}
+            - --sync-policies=/run/gavel/objects
+            {{- range $language, $mode := .Values.policyObjects.languages }}
+            - {{ printf "--sync-language=%s=%s" $language $mode | quote }}
+            {{- end }}
+            {{- end }}
             - --register-service={{ .Release.Namespace }}/{{ .Release.Name }}
             - --register-port={{ .Values.webhook.servicePort }}
             - --register-timeout={{ .Values.webhook.timeoutSeconds }}s

@@ -41,6 +41,10 @@ spec:
             - serve
             - --dry-run
             - --policies=/etc/gavel/policies
+            {{- if (.Values.policyObjects).enabled }}
+            # With objects to come, the files need have no policy.
+            - --synced-policies=/run/gavel/objects
+            {{- end }}
             {{- include "gavel.loadingArgs" . | nindent 12 }}
           volumeMounts:
             - {name: policies, mountPath: /etc/gavel/policies, readOnly: true}

@@ -18,6 +18,9 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ include "gavel.policiesConfigMap" . }}], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ .Release.Name }}-last-good], verbs: [get, update]}
+  {{- if and (.Values.policyObjects).enabled (.Values.policyObjects).languages }}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ .Release.Name }}-last-good-objects], verbs: [get, update]}
+  {{- end }}
   {{- if not .Values.webhook.certificateSecret }}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [{{ .Release.Name }}-tls], verbs: [get, update]}
@@ -36,6 +39,22 @@ rules:
     resourceNames: [{{ .Release.Name }}]
     verbs: [get, update, delete]
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  {{- if (.Values.policyObjects).enabled }}
+  - {apiGroups: [gavel.dev], resources: [rules, exceptions, namespacedrules, namespacedexceptions], verbs: [list, watch]}
+  - {apiGroups: [gavel.dev], resources: [rules/status, exceptions/status, namespacedrules/status, namespacedexceptions/status], verbs: [patch]}
+  # What teams' rules may read, and the revisions through which their exceptions follow a StatefulSet's pods.
+  {{- range include "gavel.namespacedResources" . | splitList "," }}
+  {{- $parts := splitn "." 2 . }}
+  - {apiGroups: [{{ $parts._1 | default "" | quote }}], resources: [{{ $parts._0 }}], verbs: [get, list]}
+  {{- end }}
+  - {apiGroups: [apps], resources: [controllerrevisions], verbs: [get, list]}
+  {{- if omit (.Values.policyObjects.languages | default dict) "admissionregistration.k8s.io" }}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
+  {{- end }}
+  {{- with include "gavel.languageRules" . | trim }}
+  {{- . | nindent 2 }}
+  {{- end }}
+  {{- end }}
   {{- if (.Values.decide).enabled }}
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}

@@ -58,6 +58,8 @@ type Options struct {
 	MaxCallsPerConnection uint32
 	// Authenticate, when set, guards all but the health service. It is asked again for each request of a stream.
 	Authenticate auth.AuthFunc
+	// Sync, when set, is served too. Health is then the caller's to set.
+	Sync gavelv1.SyncServiceServer
 }
 
 // Serve answers calls until ctx ends, then lets open calls finish.
@@ -66,7 +68,11 @@ func Serve(ctx context.Context, listener net.Listener, decider Decider, options 
 	interceptor := options.interceptor()
 	server := grpc.NewServer(options.serverOptions(interceptor)...)
 	(&service{decider: decider, inFlight: newInFlight(options), interceptor: interceptor, authenticate: options.Authenticate}).register(server)
-	SetHealth(options.Health, true)
+	if options.Sync != nil {
+		gavelv1.RegisterSyncServiceServer(server, options.Sync)
+	} else {
+		SetHealth(options.Health, true)
+	}
 	healthv1.RegisterHealthServer(server, options.Health)
 	reflection.Register(server)
 

@@ -4,16 +4,22 @@ package installation
 import (
 	"context"
 	"fmt"
+	"strings"
+	"time"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 )
 
 // DefaultName names an installation's webhook configurations, and begins its other objects' names.
 const DefaultName = "gavel"
+
+// SettleTime is for the API servers to take up a webhook configuration, which they do not report.
+const SettleTime = time.Second
 
 // Annotations of a webhook configuration.
 const (
@@ -46,12 +52,13 @@ type Configurations struct {
 	Name   string
 }
 
+// Resource is the one that serves the kind.
+func (k Kind) Resource() schema.GroupVersionResource {
+	return registrationv1.SchemeGroupVersion.WithResource(strings.ToLower(string(k)) + "s")
+}
+
 func (c Configurations) resource(kind Kind) dynamic.ResourceInterface {
-	name := "validatingwebhookconfigurations"
-	if kind == Mutating {
-		name = "mutatingwebhookconfigurations"
-	}
-	return c.Client.Resource(registrationv1.SchemeGroupVersion.WithResource(name))
+	return c.Client.Resource(kind.Resource())
 }
 
 // Get reads from the API server.

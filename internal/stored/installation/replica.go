@@ -29,7 +29,16 @@ type Report struct {
 	Revision string `json:"revision"`
 	// PolicyDigest hashes what the newest policy files say, whether or not they loaded.
 	PolicyDigest string `json:"policyDigest,omitempty"`
-	// SyncError is why the adapter cannot follow the policies' ConfigMap, or save the last good set.
+	// PoliciesConfigMap has the files that are serving, if the adapter hands them over.
+	PoliciesConfigMap string `json:"policiesConfigMap,omitempty"`
+	// These four are as in the server's DescribeResponse.
+	HasPolicyFiles    bool     `json:"hasPolicyFiles,omitempty"`
+	KubernetesVersion string   `json:"kubernetesVersion,omitempty"`
+	Controllers       []string `json:"controllers,omitempty"`
+	Shadow            []string `json:"shadow,omitempty"`
+	// Synced is nil unless the replica syncs policy objects, and has loaded them.
+	Synced *Synced `json:"synced,omitempty"`
+	// SyncError is why the adapter cannot follow the ConfigMap or the objects, or save what was last good.
 	SyncError string `json:"syncError,omitempty"`
 	// LoadError is why the server refused the newest policy files.
 	LoadError string `json:"loadError,omitempty"`

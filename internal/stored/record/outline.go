@@ -39,6 +39,9 @@ func AnyRuleCovers(set *gavelv1.DescribeResponse, phase gavelv1.Phase, admission
 
 // covers errs towards yes: it ignores versions and scopes, and accepts whatever the caller left out.
 func covers(interest *gavelv1.Interest, phase gavelv1.Phase, admission *gavelv1.Admission) bool {
+	if namespace := interest.GetNamespace(); namespace != "" && namespace != admission.GetNamespace() && admission.GetNamespace() != "" {
+		return false
+	}
 	target, operation := admission.GetTarget(), admission.GetOperation()
 	return interest.GetPhase() == phase && slices.ContainsFunc(interest.GetResources(), func(rule *gavelv1.ResourceRule) bool {
 		if operation != gavelv1.Operation_OPERATION_UNSPECIFIED && !slices.Contains(rule.GetOperations(), operation) {

@@ -9,6 +9,7 @@ package gavelv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -71,7 +72,7 @@ func (x Read_Subject) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Read_Subject.Descriptor instead.
 func (Read_Subject) EnumDescriptor() ([]byte, []int) {
-	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{6, 0}
+	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{7, 0}
 }
 
 // DescribeRequest asks for the loaded policy set's outline.
@@ -80,7 +81,9 @@ type DescribeRequest struct {
 	// When this is still the revision, the response leaves out interests, reads and prefetches.
 	KnownRevision string `protobuf:"bytes,1,opt,name=known_revision,json=knownRevision,proto3" json:"known_revision,omitempty"`
 	// Fill in DescribeResponse.definitions, which can be large.
-	Definitions   bool `protobuf:"varint,2,opt,name=definitions,proto3" json:"definitions,omitempty"`
+	Definitions bool `protobuf:"varint,2,opt,name=definitions,proto3" json:"definitions,omitempty"`
+	// Fill in DescribeResponse.exceptions.
+	Exceptions    bool `protobuf:"varint,3,opt,name=exceptions,proto3" json:"exceptions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -129,6 +132,13 @@ func (x *DescribeRequest) GetDefinitions() bool {
 	return false
 }
 
+func (x *DescribeRequest) GetExceptions() bool {
+	if x != nil {
+		return x.Exceptions
+	}
+	return false
+}
+
 // DescribeResponse outlines the policy set that is serving.
 type DescribeResponse struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -152,7 +162,15 @@ type DescribeResponse struct {
 	// The release whose defaults manifests get, such as "1.34". Empty: the build's default.
 	KubernetesVersion string `protobuf:"bytes,11,opt,name=kubernetes_version,json=kubernetesVersion,proto3" json:"kubernetes_version,omitempty"`
 	// The CustomResourceDefinitions among the policies.
-	Definitions   []*Object `protobuf:"bytes,12,rep,name=definitions,proto3" json:"definitions,omitempty"`
+	Definitions []*Object `protobuf:"bytes,12,rep,name=definitions,proto3" json:"definitions,omitempty"`
+	// As in DecideResponse.
+	ClusterRevision string `protobuf:"bytes,13,opt,name=cluster_revision,json=clusterRevision,proto3" json:"cluster_revision,omitempty"`
+	// The languages whose policies enforce nothing, in files too.
+	Shadow []string `protobuf:"bytes,14,rep,name=shadow,proto3" json:"shadow,omitempty"`
+	// The server was given policy files.
+	HasPolicyFiles bool `protobuf:"varint,15,opt,name=has_policy_files,json=hasPolicyFiles,proto3" json:"has_policy_files,omitempty"`
+	// By name. Only when they are asked for.
+	Exceptions    []*ExceptionOutline `protobuf:"bytes,16,rep,name=exceptions,proto3" json:"exceptions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -271,6 +289,105 @@ func (x *DescribeResponse) GetDefinitions() []*Object {
 	return nil
 }
 
+func (x *DescribeResponse) GetClusterRevision() string {
+	if x != nil {
+		return x.ClusterRevision
+	}
+	return ""
+}
+
+func (x *DescribeResponse) GetShadow() []string {
+	if x != nil {
+		return x.Shadow
+	}
+	return nil
+}
+
+func (x *DescribeResponse) GetHasPolicyFiles() bool {
+	if x != nil {
+		return x.HasPolicyFiles
+	}
+	return false
+}
+
+func (x *DescribeResponse) GetExceptions() []*ExceptionOutline {
+	if x != nil {
+		return x.Exceptions
+	}
+	return nil
+}
+
+// ExceptionOutline is an exception of any kind or language.
+type ExceptionOutline struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As findings have it.
+	Name  string   `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Rules []string `protobuf:"bytes,2,rep,name=rules,proto3" json:"rules,omitempty"`
+	Owner string   `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
+	// Unset if it never does.
+	Expires       *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expires,proto3" json:"expires,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExceptionOutline) Reset() {
+	*x = ExceptionOutline{}
+	mi := &file_gavel_v1_describe_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExceptionOutline) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExceptionOutline) ProtoMessage() {}
+
+func (x *ExceptionOutline) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_describe_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExceptionOutline.ProtoReflect.Descriptor instead.
+func (*ExceptionOutline) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ExceptionOutline) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ExceptionOutline) GetRules() []string {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
+func (x *ExceptionOutline) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *ExceptionOutline) GetExpires() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Expires
+	}
+	return nil
+}
+
 // Workload is a custom kind that makes pods.
 type Workload struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -285,7 +402,7 @@ type Workload struct {
 
 func (x *Workload) Reset() {
 	*x = Workload{}
-	mi := &file_gavel_v1_describe_proto_msgTypes[2]
+	mi := &file_gavel_v1_describe_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -297,7 +414,7 @@ func (x *Workload) String() string {
 func (*Workload) ProtoMessage() {}
 
 func (x *Workload) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_describe_proto_msgTypes[2]
+	mi := &file_gavel_v1_describe_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -310,7 +427,7 @@ func (x *Workload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Workload.ProtoReflect.Descriptor instead.
 func (*Workload) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{2}
+	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Workload) GetKind() *Kind {
@@ -348,7 +465,7 @@ type PolicyWarning struct {
 
 func (x *PolicyWarning) Reset() {
 	*x = PolicyWarning{}
-	mi := &file_gavel_v1_describe_proto_msgTypes[3]
+	mi := &file_gavel_v1_describe_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -360,7 +477,7 @@ func (x *PolicyWarning) String() string {
 func (*PolicyWarning) ProtoMessage() {}
 
 func (x *PolicyWarning) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_describe_proto_msgTypes[3]
+	mi := &file_gavel_v1_describe_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -373,7 +490,7 @@ func (x *PolicyWarning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyWarning.ProtoReflect.Descriptor instead.
 func (*PolicyWarning) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{3}
+	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *PolicyWarning) GetFile() string {
@@ -426,14 +543,16 @@ type Interest struct {
 	// sets agree on it, the rule makes the same of any request in both.
 	Digest string `protobuf:"bytes,9,opt,name=digest,proto3" json:"digest,omitempty"`
 	// Those side effects include charges, so usage cannot be measured while the rule fails.
-	Charges       bool `protobuf:"varint,10,opt,name=charges,proto3" json:"charges,omitempty"`
+	Charges bool `protobuf:"varint,10,opt,name=charges,proto3" json:"charges,omitempty"`
+	// Set for a NamespacedRule, which matches only there. The namespace_selector says so too.
+	Namespace     string `protobuf:"bytes,11,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Interest) Reset() {
 	*x = Interest{}
-	mi := &file_gavel_v1_describe_proto_msgTypes[4]
+	mi := &file_gavel_v1_describe_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -445,7 +564,7 @@ func (x *Interest) String() string {
 func (*Interest) ProtoMessage() {}
 
 func (x *Interest) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_describe_proto_msgTypes[4]
+	mi := &file_gavel_v1_describe_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -458,7 +577,7 @@ func (x *Interest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Interest.ProtoReflect.Descriptor instead.
 func (*Interest) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{4}
+	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Interest) GetRule() string {
@@ -531,6 +650,13 @@ func (x *Interest) GetCharges() bool {
 	return false
 }
 
+func (x *Interest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
 // ResourceRule is a webhook rule, with Kubernetes' wildcards.
 type ResourceRule struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -547,7 +673,7 @@ type ResourceRule struct {
 
 func (x *ResourceRule) Reset() {
 	*x = ResourceRule{}
-	mi := &file_gavel_v1_describe_proto_msgTypes[5]
+	mi := &file_gavel_v1_describe_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -559,7 +685,7 @@ func (x *ResourceRule) String() string {
 func (*ResourceRule) ProtoMessage() {}
 
 func (x *ResourceRule) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_describe_proto_msgTypes[5]
+	mi := &file_gavel_v1_describe_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -572,7 +698,7 @@ func (x *ResourceRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceRule.ProtoReflect.Descriptor instead.
 func (*ResourceRule) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{5}
+	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ResourceRule) GetGroups() []string {
@@ -629,14 +755,16 @@ type Read struct {
 	// Objects of this kind hold usage, and are to be recounted.
 	Ledger bool `protobuf:"varint,9,opt,name=ledger,proto3" json:"ledger,omitempty"`
 	// The rules that may quote what it finds. None, if it only serves to follow owners.
-	Rules         []string `protobuf:"bytes,10,rep,name=rules,proto3" json:"rules,omitempty"`
+	Rules []string `protobuf:"bytes,10,rep,name=rules,proto3" json:"rules,omitempty"`
+	// Namespaces' own policies declare it. Each query is fresh and within the request's namespace, and may list.
+	Namespaced    bool `protobuf:"varint,11,opt,name=namespaced,proto3" json:"namespaced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Read) Reset() {
 	*x = Read{}
-	mi := &file_gavel_v1_describe_proto_msgTypes[6]
+	mi := &file_gavel_v1_describe_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -648,7 +776,7 @@ func (x *Read) String() string {
 func (*Read) ProtoMessage() {}
 
 func (x *Read) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_describe_proto_msgTypes[6]
+	mi := &file_gavel_v1_describe_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -661,7 +789,7 @@ func (x *Read) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Read.ProtoReflect.Descriptor instead.
 func (*Read) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{6}
+	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Read) GetSubject() Read_Subject {
@@ -734,6 +862,13 @@ func (x *Read) GetRules() []string {
 	return nil
 }
 
+func (x *Read) GetNamespaced() bool {
+	if x != nil {
+		return x.Namespaced
+	}
+	return false
+}
+
 // Prefetch is a query whose fact, attached up front, saves a round trip.
 type Prefetch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -748,7 +883,7 @@ type Prefetch struct {
 
 func (x *Prefetch) Reset() {
 	*x = Prefetch{}
-	mi := &file_gavel_v1_describe_proto_msgTypes[7]
+	mi := &file_gavel_v1_describe_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -760,7 +895,7 @@ func (x *Prefetch) String() string {
 func (*Prefetch) ProtoMessage() {}
 
 func (x *Prefetch) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_describe_proto_msgTypes[7]
+	mi := &file_gavel_v1_describe_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -773,7 +908,7 @@ func (x *Prefetch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prefetch.ProtoReflect.Descriptor instead.
 func (*Prefetch) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{7}
+	return file_gavel_v1_describe_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Prefetch) GetQuery() *Query {
@@ -801,10 +936,13 @@ var File_gavel_v1_describe_proto protoreflect.FileDescriptor
 
 const file_gavel_v1_describe_proto_rawDesc = "" +
 	"\n" +
-	"\x17gavel/v1/describe.proto\x12\bgavel.v1\x1a\x18gavel/v1/admission.proto\x1a\x14gavel/v1/facts.proto\"Z\n" +
+	"\x17gavel/v1/describe.proto\x12\bgavel.v1\x1a\x18gavel/v1/admission.proto\x1a\x14gavel/v1/facts.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"z\n" +
 	"\x0fDescribeRequest\x12%\n" +
 	"\x0eknown_revision\x18\x01 \x01(\tR\rknownRevision\x12 \n" +
-	"\vdefinitions\x18\x02 \x01(\bR\vdefinitions\"\x91\x04\n" +
+	"\vdefinitions\x18\x02 \x01(\bR\vdefinitions\x12\x1e\n" +
+	"\n" +
+	"exceptions\x18\x03 \x01(\bR\n" +
+	"exceptions\"\xba\x05\n" +
 	"\x10DescribeResponse\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\tR\brevision\x120\n" +
 	"\tinterests\x18\x02 \x03(\v2\x12.gavel.v1.InterestR\tinterests\x12$\n" +
@@ -821,7 +959,18 @@ const file_gavel_v1_describe_proto_rawDesc = "" +
 	"\x0efolder_digests\x18\n" +
 	" \x03(\tR\rfolderDigests\x12-\n" +
 	"\x12kubernetes_version\x18\v \x01(\tR\x11kubernetesVersion\x122\n" +
-	"\vdefinitions\x18\f \x03(\v2\x10.gavel.v1.ObjectR\vdefinitions\"f\n" +
+	"\vdefinitions\x18\f \x03(\v2\x10.gavel.v1.ObjectR\vdefinitions\x12)\n" +
+	"\x10cluster_revision\x18\r \x01(\tR\x0fclusterRevision\x12\x16\n" +
+	"\x06shadow\x18\x0e \x03(\tR\x06shadow\x12(\n" +
+	"\x10has_policy_files\x18\x0f \x01(\bR\x0ehasPolicyFiles\x12:\n" +
+	"\n" +
+	"exceptions\x18\x10 \x03(\v2\x1a.gavel.v1.ExceptionOutlineR\n" +
+	"exceptions\"\x88\x01\n" +
+	"\x10ExceptionOutline\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05rules\x18\x02 \x03(\tR\x05rules\x12\x14\n" +
+	"\x05owner\x18\x03 \x01(\tR\x05owner\x124\n" +
+	"\aexpires\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\"f\n" +
 	"\bWorkload\x12\"\n" +
 	"\x04kind\x18\x01 \x01(\v2\x0e.gavel.v1.KindR\x04kind\x12\x1a\n" +
 	"\bresource\x18\x02 \x01(\tR\bresource\x12\x1a\n" +
@@ -830,7 +979,7 @@ const file_gavel_v1_describe_proto_rawDesc = "" +
 	"\x04file\x18\x01 \x01(\tR\x04file\x12\x12\n" +
 	"\x04line\x18\x02 \x01(\x05R\x04line\x12\x14\n" +
 	"\x05field\x18\x03 \x01(\tR\x05field\x12\x18\n" +
-	"\amessage\x18\x04 \x01(\tR\amessage\"\xf0\x02\n" +
+	"\amessage\x18\x04 \x01(\tR\amessage\"\x8e\x03\n" +
 	"\bInterest\x12\x12\n" +
 	"\x04rule\x18\x01 \x01(\tR\x04rule\x12%\n" +
 	"\x05phase\x18\x02 \x01(\x0e2\x0f.gavel.v1.PhaseR\x05phase\x124\n" +
@@ -843,7 +992,8 @@ const file_gavel_v1_describe_proto_rawDesc = "" +
 	"\fside_effects\x18\b \x01(\bR\vsideEffects\x12\x16\n" +
 	"\x06digest\x18\t \x01(\tR\x06digest\x12\x18\n" +
 	"\acharges\x18\n" +
-	" \x01(\bR\acharges\"\xab\x01\n" +
+	" \x01(\bR\acharges\x12\x1c\n" +
+	"\tnamespace\x18\v \x01(\tR\tnamespace\"\xab\x01\n" +
 	"\fResourceRule\x12\x16\n" +
 	"\x06groups\x18\x01 \x03(\tR\x06groups\x12\x1a\n" +
 	"\bversions\x18\x02 \x03(\tR\bversions\x12\x1c\n" +
@@ -851,7 +1001,7 @@ const file_gavel_v1_describe_proto_rawDesc = "" +
 	"\n" +
 	"operations\x18\x04 \x03(\x0e2\x13.gavel.v1.OperationR\n" +
 	"operations\x12\x14\n" +
-	"\x05scope\x18\x05 \x01(\tR\x05scope\"\xf7\x02\n" +
+	"\x05scope\x18\x05 \x01(\tR\x05scope\"\x97\x03\n" +
 	"\x04Read\x120\n" +
 	"\asubject\x18\x01 \x01(\x0e2\x16.gavel.v1.Read.SubjectR\asubject\x12\"\n" +
 	"\x04kind\x18\x02 \x01(\v2\x0e.gavel.v1.KindR\x04kind\x12\x1c\n" +
@@ -863,7 +1013,10 @@ const file_gavel_v1_describe_proto_rawDesc = "" +
 	"\x05fresh\x18\b \x01(\bR\x05fresh\x12\x16\n" +
 	"\x06ledger\x18\t \x01(\bR\x06ledger\x12\x14\n" +
 	"\x05rules\x18\n" +
-	" \x03(\tR\x05rules\"J\n" +
+	" \x03(\tR\x05rules\x12\x1e\n" +
+	"\n" +
+	"namespaced\x18\v \x01(\bR\n" +
+	"namespaced\"J\n" +
 	"\aSubject\x12\x17\n" +
 	"\x13SUBJECT_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eSUBJECT_ACCESS\x10\x01\x12\x12\n" +
@@ -886,43 +1039,47 @@ func file_gavel_v1_describe_proto_rawDescGZIP() []byte {
 }
 
 var file_gavel_v1_describe_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_gavel_v1_describe_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_gavel_v1_describe_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_gavel_v1_describe_proto_goTypes = []any{
-	(Read_Subject)(0),        // 0: gavel.v1.Read.Subject
-	(*DescribeRequest)(nil),  // 1: gavel.v1.DescribeRequest
-	(*DescribeResponse)(nil), // 2: gavel.v1.DescribeResponse
-	(*Workload)(nil),         // 3: gavel.v1.Workload
-	(*PolicyWarning)(nil),    // 4: gavel.v1.PolicyWarning
-	(*Interest)(nil),         // 5: gavel.v1.Interest
-	(*ResourceRule)(nil),     // 6: gavel.v1.ResourceRule
-	(*Read)(nil),             // 7: gavel.v1.Read
-	(*Prefetch)(nil),         // 8: gavel.v1.Prefetch
-	(*Object)(nil),           // 9: gavel.v1.Object
-	(*Kind)(nil),             // 10: gavel.v1.Kind
-	(Phase)(0),               // 11: gavel.v1.Phase
-	(Operation)(0),           // 12: gavel.v1.Operation
-	(*Query)(nil),            // 13: gavel.v1.Query
+	(Read_Subject)(0),             // 0: gavel.v1.Read.Subject
+	(*DescribeRequest)(nil),       // 1: gavel.v1.DescribeRequest
+	(*DescribeResponse)(nil),      // 2: gavel.v1.DescribeResponse
+	(*ExceptionOutline)(nil),      // 3: gavel.v1.ExceptionOutline
+	(*Workload)(nil),              // 4: gavel.v1.Workload
+	(*PolicyWarning)(nil),         // 5: gavel.v1.PolicyWarning
+	(*Interest)(nil),              // 6: gavel.v1.Interest
+	(*ResourceRule)(nil),          // 7: gavel.v1.ResourceRule
+	(*Read)(nil),                  // 8: gavel.v1.Read
+	(*Prefetch)(nil),              // 9: gavel.v1.Prefetch
+	(*Object)(nil),                // 10: gavel.v1.Object
+	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
+	(*Kind)(nil),                  // 12: gavel.v1.Kind
+	(Phase)(0),                    // 13: gavel.v1.Phase
+	(Operation)(0),                // 14: gavel.v1.Operation
+	(*Query)(nil),                 // 15: gavel.v1.Query
 }
 var file_gavel_v1_describe_proto_depIdxs = []int32{
-	5,  // 0: gavel.v1.DescribeResponse.interests:type_name -> gavel.v1.Interest
-	7,  // 1: gavel.v1.DescribeResponse.reads:type_name -> gavel.v1.Read
-	8,  // 2: gavel.v1.DescribeResponse.prefetches:type_name -> gavel.v1.Prefetch
-	4,  // 3: gavel.v1.DescribeResponse.warnings:type_name -> gavel.v1.PolicyWarning
-	3,  // 4: gavel.v1.DescribeResponse.workloads:type_name -> gavel.v1.Workload
-	9,  // 5: gavel.v1.DescribeResponse.definitions:type_name -> gavel.v1.Object
-	10, // 6: gavel.v1.Workload.kind:type_name -> gavel.v1.Kind
-	11, // 7: gavel.v1.Interest.phase:type_name -> gavel.v1.Phase
-	6,  // 8: gavel.v1.Interest.resources:type_name -> gavel.v1.ResourceRule
-	12, // 9: gavel.v1.ResourceRule.operations:type_name -> gavel.v1.Operation
-	0,  // 10: gavel.v1.Read.subject:type_name -> gavel.v1.Read.Subject
-	10, // 11: gavel.v1.Read.kind:type_name -> gavel.v1.Kind
-	13, // 12: gavel.v1.Prefetch.query:type_name -> gavel.v1.Query
-	11, // 13: gavel.v1.Prefetch.phase:type_name -> gavel.v1.Phase
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	6,  // 0: gavel.v1.DescribeResponse.interests:type_name -> gavel.v1.Interest
+	8,  // 1: gavel.v1.DescribeResponse.reads:type_name -> gavel.v1.Read
+	9,  // 2: gavel.v1.DescribeResponse.prefetches:type_name -> gavel.v1.Prefetch
+	5,  // 3: gavel.v1.DescribeResponse.warnings:type_name -> gavel.v1.PolicyWarning
+	4,  // 4: gavel.v1.DescribeResponse.workloads:type_name -> gavel.v1.Workload
+	10, // 5: gavel.v1.DescribeResponse.definitions:type_name -> gavel.v1.Object
+	3,  // 6: gavel.v1.DescribeResponse.exceptions:type_name -> gavel.v1.ExceptionOutline
+	11, // 7: gavel.v1.ExceptionOutline.expires:type_name -> google.protobuf.Timestamp
+	12, // 8: gavel.v1.Workload.kind:type_name -> gavel.v1.Kind
+	13, // 9: gavel.v1.Interest.phase:type_name -> gavel.v1.Phase
+	7,  // 10: gavel.v1.Interest.resources:type_name -> gavel.v1.ResourceRule
+	14, // 11: gavel.v1.ResourceRule.operations:type_name -> gavel.v1.Operation
+	0,  // 12: gavel.v1.Read.subject:type_name -> gavel.v1.Read.Subject
+	12, // 13: gavel.v1.Read.kind:type_name -> gavel.v1.Kind
+	15, // 14: gavel.v1.Prefetch.query:type_name -> gavel.v1.Query
+	13, // 15: gavel.v1.Prefetch.phase:type_name -> gavel.v1.Phase
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_gavel_v1_describe_proto_init() }
@@ -938,7 +1095,7 @@ func file_gavel_v1_describe_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gavel_v1_describe_proto_rawDesc), len(file_gavel_v1_describe_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

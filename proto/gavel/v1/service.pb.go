@@ -143,9 +143,12 @@ type DecideResponse struct {
 	//	*DecideResponse_Needs
 	Outcome isDecideResponse_Outcome `protobuf_oneof:"outcome"`
 	// Parts of the request that had no effect, and reasons why a cluster might answer a manifest otherwise.
-	Warnings      []string `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Warnings []string `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// The revision without the namespaces' own policies, if there are any. What a caller caches or counts
+	// for one cluster revision holds through those policies' changes.
+	ClusterRevision string `protobuf:"bytes,5,opt,name=cluster_revision,json=clusterRevision,proto3" json:"cluster_revision,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *DecideResponse) Reset() {
@@ -217,6 +220,13 @@ func (x *DecideResponse) GetWarnings() []string {
 	return nil
 }
 
+func (x *DecideResponse) GetClusterRevision() string {
+	if x != nil {
+		return x.ClusterRevision
+	}
+	return ""
+}
+
 type isDecideResponse_Outcome interface {
 	isDecideResponse_Outcome()
 }
@@ -248,12 +258,13 @@ const file_gavel_v1_service_proto_rawDesc = "" +
 	"last_round\x18\x05 \x01(\bR\tlastRound\x12\x18\n" +
 	"\aexplain\x18\x06 \x01(\bR\aexplain\x123\n" +
 	"\atimeout\x18\a \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12\x1a\n" +
-	"\bmanifest\x18\b \x01(\bR\bmanifest\"\xae\x01\n" +
+	"\bmanifest\x18\b \x01(\bR\bmanifest\"\xd9\x01\n" +
 	"\x0eDecideResponse\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\tR\brevision\x120\n" +
 	"\bdecision\x18\x02 \x01(\v2\x12.gavel.v1.DecisionH\x00R\bdecision\x12'\n" +
 	"\x05needs\x18\x03 \x01(\v2\x0f.gavel.v1.NeedsH\x00R\x05needs\x12\x1a\n" +
-	"\bwarnings\x18\x04 \x03(\tR\bwarningsB\t\n" +
+	"\bwarnings\x18\x04 \x03(\tR\bwarnings\x12)\n" +
+	"\x10cluster_revision\x18\x05 \x01(\tR\x0fclusterRevisionB\t\n" +
 	"\aoutcome2\xe7\x01\n" +
 	"\x0fDecisionService\x12@\n" +
 	"\x06Decide\x12\x17.gavel.v1.DecideRequest\x1a\x18.gavel.v1.DecideResponse\"\x03\x90\x02\x01\x12J\n" +

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -21,13 +22,9 @@ var phases = []gavelv1.Phase{gavelv1.Phase_PHASE_MUTATE, gavelv1.Phase_PHASE_VAL
 // Describe lists what the rules match, read and usually ask for.
 func (e *Engine) Describe() *gavelv1.DescribeResponse {
 	description := &gavelv1.DescribeResponse{Controllers: e.controllers}
-	seenReads, seenWorkloads := map[string]*gavelv1.Read{}, map[schema.GroupVersionKind]bool{}
-	for _, entry := range e.entries {
-		for _, phase := range phases {
-			if entry.runsIn(phase) && !entry.Passive && len(entry.resources) > 0 {
-				description.Interests = append(description.Interests, entry.interest(phase))
-			}
-		}
+	namespaces := slices.Sorted(maps.Keys(e.namespaces))
+	reads, seenWorkloads := &readList{}, map[schema.GroupVersionKind]bool{}
+	describe := func(entry *Entry) {
 		for _, custom := range entry.Rule.Workloads {
 			if !seenWorkloads[custom.Kind] {
 				seenWorkloads[custom.Kind] = true
@@ -35,21 +32,86 @@ func (e *Engine) Describe() *gavelv1.DescribeResponse {
 				description.Workloads = append(description.Workloads, &gavelv1.Workload{Kind: kind, Resource: custom.Resource, Template: custom.Template})
 			}
 		}
-		for i, read := range slices.Concat(entry.reads, entry.ownerReads) {
-			key := read.String()
-			if seenReads[key] == nil {
-				seenReads[key] = proto.CloneOf(read)
-				description.Reads = append(description.Reads, seenReads[key])
-			}
-			if seen := seenReads[key]; i < len(entry.reads) && !slices.Contains(seen.GetRules(), entry.Name) {
-				seen.Rules = append(seen.Rules, entry.Name)
-			}
+		reads.add(entry.reads, entry.Name)
+		reads.add(entry.ownerReads, "")
+	}
+	for _, entry := range e.entries {
+		for _, interest := range entry.Interests() {
+			interest.Digest = e.digestWithExceptions(entry, namespaces)
+			description.Interests = append(description.Interests, interest)
+		}
+		describe(entry)
+	}
+	for _, name := range namespaces {
+		own := e.namespaces[name]
+		description.Interests = append(description.Interests, own.interests...)
+		for _, entry := range own.entries {
+			describe(entry)
+		}
+		for _, entry := range own.excusing {
+			describe(entry)
 		}
 	}
+	description.Reads = reads.all
 	for _, phase := range phases {
 		description.Prefetches = append(description.Prefetches, e.prefetches(phase)...)
 	}
 	return description
+}
+
+// readList has each read once, with the rules that declare it.
+type readList struct {
+	all      []*gavelv1.Read
+	byText   map[string]*gavelv1.Read
+	declared map[[2]string]bool
+}
+
+func (l *readList) add(reads []*gavelv1.Read, rule string) {
+	if l.byText == nil {
+		l.byText, l.declared = map[string]*gavelv1.Read{}, map[[2]string]bool{}
+	}
+	for _, read := range reads {
+		if read.GetNamespaced() {
+			// Nothing is cached for it, so one read serves every namespace.
+			read = &gavelv1.Read{Kind: read.GetKind(), Fresh: true, Namespaced: true, Indexes: read.GetIndexes()}
+		}
+		text, _ := proto.MarshalOptions{Deterministic: true}.Marshal(read) // Loading has refused invalid UTF-8.
+		key := string(text)
+		if l.byText[key] == nil {
+			l.byText[key] = proto.CloneOf(read)
+			l.all = append(l.all, l.byText[key])
+		}
+		if seen := l.byText[key]; rule != "" && !l.declared[[2]string{key, rule}] {
+			l.declared[[2]string{key, rule}] = true
+			seen.Rules = append(seen.Rules, rule)
+		}
+	}
+}
+
+// Interests has one for each phase in which the entry runs.
+func (e *Entry) Interests() (interests []*gavelv1.Interest) {
+	for _, phase := range phases {
+		if e.runsIn(phase) && !e.Passive && len(e.resources) > 0 {
+			interests = append(interests, e.interest(phase))
+		}
+	}
+	return interests
+}
+
+// Reads are the queries that the entry may ask, for its exceptions too.
+func (e *Entry) Reads() []*gavelv1.Read { return slices.Concat(e.reads, e.ReadsFor(nil)) }
+
+// ReadsFor gives what the entry reads for one exception's sake or, given nil, for that of allowPods.
+func (e *Entry) ReadsFor(exception *Exception) (reads []*gavelv1.Read) {
+	if exception != nil {
+		for _, read := range exception.Filter.Conditions.Reads {
+			reads = append(reads, wire.ReadTo(read))
+		}
+	}
+	if len(e.ownerKinds[exception]) > 0 {
+		reads = append(reads, e.ownerReads...)
+	}
+	return reads
 }
 
 func (e *Entry) interest(phase gavelv1.Phase) *gavelv1.Interest {
@@ -62,6 +124,9 @@ func (e *Entry) interest(phase gavelv1.Phase) *gavelv1.Interest {
 		ExactVersion:      e.Scope.Exact,
 		FailClosed:        e.enforces() && !e.IgnoreFailure,
 		SideEffects:       e.Rule.Meter != nil && phase == gavelv1.Phase_PHASE_VALIDATE,
+	}
+	if interest.Namespace = e.Namespace; e.Namespace != "" {
+		interest.NamespaceSelector = strings.TrimSuffix(corev1.LabelMetadataName+"="+e.Namespace+","+interest.GetNamespaceSelector(), ",")
 	}
 	interest.Charges = interest.GetSideEffects() && slices.ContainsFunc(e.reads, (*gavelv1.Read).GetLedger)
 	for _, rule := range e.resources {

@@ -32,20 +32,14 @@ type Engine struct {
 	matchClasses int
 	// controllers are the users whose writes may be excused through their owners.
 	controllers []string
+	// namespaces have policies of their own.
+	namespaces map[string]*Namespace
 }
 
 // New takes ownership of the entries. Resources are the custom ones that the policy files define.
 func New(entries []*Entry, exceptions []*Exception, resources []rules.Resource, controllers []string) *Engine {
-	slices.SortStableFunc(entries, func(a, b *Entry) int {
-		return cmp.Or(cmp.Compare(a.Order, b.Order), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Binding, b.Binding))
-	})
-	slices.SortFunc(exceptions, func(a, b *Exception) int { return cmp.Compare(a.Name, b.Name) })
-	exceptionsOf := map[string][]*Exception{}
-	for _, exception := range exceptions {
-		for _, rule := range slices.Compact(slices.Sorted(slices.Values(exception.Rules))) {
-			exceptionsOf[rule] = append(exceptionsOf[rule], exception)
-		}
-	}
+	slices.SortStableFunc(entries, byOrder)
+	exceptionsOf := byRule(exceptions)
 	engine := &Engine{entries: entries, controllers: controllers, resources: map[schema.GroupKind]rules.Resource{}, groups: sets.New[string]()}
 	engine.matchClasses = classify(entries)
 	for i, entry := range entries {
@@ -65,7 +59,22 @@ func New(entries []*Entry, exceptions []*Exception, resources []rules.Resource, 
 	return engine
 }
 
-// Entries returns the entries in the order in which they run. Callers must not change them.
+func byOrder(a, b *Entry) int {
+	return cmp.Or(cmp.Compare(a.Order, b.Order), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Binding, b.Binding))
+}
+
+func byRule(exceptions []*Exception) map[string][]*Exception {
+	slices.SortFunc(exceptions, func(a, b *Exception) int { return cmp.Compare(a.Name, b.Name) })
+	exceptionsOf := map[string][]*Exception{}
+	for _, exception := range exceptions {
+		for _, rule := range slices.Compact(slices.Sorted(slices.Values(exception.Rules))) {
+			exceptionsOf[rule] = append(exceptionsOf[rule], exception)
+		}
+	}
+	return exceptionsOf
+}
+
+// Entries returns the cluster's entries in the order in which they run. Callers must not change them.
 func (e *Engine) Entries() []*Entry { return e.entries }
 
 // Observer is told how each rule that matched ended. It sees only rounds that decide.
@@ -86,6 +95,8 @@ type run struct {
 	// groupInputs has, during a pass of mutation, the request as the first entry of each match group found it.
 	groupInputs map[string]*rules.Request
 	update      update
+	// namespaceEdited says that a NamespacedRule has changed the object.
+	namespaceEdited bool
 	// objectUnknown says that a mutating rule lacked a fact, so later verdicts may be about the wrong object.
 	objectUnknown bool
 	// undecided are the findings that an exception might have excused, had its facts been supplied.
@@ -110,6 +121,9 @@ func (e *Engine) Decide(ctx context.Context, call *gavelv1.DecideRequest, observ
 		candidates := e.entries
 		if !call.GetExplain() {
 			candidates = e.index.candidates(r.request.Target.Resource.Resource)
+		}
+		if own := e.namespaceOf(r.request); own != nil {
+			candidates = own.among(candidates)
 		}
 		if err := r.runPhases(ctx, call.GetPhase(), candidates); err != nil {
 			return nil, err
@@ -147,8 +161,9 @@ func (e *Engine) newRun(request *rules.Request, facts *factStore) *run {
 }
 
 // maxRounds allows for the rule's own reads, each owner, a revision, and the rule's reads about what is made from them.
+// A namespace's own mutations may take rounds before the cluster's know what to ask.
 func (r *run) maxRounds() int32 {
-	if r.isByController() && controllerOf(r.request.Object).IsSet() || r.request.Operation == admissionv1.Update {
+	if r.isByController() && controllerOf(r.request.Object).IsSet() || r.request.Operation == admissionv1.Update || r.engine.namespaceOf(r.request) != nil {
 		return 4 + maxOwners + 1 + 3
 	}
 	return 0

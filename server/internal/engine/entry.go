@@ -19,7 +19,9 @@ import (
 type Entry struct {
 	Name    string
 	Binding string
-	Rule    *rules.Rule
+	// Namespace is set for a NamespacedRule.
+	Namespace string
+	Rule      *rules.Rule
 	// Order comes before the name in deciding when the entry runs. Lower is earlier.
 	Order int32
 	// Scope is the rule's own match, which decides the version that it reads. Filter is the user's.
@@ -35,7 +37,9 @@ type Entry struct {
 	AllowPods bool
 	// NamesDeleted gives a deletecollection the name of each object, which Kubernetes' own policies go without.
 	NamesDeleted bool
-	HelpURL      string
+	// AllowNamespacedExceptions lets each namespace excuse its own writes.
+	AllowNamespacedExceptions bool
+	HelpURL                   string
 	// MatchGroup and Passive are as in rules.Binding.
 	MatchGroup string
 	Passive    bool
@@ -51,6 +55,8 @@ type Entry struct {
 	// ownerKinds has the owners through which each exception can excuse, and under nil those of allowPods.
 	ownerKinds map[*Exception]sets.Set[schema.GroupKind]
 	ownerReads []*gavelv1.Read
+	// ownersUncached says that a namespace's own policy needs them, for which the cluster's caches must not grow.
+	ownersUncached bool
 	// readsObjects says that the rule itself looks at other objects.
 	readsObjects bool
 	// matchClass is shared by the entries that match alike as long as no fact is asked for.
@@ -59,7 +65,7 @@ type Entry struct {
 	matchNeedsFacts bool
 }
 
-// Position is the entry's index in Engine.Entries.
+// Position is the entry's index in Engine.Entries. A NamespacedRule has none.
 func (e *Entry) Position() int { return e.position }
 
 // Filter is a match and its conditions, as a user writes them on a Rule, a binding or an Exception.
@@ -109,6 +115,7 @@ func (e *Entry) prepare(exceptions []*Exception) {
 	if e.selectsByNamespace() {
 		reads = append(reads, rules.NamespaceRead())
 	}
+	e.reads, e.ownerReads = nil, nil
 	for _, read := range reads {
 		e.reads = append(e.reads, wire.ReadTo(read))
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -22,7 +23,12 @@ type factStore struct {
 	explain   bool
 	needs     []*gavelv1.Query
 
+	// namespaceTime is how long the namespace's own policies have run in this call.
+	namespaceTime time.Duration
+
 	declared []*gavelv1.Read
+	// within is the namespace of the running rule, if it has one.
+	within string
 	// err is the first reason for which the running rule's result must be discarded.
 	err  error
 	read []*gavelv1.Query
@@ -65,8 +71,8 @@ func (s *factStore) put(key wire.QueryKey, known *fact) {
 }
 
 // begin starts on a rule.
-func (s *factStore) begin(declared []*gavelv1.Read) {
-	s.declared, s.err, s.read = declared, nil, nil
+func (s *factStore) begin(declared []*gavelv1.Read, within string) {
+	s.declared, s.within, s.err, s.read = declared, within, nil, nil
 }
 
 // stopAsking treats the round as the last, until resume is called.
@@ -85,7 +91,13 @@ func (s *factStore) takeErr() error {
 
 // Lookup implements rules.Facts.
 func (s *factStore) Lookup(query rules.Query) (rules.Answer, error) {
-	answer, err := s.lookup(&query)
+	var answer rules.Answer
+	var err error
+	if s.within == "" {
+		answer, err = s.lookup(&query)
+	} else {
+		answer, err = s.lookupWithin(&query)
+	}
 	if err != nil && s.err == nil && !errors.Is(err, rules.ErrKindNotServed) {
 		s.err = err
 	}

@@ -34,7 +34,7 @@ func (r *run) judge(ctx context.Context, entry *Entry, phase gavelv1.Phase) {
 	if r.measuring {
 		call = entry.Rule.Meter
 	}
-	r.facts.begin(entry.reads)
+	r.facts.begin(entry.reads, entry.Namespace)
 	outcome := r.evaluate(ctx, entry, r.request, call)
 	if outcome.isEmpty() && !r.request.Explain {
 		r.record(entry, phase, &outcome, nil, nil)
@@ -97,7 +97,12 @@ func (r *run) invoke(ctx context.Context, entry *Entry, request *rules.Request, 
 		ctx, span = r.tracer.Start(ctx, "rule "+entry.Name, trace.WithAttributes(attribute.String("gavel.rule", entry.Name)))
 		defer span.End()
 	}
-	outcome.Result, outcome.err = call(ctx, request)
+	if entry.Namespace == "" {
+		outcome.Result, outcome.err = call(ctx, request)
+	} else {
+		outcome.Result, outcome.err = withinShare(ctx, request, call)
+		outcome.Charges, outcome.Claims = nil, nil // The ledger is the whole cluster's.
+	}
 	if outcome.err == nil && entry.Rule.Meter == nil && len(outcome.Charges)+len(outcome.Claims) > 0 {
 		return evaluation{err: errors.New("the rule returned charges or claims, but has no meter to recount them")}
 	}

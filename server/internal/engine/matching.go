@@ -39,6 +39,10 @@ func (e conversionError) Error() string {
 
 // whySkipped says why the entry does not match the request, or "" if it does.
 func (r *run) whySkipped(ctx context.Context, entry *Entry, request *rules.Request) (string, error) {
+	// A pod that could not lose its finalizers would hold up a drain.
+	if entry.Namespace != "" && request.OldObject.Text("metadata", "deletionTimestamp") != "" {
+		return "the object is being deleted", nil
+	}
 	if input := r.groupInputs[entry.MatchGroup]; input != nil {
 		request = input
 	}

@@ -54,18 +54,27 @@ type matchCache struct {
 }
 
 func (m *matchCache) of(entry *Entry, request *rules.Request) matchResult {
+	if entry.Namespace != "" {
+		return entry.matchWithoutFacts(request)
+	}
 	if m.request != request {
 		m.request = request
 		clear(m.byClass)
 	}
 	found := &m.byClass[entry.matchClass]
 	if *found == notTried {
-		// Only the rule's own match decides which version it reads.
-		if *found = matchWithoutFacts(entry.Scope, request); skipTexts[*found] == "" {
-			if narrowed := matchWithoutFacts(entry.Filter.Matcher, request); skipTexts[narrowed] != "" {
-				*found = narrowed
-			}
-		}
+		*found = entry.matchWithoutFacts(request)
 	}
 	return *found
+}
+
+func (e *Entry) matchWithoutFacts(request *rules.Request) matchResult {
+	// Only the rule's own match decides which version it reads.
+	found := matchWithoutFacts(e.Scope, request)
+	if skipTexts[found] == "" {
+		if narrowed := matchWithoutFacts(e.Filter.Matcher, request); skipTexts[narrowed] != "" {
+			return narrowed
+		}
+	}
+	return found
 }

@@ -34,6 +34,9 @@ func (r *run) mutateAll(ctx context.Context, candidates []*Entry) {
 	if r.request == received {
 		return
 	}
+	if r.namespaceEdited {
+		r.refuseBorrowedRights(ctx, received, candidates)
+	}
 	if r.request.Explain {
 		r.noteUnsettled(ctx, candidates)
 	}
@@ -47,7 +50,7 @@ func (r *run) mutateOnce(ctx context.Context, candidates []*Entry) {
 	defer func() { r.groupInputs = nil }()
 	var again []*Entry
 	for _, entry := range candidates {
-		if entry.Rule.Mutate != nil && ctx.Err() == nil && r.mutate(ctx, entry) && entry.Rule.Reinvoke {
+		if entry.Rule.Mutate != nil && ctx.Err() == nil && r.mutate(ctx, entry) && entry.Rule.Reinvoke && entry.Namespace == "" {
 			again = append(again, entry)
 		}
 	}
@@ -84,7 +87,7 @@ func (r *run) evaluateMutation(ctx context.Context, entry *Entry, call ruleFunc)
 		}
 		r.groupInputs[entry.MatchGroup] = r.request
 	}
-	r.facts.begin(entry.reads)
+	r.facts.begin(entry.reads, entry.Namespace)
 	if entry.AllowExisting && onlyChangesFinalizers(r.request) {
 		// Much of a stored object is immutable, so a patch could keep it from ever being deleted.
 		// So could a failure to match, and the rule would change nothing either way.
@@ -141,7 +144,7 @@ func (r *run) mutate(ctx context.Context, entry *Entry) bool {
 	}
 	applies := !edited.SameAt(before)
 	if applies {
-		r.request = r.request.WithObject(edited)
+		r.request, r.namespaceEdited = r.request.WithObject(edited), r.namespaceEdited || entry.Namespace != ""
 	}
 	r.objectUnknown = r.objectUnknown || entry.enforces() && slices.ContainsFunc(findings, (*gavelv1.Finding).GetUnknown)
 	r.addEffects(entry, &rules.Result{AuditAnnotations: outcome.AuditAnnotations}, false)

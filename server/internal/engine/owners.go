@@ -111,7 +111,7 @@ func (w *write) read(query rules.Query) (*rules.Object, error) {
 	facts := w.run.facts
 	declared := facts.declared
 	defer func() { facts.declared, facts.err = declared, nil }()
-	if facts.declared = w.entry.ownerReads; query.Fresh {
+	if facts.declared = w.entry.ownerReads; query.Fresh || w.entry.ownersUncached {
 		return w.request.GetFresh(query.Kind, w.request.Namespace, query.Name)
 	}
 	return w.request.Get(query.Kind, w.request.Namespace, query.Name)

@@ -87,7 +87,7 @@ func (e *Engine) resourceOf(request *rules.Request, facts *factStore) (rules.Res
 	if resource, found := e.resources[kind.GroupKind()]; found || !e.matchesGroup(kind.Group) {
 		return resource, found
 	}
-	facts.begin([]*gavelv1.Read{wire.ReadTo(rules.Read{Schema: true})})
+	facts.begin([]*gavelv1.Read{wire.ReadTo(rules.Read{Schema: true})}, "")
 	// Whatever kept the definition away, the kind stays unknown, and the caller says so.
 	definitions, _ := request.Find(rules.Query{Kind: kind, Schema: true})
 	if len(definitions) == 0 {

@@ -49,6 +49,16 @@ func (c *Catalog) builtInOf(groups, versions []string) []kinds.Resource {
 	return slices.DeleteFunc(inGroups(c.builtIn, groups), func(r kinds.Resource) bool { return !resourcerule.Has(versions, r.Version) })
 }
 
+// ByKind finds a kind in some version.
+func (c *Catalog) ByKind(kind schema.GroupKind) (_ kinds.Resource, found bool) {
+	for _, resource := range c.byKind[strings.ToLower(kind.Kind)] {
+		if resource.GroupKind() == kind {
+			return resource, true
+		}
+	}
+	return kinds.Resource{}, false
+}
+
 // Versions returns those in which a resource is served, or nil if it is not known.
 func (c *Catalog) Versions(resource schema.GroupResource) (versions []string) {
 	for _, known := range c.named(resource.Resource, resource.Group) {

@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gavel-policy/gavel/internal/kube/manifest"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/gavel-policy/gavel/internal/stored/policyapi"
+	"github.com/gavel-policy/gavel/rules"
 )
 
 const (
@@ -15,21 +18,28 @@ const (
 	contentDigestBytes = 8
 )
 
-// documentSums remembers each document's hash, which goes by what it says and not by its layout.
-type documentSums map[*manifest.Document]string
-
-func (sums documentSums) of(sources ...document) (digests []string) {
-	for _, source := range sources {
-		if sums[source.Document] == "" {
-			canonical, _ := source.object.Unstructured().MarshalJSON() // What was parsed as JSON encodes again.
-			sums[source.Document] = fmt.Sprintf("%x", sha256.Sum256(canonical))
+// sumOf passes over what a cluster adds, so that an exported object is the same policy as its file.
+func sumOf(object *rules.Object) string {
+	content := object.Unstructured()
+	if content.GetUID() != "" && content.GetAPIVersion() == policyapi.APIVersion {
+		delete(content.Object, "status")
+		for _, key := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "annotations", "labels", "finalizers"} {
+			unstructured.RemoveNestedField(content.Object, "metadata", key)
 		}
-		digests = append(digests, sums[source.Document])
 	}
-	return digests
+	canonical, _ := content.MarshalJSON() // What was parsed as JSON encodes again.
+	return fmt.Sprintf("%x", sha256.Sum256(canonical))
 }
 
-func (d *documents) all() []document {
+func sumsOf(sources ...document) (sums []string) {
+	for _, source := range sources {
+		sums = append(sums, source.sum)
+	}
+	return sums
+}
+
+// clusterWide leaves out the namespaces' own.
+func (d *documents) clusterWide() []document {
 	all := slices.Concat(d.ruleDocuments, d.exceptionDocuments, d.others)
 	for _, language := range d.languages {
 		all = append(all, language.documents...)
@@ -39,33 +49,31 @@ func (d *documents) all() []document {
 
 // contentDigest hashes the documents alone, so every build gives the same.
 func (l *loader) contentDigest() string {
-	digests := l.sums.of(l.all()...)
+	digests := sumsOf(slices.Concat(l.clusterWide(), l.namespacedDocuments)...)
 	slices.Sort(digests)
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", digests))
 	return hex.EncodeToString(sum[:contentDigestBytes])
 }
 
-// digests hashes the whole set, and what each rule depends on. Neither depends on
-// the order of the documents, or on their files.
-func (l *loader) digests() (revision string, byRule map[string]string) {
-	hash := l.sums.of
+// ruleDigests hashes what each rule depends on, whatever the order of the documents, or their files.
+func (l *loader) ruleDigests(environment string) map[string]string {
 	own := map[string][]string{}
 	for _, policy := range l.policies {
-		own[policy.name] = append(own[policy.name], hash(policy.documents...)...)
+		own[policy.name] = append(own[policy.name], sumsOf(policy.documents...)...)
+		if l.isInShadow(policy) {
+			own[policy.name] = append(own[policy.name], string(policyapi.Shadow))
+		}
 	}
 	for _, exception := range l.exceptions {
 		for _, rule := range exception.Rules {
-			own[rule] = append(own[rule], hash(exception.source)...)
+			own[rule] = append(own[rule], exception.source.sum)
 		}
 	}
-	// Any module may read any of these.
-	environment := l.sum(hash(l.others...), sha256.Size)
-	all := hash(l.all()...)
-	byRule = map[string]string{}
+	byRule := map[string]string{}
 	for rule, digests := range own {
 		byRule[rule] = l.sum(append(digests, environment), ruleDigestBytes)
 	}
-	return l.sum(all, revisionBytes), byRule
+	return byRule
 }
 
 func (l *loader) sum(digests []string, bytes int) string {

@@ -9,30 +9,42 @@ import (
 
 	"github.com/gavel-policy/gavel/internal/json/strictjson"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
+	"github.com/gavel-policy/gavel/internal/stored/policyapi"
 	"github.com/gavel-policy/gavel/internal/text/suggest"
 	"github.com/gavel-policy/gavel/rules"
 )
 
 const (
-	gavelGroup      = "gavel.dev"
-	gavelAPIVersion = gavelGroup + "/v1"
-	ruleKind        = "Rule"
-	exceptionKind   = "Exception"
-	testKind        = "Test"
-	quotaKind       = "ClusterResourceQuota"
+	testKind  = "Test"
+	quotaKind = "ClusterResourceQuota"
 )
+
+var ownKinds = []string{policyapi.Rule, policyapi.Exception, policyapi.NamespacedRule, policyapi.NamespacedException}
 
 // document is one object of the policy set.
 type document struct {
 	*manifest.Document
 	object *rules.Object
+	// sum goes by what it says, and not by its layout.
+	sum string
+	// isSynced says that it comes from a cluster, and inShadow that it was synced to enforce nothing.
+	isSynced, inShadow bool
+}
+
+func newDocument(source *manifest.Document) (document, error) {
+	object, err := rules.ParseObject(string(source.JSON))
+	if err != nil {
+		return document{}, err
+	}
+	return document{Document: source, object: object, sum: sumOf(object)}, nil
 }
 
 // documents are the objects of the policy set, sorted by what compiles them.
 type documents struct {
-	ruleDocuments      []document
-	exceptionDocuments []document
-	languages          []*languageDocuments
+	ruleDocuments       []document
+	exceptionDocuments  []document
+	namespacedDocuments []document
+	languages           []*languageDocuments
 	// others are params objects and CustomResourceDefinitions.
 	others []document
 }
@@ -40,6 +52,27 @@ type documents struct {
 func (d document) isDefinition() bool {
 	return d.Kind == "CustomResourceDefinition" && d.object.Kind().Group == "apiextensions.k8s.io"
 }
+
+func (d document) isOwn() bool { return d.APIVersion == policyapi.APIVersion }
+
+func (d document) isRule() bool {
+	return d.isOwn() && (d.Kind == policyapi.Rule || d.Kind == policyapi.NamespacedRule)
+}
+
+func (d document) isNamespaced() bool {
+	resource, _ := policyapi.ResourceOf(d.APIVersion, d.Kind)
+	return resource.Namespaced
+}
+
+// scope is the namespace that one of Gavel's own documents is confined to, if any.
+func (d document) scope() string {
+	if d.isNamespaced() {
+		return d.Namespace
+	}
+	return ""
+}
+
+func (d document) qualifiedName() string { return policyapi.QualifiedName(d.scope(), d.Name) }
 
 func objectsOf(sources []document) []*rules.Object {
 	objects := make([]*rules.Object, len(sources))
@@ -56,7 +89,7 @@ func (l *loader) read(from Source) {
 			continue
 		}
 		// Tests may lie beside the policies that they test.
-		if source.APIVersion == gavelAPIVersion && source.Kind == testKind {
+		if source.APIVersion == policyapi.APIVersion && source.Kind == testKind {
 			continue
 		}
 		for _, duplicate := range source.Duplicates {
@@ -65,12 +98,12 @@ func (l *loader) read(from Source) {
 				Message: fmt.Sprintf("%s %q: %s: the key is repeated", source.Kind, source.Name, duplicate.Field),
 			})
 		}
-		object, err := rules.ParseObject(string(source.JSON))
+		parsed, err := newDocument(source)
 		if err != nil {
 			l.problems = append(l.problems, manifest.Problem{File: source.File, Line: source.Line, Message: err.Error()})
 			continue
 		}
-		l.sort(document{source, object})
+		l.sort(parsed)
 	}
 }
 
@@ -78,20 +111,22 @@ func (l *loader) read(from Source) {
 func (l *loader) sort(source document) {
 	apiVersion, kind := field.NewPath("apiVersion"), field.NewPath("kind")
 	group := source.object.Kind().Group
-	ours := source.APIVersion == gavelAPIVersion
+	ours := source.APIVersion == policyapi.APIVersion
 	isKind := func(name string) bool { return strings.EqualFold(strings.TrimSuffix(source.Kind, "s"), name) }
-	looksOurs := strings.Contains(strings.ToLower(source.APIVersion), "gavel") || isKind(ruleKind) && source.object.Text("spec", "module") != ""
+	looksOurs := strings.Contains(strings.ToLower(source.APIVersion), "gavel") || isKind(policyapi.Rule) && source.object.Text("spec", "module") != ""
 	switch {
-	case ours && source.Kind == ruleKind:
+	case ours && source.Kind == policyapi.Rule:
 		l.ruleDocuments = append(l.ruleDocuments, source)
-	case ours && source.Kind == exceptionKind:
+	case ours && source.Kind == policyapi.Exception:
 		l.exceptionDocuments = append(l.exceptionDocuments, source)
+	case source.isNamespaced():
+		l.namespacedDocuments = append(l.namespacedDocuments, source)
 	case ours && source.Kind == quotaKind:
 		l.refuse(source, strictjson.Mistake(kind, "a quota is a cluster object, not a policy: apply it to the cluster, or give it with --state"))
 	case ours:
-		l.refuse(source, strictjson.Mistake(kind, fmt.Sprintf("unknown kind %q%s", source.Kind, suggest.Hint(source.Kind, []string{ruleKind, exceptionKind}))))
-	case group == gavelGroup || looksOurs && (isKind(ruleKind) || isKind(exceptionKind)):
-		l.refuse(source, field.NotSupported(apiVersion, source.APIVersion, []string{gavelAPIVersion}))
+		l.refuse(source, strictjson.Mistake(kind, fmt.Sprintf("unknown kind %q%s", source.Kind, suggest.Hint(source.Kind, ownKinds))))
+	case group == policyapi.Group || looksOurs && slices.ContainsFunc(ownKinds, isKind):
+		l.refuse(source, field.NotSupported(apiVersion, source.APIVersion, []string{policyapi.APIVersion}))
 	default:
 		l.assign(source)
 	}

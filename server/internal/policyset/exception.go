@@ -26,7 +26,7 @@ type exceptionSpec struct {
 func (l *loader) compileException(source document) {
 	spec := decodeSpec[exceptionSpec](l, source)
 	exception := &engine.Exception{
-		Name: source.Name, Rules: spec.Rules, Codes: spec.Codes, Owner: spec.Owner,
+		Name: source.qualifiedName(), Rules: spec.Rules, Codes: spec.Codes, Owner: spec.Owner,
 		Filter: l.compileFilter(source, spec.filterSpec), Images: engine.CompileImages(spec.Images),
 	}
 	if exception.Filter.Conditions.ReadsUser {
@@ -50,6 +50,9 @@ func (l *loader) compileException(source document) {
 		if exception.Expires, isTime = timestamp.Parse(spec.Expires); !isTime || exception.Expires.IsZero() {
 			l.refuse(source, field.Invalid(specPath.Child("expires"), spec.Expires, "must be a time with its zone, such as 2027-03-01T00:00:00Z"))
 		}
+	}
+	if source.isNamespaced() {
+		l.confineException(sourcedException{exception, source}, spec)
 	}
 	l.exceptions = append(l.exceptions, sourcedException{exception, source})
 }

@@ -20,15 +20,19 @@ import (
 	"github.com/gavel-policy/gavel/server/internal/match"
 )
 
-// checkExceptions warns of exceptions that excuse nothing, or everything.
-func (l *loader) checkExceptions() {
+func (c *compiled) entriesByName() map[string][]sourcedEntry {
 	byName := map[string][]sourcedEntry{}
-	for _, policy := range l.policies {
+	for _, policy := range c.policies {
 		byName[policy.name] = nil
 	}
-	for _, entry := range l.entries {
+	for _, entry := range c.entries {
 		byName[entry.Name] = append(byName[entry.Name], entry)
 	}
+	return byName
+}
+
+// checkExceptions warns of exceptions that excuse nothing, or everything. They may name the rules in byName.
+func (l *loader) checkExceptions(byName map[string][]sourcedEntry, remedy func(hint string) string) {
 	hint := suggest.Hints(slices.Collect(maps.Keys(byName)))
 	for _, exception := range l.exceptions {
 		own := l.checkExceptionAlone(exception)
@@ -38,7 +42,7 @@ func (l *loader) checkExceptions() {
 			entries, exists := byName[name]
 			common, why := l.meet(exception, own, entries)
 			if !exists {
-				why = fmt.Sprintf("there is no rule %q%s", name, cmp.Or(hint(name), "; name a Rule or an admission policy of this set"))
+				why = fmt.Sprintf("there is no rule %q%s", name, remedy(hint(name)))
 			}
 			if why != "" {
 				l.warn(exception.source, strictjson.Mistake(specPath.Child("rules").Index(i), why))
@@ -63,7 +67,7 @@ func (l *loader) checkExceptions() {
 func (l *loader) checkExceptionAlone(exception sourcedException) []match.Target {
 	written, conditions := writtenMatch{exception.Filter.Matcher, exception.source, matchPath}, exception.Filter.Conditions
 	narrows := len(written.Rules)+len(written.Source.ExcludeResourceRules) > 0 || written.NamespaceSelector != nil || written.ObjectSelector != nil
-	if !narrows && conditions.Match == nil && exception.Images == nil && exception.source.APIVersion == gavelAPIVersion {
+	if !narrows && conditions.Match == nil && exception.Images == nil && exception.source.isOwn() && !exception.source.isNamespaced() {
 		l.warn(exception.source, strictjson.Mistake(specPath,
 			"has no match, matchConditions or images, so it excuses every object in the cluster: narrow it, or set the rule's mode to audit"))
 	}

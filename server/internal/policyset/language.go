@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/gavel-policy/gavel/internal/json/strictjson"
+	"github.com/gavel-policy/gavel/internal/kube/manifest"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/server/internal/engine"
@@ -26,10 +27,14 @@ var validationActions = map[registrationv1.ValidationAction]gavelv1.Action{
 	registrationv1.Audit: gavelv1.Action_ACTION_AUDIT,
 }
 
-func (l *loader) compileLanguage(language *languageDocuments) {
-	if len(language.documents) == 0 {
-		return
+func (l *loader) compileLanguage(language *languageDocuments) *compiled {
+	if len(language.documents) > 0 {
+		l.compileDocuments(language)
 	}
+	return l.compiled
+}
+
+func (l *loader) compileDocuments(language *languageDocuments) {
 	// A reload must not take the server down, even if the module names a document that it was not given.
 	defer func() {
 		if panicked := recover(); panicked != nil {
@@ -69,14 +74,20 @@ func (l *loader) compileLanguage(language *languageDocuments) {
 			Filter: engine.Filter{Matcher: matcher, Conditions: exception.Conditions},
 		}, source})
 	}
-	l.paramKinds.Insert(compiled.ParamKinds...)
+	l.paramKinds = compiled.ParamKinds
 	if compiled.Lint != nil {
-		l.linters = append(l.linters, func() {
+		l.linters = append(l.linters, func() (warnings []manifest.Problem) {
 			for _, problem := range compiled.Lint() {
-				l.warn(language.documents[problem.Document], problem.Err)
+				warnings = append(warnings, warningsOf(language.documents[problem.Document], problem.Err)...)
 			}
+			return warnings
 		})
 	}
+}
+
+// isInShadow reports whether any binding of the policy may be.
+func (l *loader) isInShadow(p policy) bool {
+	return slices.Contains(l.Shadow, p.language) || slices.ContainsFunc(p.documents, func(source document) bool { return source.inShadow })
 }
 
 func (l *loader) addBinding(of policy, binding rules.Binding, scopePath *field.Path, written writtenMatch) {
@@ -96,6 +107,10 @@ func (l *loader) addBinding(of policy, binding rules.Binding, scopePath *field.P
 		IgnoreFailure: binding.FailurePolicy == registrationv1.Ignore, AllowExisting: binding.Rule.AllowExisting,
 		MatchGroup: binding.MatchGroup, Passive: binding.Passive,
 	}, source}
+	if slices.Contains(l.Shadow, of.language) || source.inShadow || written.source.inShadow {
+		audit := []gavelv1.Action{gavelv1.Action_ACTION_AUDIT}
+		entry.Actions, entry.ErrorActions = audit, audit
+	}
 	l.entries = append(l.entries, entry)
 	l.checkBinding(entry, writtenMatch{scope, source, scopePath}, written)
 }

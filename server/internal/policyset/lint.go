@@ -10,17 +10,25 @@ import (
 
 // Lint returns all that Load would refuse or warn of, and the warnings that are slow to find or depend on the time.
 func Lint(source Source, options Options, now time.Time) []manifest.Problem {
-	l := compile(source, options)
-	for _, entry := range l.entries {
-		if entry.Rule.Lint != nil {
-			l.warn(entry.source, entry.Rule.Lint()...)
-		}
-	}
-	for _, lint := range l.linters {
-		lint()
-	}
+	options.Now = now
+	f := compileFiles(source, options)
+	l := f.fork()
+	l.add(f.check(source))
+	l.lint()
 	l.lintExpiries(now)
 	return sortProblems(append(l.problems, l.warnings...))
+}
+
+// lint runs the slow checks.
+func (c *compiled) lint() {
+	for _, entry := range c.entries {
+		if entry.Rule.Lint != nil {
+			c.warnings = append(c.warnings, warningsOf(entry.source, entry.Rule.Lint()...)...)
+		}
+	}
+	for _, lint := range c.linters {
+		c.warnings = append(c.warnings, lint()...)
+	}
 }
 
 func (l *loader) lintExpiries(now time.Time) {

@@ -18,11 +18,16 @@ func (l *loader) refuse(source document, errs ...*field.Error) {
 }
 
 func (l *loader) warn(source document, errs ...*field.Error) {
+	l.warnings = append(l.warnings, warningsOf(source, errs...)...)
+}
+
+func warningsOf(source document, errs ...*field.Error) (warnings []manifest.Problem) {
 	for _, err := range errs {
 		problem := source.Problem(err)
 		problem.Warning = true
-		l.warnings = append(l.warnings, problem)
+		warnings = append(warnings, problem)
 	}
+	return warnings
 }
 
 // refuseIfStrict is for a mistake that an earlier release loaded. A server must still start after an upgrade.
@@ -63,4 +68,12 @@ func sortProblems(problems []manifest.Problem) []manifest.Problem {
 		seen[problem] = true
 		return repeated
 	})
+}
+
+func byFile(problems []manifest.Problem) map[string][]manifest.Problem {
+	grouped := map[string][]manifest.Problem{}
+	for _, problem := range problems {
+		grouped[problem.File] = append(grouped[problem.File], problem)
+	}
+	return grouped
 }

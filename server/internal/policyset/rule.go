@@ -28,6 +28,8 @@ type envelope[Spec any] struct {
 
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	Spec     Spec              `json:"spec"`
+	// Status is there in the output of kubectl get.
+	Status json.RawMessage `json:"status"`
 }
 
 type filterSpec struct {
@@ -45,6 +47,8 @@ type ruleSpec struct {
 	ExistingViolations string                     `json:"existingViolations"`
 	HelpURL            string                     `json:"helpURL"`
 	Order              int32                      `json:"order"`
+
+	AllowNamespacedExceptions bool `json:"allowNamespacedExceptions"`
 }
 
 const allowPods = "allowPods"
@@ -60,15 +64,14 @@ var (
 func decodeSpec[Spec any](l *loader, source document) Spec {
 	var decoded envelope[Spec]
 	l.refuse(source, strictjson.Decode((*jsondoc.Document)(source.object).Root(), &decoded, nil)...)
-	name := field.NewPath("metadata", "name")
 	if source.Name == "" {
-		l.refuse(source, field.Required(name, ""))
+		l.refuse(source, field.Required(namePath, ""))
 	} else if reasons := validation.IsDNS1123Subdomain(source.Name); len(reasons) > 0 {
-		l.refuse(source, field.Invalid(name, source.Name, reasons[0]))
+		l.refuse(source, field.Invalid(namePath, source.Name, reasons[0]))
 	}
-	if decoded.Metadata.Namespace != "" {
-		l.refuse(source, strictjson.Mistake(field.NewPath("metadata", "namespace"),
-			"it would apply in every namespace all the same: use spec.match.namespaceSelector, with the label kubernetes.io/metadata.name"))
+	if decoded.Metadata.Namespace != "" && !source.isNamespaced() {
+		l.refuse(source, strictjson.Mistake(namespacePath, "it would apply in every namespace all the same: use spec.match.namespaceSelector, "+
+			"with the label kubernetes.io/metadata.name, or the kind Namespaced"+source.Kind))
 	}
 	return decoded.Spec
 }
@@ -87,13 +90,14 @@ func choose[T any](l *loader, source document, name, word string, meanings map[s
 }
 
 func (l *loader) compileRule(source document) {
-	l.policies = append(l.policies, policy{name: source.Name, documents: []document{source}})
+	l.policies = append(l.policies, policy{name: source.qualifiedName(), documents: []document{source}})
 	mistakes := len(l.problems)
 	spec := decodeSpec[ruleSpec](l, source)
 	actions := []gavelv1.Action{choose(l, source, "mode", spec.Mode, modes, gavelv1.Action_ACTION_DENY)}
 	rule := l.compileModule(source, spec)
 	entry := &engine.Entry{
-		Name:          source.Name,
+		Name:          source.qualifiedName(),
+		Namespace:     source.scope(),
 		Rule:          rule,
 		Order:         spec.Order,
 		Filter:        l.compileFilter(source, spec.filterSpec),
@@ -104,6 +108,8 @@ func (l *loader) compileRule(source document) {
 		AllowPods:     spec.ExistingViolations == allowPods,
 		NamesDeleted:  true,
 		HelpURL:       spec.HelpURL,
+
+		AllowNamespacedExceptions: spec.AllowNamespacedExceptions,
 	}
 	if link, err := url.Parse(spec.HelpURL); spec.HelpURL != "" && (err != nil || link.Host == "" || link.Scheme != "https" && link.Scheme != "http") {
 		l.refuse(source, field.Invalid(specPath.Child("helpURL"), spec.HelpURL, "must be an http or https URL"))
@@ -117,7 +123,10 @@ func (l *loader) compileRule(source document) {
 	if len(match.Validate(spec.Match, nil)) == 0 && len(match.Intersect(entry.Scope, entry.Filter.Matcher)) == 0 {
 		l.refuse(source, strictjson.Mistake(specPath.Child("match", "resourceRules"),
 			fmt.Sprintf("matches nothing that module %q judges; match can only narrow a module's scope", spec.Module)))
-	} else if len(l.problems) == mistakes {
+	} else if source.isNamespaced() {
+		l.confineRule(sourcedEntry{entry, source}, spec)
+	}
+	if len(l.problems) == mistakes {
 		l.checkRule(sourcedEntry{entry, source}, spec.Module)
 	}
 	l.entries = append(l.entries, sourcedEntry{entry, source})
@@ -132,7 +141,7 @@ func (l *loader) compileModule(source document, spec ruleSpec) *rules.Rule {
 	if module == nil {
 		return nil
 	}
-	settings := rules.Settings{RuleName: source.Name, Match: spec.Match, Environment: l.environment}
+	settings := rules.Settings{RuleName: source.Name, Namespace: source.scope(), Match: spec.Match, Environment: l.environment}
 	rule, err := compileSettings(module, settings, spec.Settings)
 	if err != nil {
 		l.refuse(source, fieldErrors(err, settings.Path())...)

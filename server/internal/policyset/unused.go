@@ -40,7 +40,7 @@ func (l *loader) checkUnusedObjects() {
 	kindPath := field.NewPath("kind")
 	for _, source := range l.others {
 		kind := source.object.Kind()
-		if source.isDefinition() || l.paramKinds.Has(kind) {
+		if source.isDefinition() || slices.Contains(l.paramKinds, kind) {
 			continue
 		}
 		language, isForeign := foreignLanguages[kind.Group]
@@ -59,7 +59,7 @@ func (l *loader) checkUnusedObjects() {
 
 // paramVersion returns a version in which a policy takes the kind as params, or "".
 func (l *loader) paramVersion(kind schema.GroupKind) (version string) {
-	for taken := range l.paramKinds {
+	for _, taken := range l.paramKinds {
 		if taken.GroupKind() == kind {
 			version = max(version, taken.Version)
 		}

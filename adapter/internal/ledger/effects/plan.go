@@ -8,6 +8,7 @@ import (
 
 	"github.com/gavel-policy/gavel/internal/kube/factquery"
 	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
+	"github.com/gavel-policy/gavel/internal/stored/policyapi"
 	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -15,7 +16,7 @@ import (
 // Tasks are the kinds of background work that a policy set calls for.
 type Tasks struct{ Effects, Quotas bool }
 
-// Plan is what the ledger needs to know of one policy revision.
+// Plan is what the ledger needs to know of one cluster revision. A namespace's own policies never meter.
 type Plan struct {
 	Revision string
 	Tasks    Tasks
@@ -32,7 +33,7 @@ type Plan struct {
 
 // NewPlan reads a description, which may be nil.
 func NewPlan(description *gavelv1.DescribeResponse) *Plan {
-	p := &Plan{Revision: description.GetRevision(), Rules: sets.New[string](), charging: sets.New[string](), readingQuotas: sets.New[string]()}
+	p := &Plan{Revision: policyapi.ClusterRevision(description), Rules: sets.New[string](), charging: sets.New[string](), readingQuotas: sets.New[string]()}
 	for _, interest := range description.GetInterests() {
 		if interest.GetSideEffects() {
 			p.Tasks.Effects = true

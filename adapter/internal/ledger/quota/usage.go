@@ -170,7 +170,7 @@ func (c *usageCalculator) countPage(ctx context.Context, from kinds.Resource, pa
 			if effects.ServerIsDown(err) || ctx.Err() != nil {
 				return cmp.Or(err, ctx.Err())
 			}
-			if err == nil && result.Revision != c.plan.Revision {
+			if err == nil && result.ClusterRevision != c.plan.Revision {
 				return errPolicyChanged
 			}
 			c.mu.Lock()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
 	"github.com/gavel-policy/gavel/internal/simulator"
+	"github.com/gavel-policy/gavel/internal/stored/policyapi"
 	"github.com/gavel-policy/gavel/internal/stored/quotaapi"
 )
 
@@ -18,9 +19,9 @@ func (c *checker) warnOfPolicies(documents []*manifest.Document) {
 		loaded[interest.GetRule()] = true
 	}
 	for _, document := range documents {
-		isRule := document.APIVersion == "gavel.dev/v1" && document.Kind == "Rule"
+		isRule := document.APIVersion == policyapi.APIVersion && strings.HasSuffix(document.Kind, policyapi.Rule)
 		isPolicy := strings.HasPrefix(document.APIVersion, "admissionregistration.k8s.io/") && strings.HasSuffix(document.Kind, "AdmissionPolicy")
-		if (isRule || isPolicy) && !loaded[document.Name] {
+		if (isRule || isPolicy) && !loaded[document.Name] && !loaded[policyapi.QualifiedName(document.Namespace, document.Name)] {
 			c.warn(document.File, document.Line, "%s %q is judged as a manifest, and not enforced; to enforce it, give its file or folder a -p of its own", document.Kind, document.Name)
 		}
 	}

@@ -115,6 +115,11 @@ func (s *Status) diagnoseReplica(replica installation.Replica) {
 	complainOf("not ready", replica.ReadyError)
 	complainOf("the newest policies did not load", replica.LoadError)
 	complainOf("policies", replica.SyncError)
+	if replica.Synced != nil {
+		for _, refusal := range replica.Synced.Refusals {
+			complainOf("policies", refusal)
+		}
+	}
 	for _, cache := range replica.Caches {
 		complainOf("cache of "+cache.Name, cache.Error)
 	}

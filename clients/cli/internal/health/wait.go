@@ -14,8 +14,6 @@ import (
 
 const (
 	pollInterval = 250 * time.Millisecond
-	// settleTime is for the API servers to take up the webhook configurations, which they do not report.
-	settleTime = time.Second
 	// roleTime is how long a read may be forbidden before that counts as a mistake, and not as a rollout.
 	roleTime = 20 * time.Second
 )
@@ -34,7 +32,7 @@ func (s *Status) Expect(policyDigest string, now time.Time) {
 	}
 }
 
-// Wait reads the status until it has been free of problems for settleTime, waiting cannot help, or ctx ends.
+// Wait reads the status until it has been free of problems for installation.SettleTime, waiting cannot help, or ctx ends.
 // It returns the last one that it read. read must have diagnosed it, and expected the digest.
 func Wait(ctx context.Context, policyDigest string, now func() time.Time, read func(context.Context) (*Status, error)) (*Status, error) {
 	waiter := waiter{policyDigest: policyDigest}
@@ -88,7 +86,7 @@ func (w *waiter) isDone(status *Status, now time.Time) bool {
 		status.complain("the quotas have not been recounted under these policies yet")
 	}
 	isRefused := w.policyDigest != "" && someReplica(func(replica installation.Replica) bool { return replica.LoadError != "" })
-	isHealthy := holdsFor(&w.healthySince, len(status.Problems) == 0, now) >= settleTime
+	isHealthy := holdsFor(&w.healthySince, len(status.Problems) == 0, now) >= installation.SettleTime
 	return holdsFor(&w.forbiddenSince, someReplica(lacksPermission), now) >= roleTime || isHealthy || isRefused || status.Breakglass.ActiveAt(now)
 }
 

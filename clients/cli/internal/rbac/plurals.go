@@ -1,3 +1,4 @@
+// Package rbac finds the resource names that a role needs.
 package rbac
 
 import (
@@ -10,6 +11,7 @@ import (
 	"github.com/gavel-policy/gavel/internal/kube/factquery"
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
+	"github.com/gavel-policy/gavel/internal/stored/policyapi"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -22,7 +24,7 @@ type Plurals struct {
 
 // LoadPlurals knows the built-in kinds, Gavel's own, the rules' custom workloads, and those whose CRDs are in the files.
 func LoadPlurals(workloads []*gavelv1.Workload, paths []string, stdin io.Reader) (*Plurals, error) {
-	known := map[schema.GroupKind]string{{Group: gavelGroup, Kind: "ClusterResourceQuota"}: "clusterresourcequotas"}
+	known := map[schema.GroupKind]string{{Group: policyapi.Group, Kind: "ClusterResourceQuota"}: "clusterresourcequotas"}
 	for _, resource := range kinds.All() {
 		known[schema.GroupKind{Group: resource.Group, Kind: resource.Kind}] = resource.Name
 	}

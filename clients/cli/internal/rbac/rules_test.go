@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/gavel-policy/gavel/internal/kube/leastrole"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -65,7 +66,7 @@ func TestRules(t *testing.T) {
 				t.Fatal(err)
 			}
 			var got []string
-			for _, rule := range Rules(&gavelv1.DescribeResponse{Reads: test.reads, Interests: test.interests}, plurals.Of, false) {
+			for _, rule := range leastrole.Rules(&gavelv1.DescribeResponse{Reads: test.reads, Interests: test.interests}, plurals.Of, false) {
 				got = append(got, fmt.Sprint(rule.APIGroups[0], "/", rule.Resources[0], " ", rule.ResourceNames, rule.Verbs))
 			}
 			if diff := cmp.Diff(test.want, got); diff != "" || len(plurals.Guesses) > 0 {

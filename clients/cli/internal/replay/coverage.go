@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gavel-policy/gavel/internal/kube/admissions"
-	"github.com/gavel-policy/gavel/internal/kube/manifest"
 	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -79,12 +78,11 @@ func (c *coverage) saw(group, pattern string, operations []gavelv1.Operation) bo
 	return false
 }
 
-func (c *coverage) unusedExceptions(policies []string) []string {
+func (c *coverage) unusedExceptions(set *gavelv1.DescribeResponse) []string {
 	unused := []string{}
-	for document, err := range manifest.ReadPaths(policies, nil) {
-		// The policies have loaded, so they can be read.
-		if err == nil && document.APIVersion == "gavel.dev/v1" && document.Kind == "Exception" && !c.exceptions[document.Name] {
-			unused = append(unused, document.Name)
+	for _, exception := range set.GetExceptions() {
+		if !c.exceptions[exception.GetName()] {
+			unused = append(unused, exception.GetName())
 		}
 	}
 	return distinct(unused)

@@ -37,7 +37,7 @@ type Replayer struct {
 
 // New asks the decider for its policy set.
 func New(ctx context.Context, options Options) (*Replayer, error) {
-	set, err := options.Decider.Describe(ctx, &gavelv1.DescribeRequest{})
+	set, err := options.Decider.Describe(ctx, &gavelv1.DescribeRequest{Exceptions: true})
 	return &Replayer{Options: options, set: set, secrets: simulator.ReadPolicyObjects(options.Policies).Secrets()}, err
 }
 
@@ -68,6 +68,6 @@ func (r *Replayer) Replay(ctx context.Context, logs *traffic.Logs, since time.Ti
 	if report.Records == 0 {
 		return nil, errors.New(strings.TrimSuffix(fmt.Sprintf("no records in %s; %s", strings.Join(logs.Paths, ", "), report.Skipped), "; "))
 	}
-	report.Unseen, report.UnusedExceptions = covered.unseen(r.set), covered.unusedExceptions(r.Policies)
+	report.Unseen, report.UnusedExceptions = covered.unseen(r.set), covered.unusedExceptions(r.set)
 	return report, nil
 }

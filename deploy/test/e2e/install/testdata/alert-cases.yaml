@@ -26,6 +26,7 @@ tests:
       - {series: 'gavel_adapter_reviews_total{namespace="gavel-system",verdict="error"}', values: 0x30 0+4x30}
       - {series: 'gavel_rule_decisions_total{namespace="gavel-system",rule="images",verdict="deny"}', values: 0+100x60}
       - {series: 'gavel_rule_decisions_total{namespace="gavel-system",rule="owner",verdict="error"}', values: 0x30 0+4x30}
+      - {series: 'gavel_rule_decisions_total{namespace="gavel-system",rule="shop/own",verdict="error"}', values: 0+4x60}
     alert_rule_test:
       - {eval_time: 30m, alertname: GavelCallsFailing}
       - {eval_time: 40m, alertname: GavelRuleFailing}
@@ -49,7 +50,15 @@ tests:
       - {series: 'gavel_adapter_registered{namespace="gavel-system",pod="b"}', values: 1x20 0x40}
       - {series: 'gavel_breakglass_active{namespace="gavel-system"}', values: 0x20 1x40}
       - {series: 'gavel_breakglass_active{namespace="other"}', values: 1x60}
+      - {series: 'gavel_policy_objects_refused{namespace="gavel-system",scope="cluster"}', values: 0x20 1x40}
+      - {series: 'gavel_policy_objects_refused{namespace="gavel-system",scope="namespace"}', values: 1x60}
     alert_rule_test:
+      - {eval_time: 24m, alertname: GavelPolicyObjectRefused}
+      - eval_time: 27m
+        alertname: GavelPolicyObjectRefused
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "A cluster-wide policy object is not enforced as it is written; gavel status names it."}
       - {eval_time: 20m, alertname: GavelSuspended}
       - {eval_time: 24m, alertname: GavelPoliciesRefused}
       - {eval_time: 29m, alertname: GavelNotRegistered}

@@ -1,5 +1,5 @@
-// Package rbac works out the least permissions that the adapter needs for a policy set.
-package rbac
+// Package leastrole works out the least permissions that the adapter needs for a policy set.
+package leastrole
 
 import (
 	"cmp"
@@ -12,10 +12,9 @@ import (
 
 	"github.com/gavel-policy/gavel/internal/kube/factquery"
 	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
+	"github.com/gavel-policy/gavel/internal/stored/policyapi"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
-
-const gavelGroup = "gavel.dev"
 
 var readVerbs = []string{"get", "list", "watch"}
 
@@ -61,6 +60,10 @@ func (g grants) allowRead(read *gavelv1.Read, plural func(schema.GroupKind) stri
 	case gavelv1.Read_SUBJECT_UNSPECIFIED:
 		kind := factquery.KindOf(read.GetKind()).GroupKind()
 		objects := target{kind.Group, plural(kind), read.GetName()}
+		if read.GetNamespaced() {
+			objects.name = ""
+			g.allow(objects, "get", "list")
+		}
 		if read.GetLabelSelector() == "" {
 			g.allow(objects, "get")
 		}
@@ -78,7 +81,7 @@ func (g grants) allowRead(read *gavelv1.Read, plural func(schema.GroupKind) stri
 func (g grants) allowEffects(interest *gavelv1.Interest) {
 	g.allow(target{group: "coordination.k8s.io", resource: "leases"}, "create") // RBAC cannot limit a create by name.
 	g.allow(target{"coordination.k8s.io", "leases", "gavel-ledger"}, "get", "update")
-	g.allow(target{group: gavelGroup, resource: "valueclaims"}, "get", "list", "watch", "create", "update", "delete")
+	g.allow(target{group: policyapi.Group, resource: "valueclaims"}, "get", "list", "watch", "create", "update", "delete")
 	g.allowMatched(interest, readVerbs...)
 }
 
@@ -115,4 +118,14 @@ func (g grants) rules() []rbacv1.PolicyRule {
 		rules = append(rules, rule)
 	}
 	return rules
+}
+
+// SyncRules are what an adapter needs to sync Gavel's own kinds of policy.
+func SyncRules() []rbacv1.PolicyRule {
+	needed := grants{}
+	for _, resource := range policyapi.Resources {
+		needed.allow(target{group: resource.Group, resource: resource.Name}, "list", "watch")
+		needed.allow(target{group: resource.Group, resource: resource.Name + "/status"}, "patch")
+	}
+	return needed.rules()
 }

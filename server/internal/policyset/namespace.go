@@ -1,0 +1,133 @@
+package policyset
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gavel-policy/gavel/internal/json/strictjson"
+	"github.com/gavel-policy/gavel/internal/stored/policyapi"
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
+	"github.com/gavel-policy/gavel/server/internal/engine"
+)
+
+// namespaceSet is one namespace's own policies. A change elsewhere leaves it as it is.
+type namespaceSet struct {
+	versions []*version
+	// cluster is what its exceptions were checked against. It is nil if there are none.
+	cluster *clusterSet
+	digest  string
+	engine  *engine.Namespace
+	linked
+}
+
+// checkNamespace returns all that a namespace's files come to.
+func (f *files) checkNamespace(versions []*version, cluster []sourcedEntry) *compiled {
+	l := f.linkNamespace(versions, cluster)
+	for i, each := range versions {
+		l.refuse(each.document, f.whyNoRoom(each, versions[:i]).errs...)
+	}
+	for _, exception := range l.exceptions {
+		if err := l.checkLifetime(exception); err != nil {
+			l.refuse(exception.source, err)
+		}
+	}
+	return l.compiled
+}
+
+// whyNoRoom holds an object against those that its namespace already has.
+func (f *files) whyNoRoom(added *version, earlier []*version) refusal {
+	count := 0
+	for _, other := range earlier {
+		if other.Kind != added.Kind {
+			continue
+		}
+		if count++; other.Name == added.Name {
+			return refuseFor(gavelv1.SyncedObject_REASON_NAME_TAKEN, nameTaken(other.document))
+		}
+	}
+	if count >= f.Limits.MaxObjects {
+		return refuseFor(gavelv1.SyncedObject_REASON_LIMIT_EXCEEDED, strictjson.Mistake(nil,
+			fmt.Sprintf("the namespace already has %d %ss, which is the platform's limit", count, added.Kind)))
+	}
+	return refusal{}
+}
+
+// linkNamespace checks the exceptions against the rules that they may name, and gives them those rules' full names.
+// Its messages tell nothing of other namespaces.
+func (f *files) linkNamespace(versions []*version, cluster []sourcedEntry) *loader {
+	l := f.fork()
+	for _, each := range versions {
+		l.add(each.compiled)
+	}
+	if len(l.exceptions) == 0 {
+		return l
+	}
+	byName := l.entriesByName()
+	for _, entry := range l.entries {
+		byName[entry.source.Name] = append(byName[entry.source.Name], entry)
+	}
+	for _, entry := range cluster {
+		if entry.AllowNamespacedExceptions {
+			byName[entry.Name] = append(byName[entry.Name], entry)
+		}
+	}
+	l.checkExceptions(byName, func(hint string) string {
+		return " that it can excuse; name a NamespacedRule of this namespace, or a Rule that says allowNamespacedExceptions: true" + hint
+	})
+	for i, exception := range l.exceptions {
+		resolved := *exception.Exception
+		resolved.Rules = nil
+		for _, name := range exception.Rules {
+			for _, entry := range byName[name] {
+				resolved.Rules = append(resolved.Rules, entry.Name)
+			}
+		}
+		l.exceptions[i].Exception = &resolved
+	}
+	return l
+}
+
+// chooseInNamespace settles which version of each object serves. Where there is no room for all, the oldest stay.
+func (f *files) chooseInNamespace(namespace string, objects []*object) []*version {
+	chosen := slices.Clone(f.byNamespace[namespace])
+	for _, each := range objects {
+		for each.serving != nil && len(each.serving.exceptions) > 0 {
+			err := f.checkLifetime(each.serving.exceptions[0])
+			if err == nil {
+				break
+			}
+			each.refuse(refuseFor(gavelv1.SyncedObject_REASON_INVALID, err))
+		}
+		if each.serving == nil {
+			continue
+		}
+		if why := f.whyNoRoom(each.serving, chosen); why.errs != nil {
+			each.refuseAll(why)
+		} else {
+			chosen = append(chosen, each.serving)
+		}
+	}
+	return chosen
+}
+
+func (f *files) newNamespaceSet(versions []*version, cluster *clusterSet, earlier *namespaceSet) *namespaceSet {
+	if earlier != nil && slices.Equal(earlier.versions, versions) && (earlier.cluster == nil || earlier.cluster == cluster) {
+		return earlier
+	}
+	l := f.linkNamespace(versions, cluster.entries)
+	n := &namespaceSet{versions: versions}
+	if len(l.exceptions) > 0 {
+		n.cluster = cluster
+	}
+	// The limits decide what a rule matches, and what it may cost.
+	environment := fmt.Sprint(f.environmentDigest, f.Limits.Resources, f.Limits.MaxCost)
+	sums := []string{environment}
+	for _, each := range versions {
+		sums = append(sums, policyapi.QualifiedName(each.Namespace, each.sum))
+	}
+	n.digest = l.sum(sums, ruleDigestBytes)
+	entries, exceptions := l.forEngine(environment)
+	n.engine = cluster.engine.NewNamespace(entries, exceptions, n.digest)
+	n.linked = l.outcome(n.engine.Entries(), cluster.entriesByName)
+	return n
+}
