@@ -39,8 +39,7 @@ func (f *files) newClusterSet(objects []*object, earlier *clusterSet) *clusterSe
 	if earlier != nil && earlier.files == f {
 		known = earlier.languages
 	}
-	// An edit that conflicts with another object is the one to give way, however old its object is.
-	inOrder := slices.SortedStableFunc(slices.Values(objects), func(a, b *object) int { return cmp.Compare(a.rank(), b.rank()) })
+	inOrder := editsLast(objects)
 	var l *loader
 	for {
 		byLanguage := map[string]*compiled{}

@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/gavel-policy/gavel/internal/json/jsondoc"
 	"github.com/gavel-policy/gavel/internal/json/strictjson"
 	"github.com/gavel-policy/gavel/internal/kube/factquery"
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
@@ -30,7 +29,7 @@ func (l *loader) confine(source document) bool {
 	// The params among the files may be other namespaces'.
 	l.environment.Objects = objectsOf(slices.DeleteFunc(slices.Clone(l.others), func(other document) bool { return !other.isDefinition() }))
 	l.environment.CEL.CostLimit = l.Limits.MaxCost
-	size := (*jsondoc.Document)(source.object).Root().Member("spec").Size()
+	size := source.specBytes()
 	switch reasons := validation.IsDNS1123Label(source.Namespace); {
 	case source.Namespace == "":
 		l.refuse(source, field.Required(namespacePath, "a file must say which namespace it is for"))

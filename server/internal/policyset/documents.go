@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/gavel-policy/gavel/internal/json/jsondoc"
 	"github.com/gavel-policy/gavel/internal/json/strictjson"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
 	"github.com/gavel-policy/gavel/internal/stored/policyapi"
@@ -71,6 +72,8 @@ func (d document) scope() string {
 	}
 	return ""
 }
+
+func (d document) specBytes() int { return (*jsondoc.Document)(d.object).Root().Member("spec").Size() }
 
 func (d document) qualifiedName() string { return policyapi.QualifiedName(d.scope(), d.Name) }
 

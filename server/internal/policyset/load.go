@@ -159,7 +159,7 @@ func compileFiles(source Source, options Options) *files {
 		f.byLanguage[language.Name()] = l.fork().compileLanguage(language)
 	}
 	for _, document := range l.namespacedDocuments {
-		f.byNamespace[document.Namespace] = append(f.byNamespace[document.Namespace], &version{document: document, compiled: l.compileAlone(document)})
+		f.byNamespace[document.Namespace] = append(f.byNamespace[document.Namespace], &version{document: document, compiled: l.compileAlone(document), bytes: document.specBytes()})
 	}
 	return f
 }

@@ -24,7 +24,7 @@ type namespaceSet struct {
 func (f *files) checkNamespace(versions []*version, cluster []sourcedEntry) *compiled {
 	l := f.linkNamespace(versions, cluster)
 	for i, each := range versions {
-		l.refuse(each.document, f.whyNoRoom(each, versions[:i]).errs...)
+		l.refuse(each.document, slices.Concat(f.whyNoRoom(each, versions[:i]).errs, f.whyTooLarge(each, versions[:i]).errs)...)
 	}
 	for _, exception := range l.exceptions {
 		if err := l.checkLifetime(exception); err != nil {
@@ -50,6 +50,21 @@ func (f *files) whyNoRoom(added *version, earlier []*version) refusal {
 			fmt.Sprintf("the namespace already has %d %ss, which is the platform's limit", count, added.Kind)))
 	}
 	return refusal{}
+}
+
+// largestPerNamespace is how many specs of the largest size a namespace has room for. Compiled, each takes megabytes.
+const largestPerNamespace = 4
+
+func (f *files) whyTooLarge(added *version, earlier []*version) refusal {
+	total, limit := added.bytes, largestPerNamespace*f.Limits.MaxBytes
+	for _, other := range earlier {
+		total += other.bytes
+	}
+	if total <= limit {
+		return refusal{}
+	}
+	return refuseFor(gavelv1.SyncedObject_REASON_LIMIT_EXCEEDED, strictjson.Mistake(specPath,
+		fmt.Sprintf("with it, the namespace's policies have %d bytes as JSON, and the platform's limit is %d", total, limit)))
 }
 
 // linkNamespace checks the exceptions against the rules that they may name, and gives them those rules' full names.
@@ -87,27 +102,28 @@ func (f *files) linkNamespace(versions []*version, cluster []sourcedEntry) *load
 	return l
 }
 
-// chooseInNamespace settles which version of each object serves. Where there is no room for all, the oldest stay.
+// chooseInNamespace settles which version of each object serves. Where there are too many, the oldest stay.
+// Where they are too large, an edit gives way first.
 func (f *files) chooseInNamespace(namespace string, objects []*object) []*version {
-	chosen := slices.Clone(f.byNamespace[namespace])
+	counted := slices.Clone(f.byNamespace[namespace])
 	for _, each := range objects {
-		for each.serving != nil && len(each.serving.exceptions) > 0 {
-			err := f.checkLifetime(each.serving.exceptions[0])
-			if err == nil {
-				break
+		each.refuseWhile(func(v *version) refusal {
+			if len(v.exceptions) == 0 || f.checkLifetime(v.exceptions[0]) == nil {
+				return refusal{}
 			}
-			each.refuse(refuseFor(gavelv1.SyncedObject_REASON_INVALID, err))
+			return refuseFor(gavelv1.SyncedObject_REASON_INVALID, f.checkLifetime(v.exceptions[0]))
+		})
+		if each.refuseWhile(func(v *version) refusal { return f.whyNoRoom(v, counted) }); each.serving != nil {
+			counted = append(counted, each.serving)
 		}
-		if each.serving == nil {
-			continue
-		}
-		if why := f.whyNoRoom(each.serving, chosen); why.errs != nil {
-			each.refuseAll(why)
-		} else {
+	}
+	chosen := slices.Clone(f.byNamespace[namespace])
+	for _, each := range editsLast(objects) {
+		if each.refuseWhile(func(v *version) refusal { return f.whyTooLarge(v, chosen) }); each.serving != nil {
 			chosen = append(chosen, each.serving)
 		}
 	}
-	return chosen
+	return slices.Concat(f.byNamespace[namespace], serving(objects))
 }
 
 func (f *files) newNamespaceSet(versions []*version, cluster *clusterSet, earlier *namespaceSet) *namespaceSet {

@@ -33,6 +33,8 @@ type version struct {
 	uid        string
 	created    string
 	generation int64
+	// bytes is the size of a namespaced object's spec.
+	bytes int
 }
 
 // object is a synced object, and what becomes of it in one policy set.
@@ -79,12 +81,22 @@ func (o *object) offers(other object) bool {
 	return o.current == other.current && o.lastGood == other.lastGood
 }
 
-// rank puts last an object whose current version is not known to be good, but an earlier one is.
-func (o *object) rank() int {
-	if o.lastGood != nil {
-		return 1
+// refuseWhile goes on to the last good version, and then to none, for as long as there is a reason.
+func (o *object) refuseWhile(whyNot func(*version) refusal) {
+	for o.serving != nil {
+		why := whyNot(o.serving)
+		if why.errs == nil {
+			return
+		}
+		o.refuse(why)
 	}
-	return 0
+}
+
+// editsLast puts last the objects whose current version is not known to be good, but an earlier one is.
+// Such an edit is the one to give way in a conflict, however old its object is.
+func editsLast(objects []*object) []*object {
+	isEdited := func(o *object) bool { return o.lastGood != nil }
+	return slices.Concat(slices.DeleteFunc(slices.Clone(objects), isEdited), slices.DeleteFunc(slices.Clone(objects), func(o *object) bool { return !isEdited(o) }))
 }
 
 func copies(objects []*object) (values []object) {
@@ -181,7 +193,7 @@ func (f *files) compileVersion(v *version, text string, modes map[string]policya
 		return
 	}
 	if _, isOwn := policyapi.ResourceOf(source.APIVersion, source.Kind); isOwn {
-		v.compiled = f.compileAlone(v.document)
+		v.compiled, v.bytes = f.compileAlone(v.document), v.specBytes()
 		v.lintOnce()
 		return
 	}
