@@ -55,14 +55,18 @@ type Conditions = rules.Conditions
 var conditionLibrary = &celenv.Library{Options: celimage.Options(), Pure: celimage.Functions()}
 
 // CompileConditions compiles match conditions that stand outside a policy, and so have no params.
-// Unlike a policy's, they see namespaceObject, and can parse images.
+// Unlike a policy's, they see namespaceObject, and can parse images. Under a cost limit they have no authorizer.
 func CompileConditions(sources []registrationv1.MatchCondition, path *field.Path, environment rules.Environment) (Conditions, field.ErrorList) {
-	language, err := conditionLibrary.New(environment.CEL.KubernetesVersion)
+	language, err := conditionLibrary.For(environment.CEL)
 	if err != nil {
 		return Conditions{}, field.ErrorList{strictjson.Mistake(path, err.Error())}
 	}
 	compiler := language.Compiler()
 	conditions := compiler.Conditions(sources, path, false)
+	costLimit := environment.CEL.CostLimit
+	if costLimit > 0 {
+		compiler.RefuseAuthorizer()
+	}
 	if len(compiler.Errs) > 0 {
 		return Conditions{}, compiler.Errs
 	}
@@ -80,7 +84,7 @@ func CompileConditions(sources []registrationv1.MatchCondition, path *field.Path
 	}
 	match := func(ctx context.Context, request *rules.Request) (falseCondition string, err error) {
 		accessErr := celenv.WithAccess(request, func(access *celenv.Access) {
-			falseCondition, err = evaluate(ctx, celenv.Input{Request: request, Access: access})
+			falseCondition, err = evaluate(ctx, celenv.Input{Request: request, Access: access, Meter: celenv.NewMeter(ctx, costLimit)})
 		})
 		if accessErr != nil {
 			return "", accessErr

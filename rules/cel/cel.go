@@ -66,6 +66,7 @@ type program struct {
 	mutator     *celenv.Mutator
 	schemas     *celenv.Schemas
 	uses        celenv.Uses
+	costLimit   uint64
 }
 
 // builder compiles a program, declaring each name as it comes.
@@ -98,13 +99,16 @@ func (module) Compile(source rules.Settings) (*rules.Rule, error) {
 	if err != nil {
 		return nil, err
 	}
-	environment, err := library.New(source.Environment.CEL.KubernetesVersion)
+	if errs := checkCounts(spec, source); len(errs) > 0 {
+		return nil, errs.ToAggregate()
+	}
+	environment, err := library.For(source.Environment.CEL)
 	if err != nil {
 		return nil, err
 	}
 	b := &builder{
 		Compiler: environment.Compiler(),
-		program:  &program{onPodSpec: spec.AppliesTo == appliesToPodSpec},
+		program:  &program{onPodSpec: spec.AppliesTo == appliesToPodSpec, costLimit: source.Environment.CEL.CostLimit},
 		names:    map[string]*celgo.Type{},
 	}
 	rule := &rules.Rule{Match: b.match(source, spec), AllowExisting: true}
@@ -112,6 +116,9 @@ func (module) Compile(source rules.Settings) (*rules.Rule, error) {
 		return !slices.Equal(matched.Operations, []registrationv1.OperationType{registrationv1.Delete})
 	})
 	b.compile(spec, source)
+	if source.Namespace != "" {
+		b.confine(source.Namespace)
+	}
 	if len(b.Errs) > 0 {
 		return nil, b.Errs.ToAggregate()
 	}
@@ -186,6 +193,10 @@ func (b *builder) compile(spec settings, source rules.Settings) {
 	for i, mutation := range spec.Mutations {
 		b.compileMutation(mutation, path.Child("mutations").Index(i))
 	}
-	b.schemas = celenv.NewSchemas(source.Environment)
+	if b.costLimit > 0 {
+		b.schemas = celenv.SharedSchemas(source.Environment)
+	} else {
+		b.schemas = celenv.NewSchemas(source.Environment)
+	}
 	b.mutator = celenv.NewMutator(b.schemas, source.Environment.CEL, celenv.AsRule)
 }

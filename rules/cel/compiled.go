@@ -54,7 +54,7 @@ func (c *compiledProgram) setItem(run *fastcel.Run, each *item) {
 
 // mutateCompiled gives errHandedOver at the first item that is in doubt.
 func (c *compiledProgram) mutateCompiled(ctx context.Context, request *rules.Request, m *mutation) (*rules.Object, error) {
-	e, err := c.start(ctx, request, nil)
+	e, err := c.start(ctx, request, nil, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func (c *compiledProgram) validate(ctx context.Context, request *rules.Request) 
 	if request.Explain || c.evaluator == nil {
 		return c.program.validate(ctx, request)
 	}
-	e, err := c.start(ctx, request, nil)
+	e, err := c.start(ctx, request, nil, nil)
 	if err != nil {
 		return rules.Result{}, err
 	}

@@ -31,9 +31,9 @@ type evaluation struct {
 	item   item
 }
 
-func (p *program) start(ctx context.Context, request *rules.Request, access *celenv.Access) (e *evaluation, err error) {
+func (p *program) start(ctx context.Context, request *rules.Request, access *celenv.Access, meter *celenv.Meter) (e *evaluation, err error) {
 	e = &evaluation{program: p, RequestInputs: celenv.RequestInputs{Request: request}, values: map[string]ref.Val{}}
-	e.input = celenv.Input{Request: request, Variables: p.variables, Access: access, Extra: e.resolve}
+	e.input = celenv.Input{Request: request, Variables: p.variables, Access: access, Extra: e.resolve, Meter: meter}
 	if p.uses.Namespace {
 		if e.input.Namespace, err = celenv.NamespaceView(request); err != nil {
 			return nil, err
@@ -53,9 +53,9 @@ func (p *program) start(ctx context.Context, request *rules.Request, access *cel
 func (e *evaluation) resolve(name string) (ref.Val, bool) {
 	switch name {
 	case itemName:
-		// A loop may ask on every turn, and converting is not counted as cost.
+		// A loop may ask on every turn, and Kubernetes does not count converting as cost.
 		if e.item.converted == nil {
-			e.item.converted = celenv.Part(e.item.value)
+			e.item.converted = e.convert(e.item.value)
 		}
 		return e.item.converted, true
 	case keyName:
@@ -72,10 +72,10 @@ func (e *evaluation) compute(name string) ref.Val {
 	case nowName:
 		return types.Timestamp{Time: e.Request.Now.UTC()}
 	case podSpecName:
-		return celenv.Part(e.pod.Member("spec"))
+		return e.convert(e.pod.Member("spec"))
 	case podMetadataName:
 		if metadata := e.pod.Member("metadata"); metadata.IsSet() {
-			return celenv.Part(metadata)
+			return e.convert(metadata)
 		}
 		return types.NewStringInterfaceMap(types.DefaultTypeAdapter, map[string]any{})
 	}
@@ -89,6 +89,13 @@ func (e *evaluation) compute(name string) ref.Val {
 		}
 	}
 	return nil
+}
+
+func (e *evaluation) convert(part jsondoc.Value) ref.Val {
+	if err := e.input.Meter.SpendToConvert(part); err != nil {
+		return types.WrapErr(err)
+	}
+	return celenv.Part(part)
 }
 
 // eval joins an expression's own failure and the end of the budget, for callers that treat them alike.

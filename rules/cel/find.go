@@ -15,22 +15,23 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/gavel-policy/gavel/internal/json/jsondoc"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/celenv"
 )
 
 // findByName gives null for a null or empty name.
-func (l *lookup) findByName(request *rules.Request, query rules.Query, key ref.Val) (ref.Val, error) {
+func (l *lookup) findByName(e *evaluation, query rules.Query, key ref.Val) (ref.Val, error) {
 	name, isText := key.(types.String)
 	if !isText && key != types.NullValue {
 		return nil, fmt.Errorf("the name must be a string, not a %s", key.Type().TypeName())
 	}
 	query.Name = string(name)
-	object, err := findOne(request, query)
+	object, err := findOne(e.Request, query)
 	if err != nil {
 		return nil, err
 	}
-	return l.project(object)
+	return l.project(e.input.Meter, object)
 }
 
 func findOne(request *rules.Request, query rules.Query) (*rules.Object, error) {
@@ -41,7 +42,7 @@ func findOne(request *rules.Request, query rules.Query) (*rules.Object, error) {
 }
 
 // findOwner gives null unless the object has a controller of the lookup's kind, and that very one still exists.
-func (l *lookup) findOwner(request *rules.Request, query rules.Query, owned ref.Val) (ref.Val, error) {
+func (l *lookup) findOwner(e *evaluation, query rules.Query, owned ref.Val) (ref.Val, error) {
 	content, isObject := owned.Value().(map[string]any)
 	if !isObject && owned != types.NullValue {
 		return nil, fmt.Errorf("ownerOf must give an object or null, not a %s", owned.Type().TypeName())
@@ -51,7 +52,7 @@ func (l *lookup) findOwner(request *rules.Request, query rules.Query, owned ref.
 		return types.NullValue, nil
 	}
 	query.Name = controller.Name
-	owner, err := findOne(request, query)
+	owner, err := findOne(e.Request, query)
 	if err != nil {
 		return nil, err
 	}
@@ -59,17 +60,17 @@ func (l *lookup) findOwner(request *rules.Request, query rules.Query, owned ref.
 	if uid := owner.Text("metadata", "uid"); uid != "" && controller.UID != "" && uid != string(controller.UID) {
 		return types.NullValue, nil
 	}
-	return l.project(owner)
+	return l.project(e.input.Meter, owner)
 }
 
 // findByLabels takes a map of labels, a LabelSelector, or a selector in kubectl's syntax.
-func (l *lookup) findByLabels(request *rules.Request, query rules.Query, key ref.Val) (ref.Val, error) {
+func (l *lookup) findByLabels(e *evaluation, query rules.Query, key ref.Val) (ref.Val, error) {
 	selector, err := selectorOf(key)
 	if err != nil {
 		return nil, fmt.Errorf("byLabels must give a map of labels or a selector: %w", err)
 	}
 	query.LabelSelector = selector.String()
-	return l.findAll(request, query)
+	return l.findAll(e, query)
 }
 
 func selectorOf(key ref.Val) (labels.Selector, error) {
@@ -101,7 +102,7 @@ func isLabelSelector(content map[string]any) bool {
 }
 
 // findByPath takes one value or a list of them.
-func (l *lookup) findByPath(request *rules.Request, query rules.Query, key ref.Val) (ref.Val, error) {
+func (l *lookup) findByPath(e *evaluation, query rules.Query, key ref.Val) (ref.Val, error) {
 	list, isList := key.(traits.Lister)
 	if !isList {
 		list = types.NewRefValList(types.DefaultTypeAdapter, []ref.Val{key})
@@ -121,27 +122,34 @@ func (l *lookup) findByPath(request *rules.Request, query rules.Query, key ref.V
 		return types.NewRefValList(types.DefaultTypeAdapter, nil), nil
 	}
 	query.Having.Values = slices.Compact(slices.Sorted(slices.Values(values)))
-	return l.findAll(request, query)
+	return l.findAll(e, query)
 }
 
-func (l *lookup) findAll(request *rules.Request, query rules.Query) (ref.Val, error) {
-	found, err := request.Find(query)
+func (l *lookup) findAll(e *evaluation, query rules.Query) (ref.Val, error) {
+	found, err := e.Request.Find(query)
 	objects := make([]ref.Val, len(found))
 	for i := 0; i < len(found) && err == nil; i++ {
-		objects[i], err = l.project(found[i])
+		objects[i], err = l.project(e.input.Meter, found[i])
 	}
 	return types.NewRefValList(types.DefaultTypeAdapter, objects), err
 }
 
 // project leaves out the fields that only the rule's other lookups declare.
-func (l *lookup) project(object *rules.Object) (ref.Val, error) {
-	if l.projection == nil || object == nil {
-		return celenv.Value(object), nil
+func (l *lookup) project(meter *celenv.Meter, object *rules.Object) (ref.Val, error) {
+	if l.projection != nil && object != nil {
+		if err := meter.Spend(float64(len(object.JSON())) * celenv.ToScan); err != nil {
+			return nil, err
+		}
+		text, err := l.projection.Apply(l.read.Kind.GroupVersion().String(), l.read.Kind.Kind, []byte(object.JSON()))
+		if err != nil {
+			return nil, err
+		}
+		if object, err = rules.ParseObject(text); err != nil {
+			return nil, err
+		}
 	}
-	text, err := l.projection.Apply(l.read.Kind.GroupVersion().String(), l.read.Kind.Kind, []byte(object.JSON()))
-	if err != nil {
+	if err := meter.SpendToConvert((*jsondoc.Document)(object).Root()); err != nil {
 		return nil, err
 	}
-	object, err = rules.ParseObject(text)
-	return celenv.Value(object), err
+	return celenv.Value(object), nil
 }

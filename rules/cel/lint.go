@@ -82,7 +82,8 @@ func (b *builder) checkOperations() rules.OperationChecks {
 
 func (b *builder) lint(source rules.Settings, matched registrationv1.MatchResources) field.ErrorList {
 	linter := cellint.New(b.Compiler, b.schemas, matched)
-	warnings := linter.TypeCheck(schema.GroupVersionKind{}, b.typedNames...)
+	var warnings field.ErrorList
+	b.Environment.WithSharedCheckers(func() { warnings = linter.TypeCheck(schema.GroupVersionKind{}, b.typedNames...) })
 	for _, path := range b.paths {
 		if mistake := linter.CheckField(path.FieldRef); mistake != "" {
 			warnings = append(warnings, strictjson.Mistake(path.at, mistake))
@@ -102,6 +103,9 @@ func (b *builder) lint(source rules.Settings, matched registrationv1.MatchResour
 		for _, bypass := range linter.SubresourceBypasses(source.Match) {
 			warnings = append(warnings, strictjson.Mistake(field.NewPath("spec", "match"), bypass))
 		}
+	}
+	if b.costLimit > 0 && len(warnings) > maxWarnings {
+		return slices.Clone(warnings[:maxWarnings])
 	}
 	return warnings
 }

@@ -50,7 +50,7 @@ type lookup struct {
 	// keyPart is all that find uses of the key's value.
 	keyPart []string
 	// find turns the key's value into the lookup's.
-	find func(l *lookup, request *rules.Request, query rules.Query, key ref.Val) (ref.Val, error)
+	find func(l *lookup, e *evaluation, query rules.Query, key ref.Val) (ref.Val, error)
 	// projection is nil when the lookup shows whole objects.
 	projection factquery.Projection
 	// depth counts the lookups that must be answered one after another, this one included.
@@ -168,7 +168,7 @@ func (l *lookup) run(e *evaluation) (ref.Val, error) {
 	if err != nil {
 		return nil, err
 	}
-	return l.find(l, e.Request, query, key)
+	return l.find(l, e, query, key)
 }
 
 func (l *lookup) readsSecrets() bool {

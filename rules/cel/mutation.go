@@ -70,13 +70,20 @@ func (c *compiledProgram) mutate(ctx context.Context, request *rules.Request) (*
 	if why := c.whyNotMutable(request); why != "" {
 		return request.Object, rules.Result{Skipped: why}, nil
 	}
+	meter, seen := celenv.NewMeter(ctx, c.costLimit), request.Object
 	for _, m := range c.mutations {
+		if request.Object != seen {
+			seen = request.Object
+			if err := meter.SpendToConvert((*jsondoc.Document)(seen).Root()); err != nil {
+				return nil, rules.Result{}, err
+			}
+		}
 		var mutated *rules.Object
 		var err error
 		c.evaluator.Run(func() bool {
 			mutated, err = c.mutateCompiled(ctx, request, m)
 			return !errors.Is(err, errHandedOver)
-		}, func() { mutated, err = c.mutateByReference(ctx, request, m) })
+		}, func() { mutated, err = c.mutateByReference(ctx, request, m, meter) })
 		if err != nil {
 			return nil, rules.Result{}, err
 		}
@@ -87,10 +94,10 @@ func (c *compiledProgram) mutate(ctx context.Context, request *rules.Request) (*
 	return request.Object, rules.Result{}, nil
 }
 
-func (p *program) mutateByReference(ctx context.Context, request *rules.Request, m *mutation) (mutated *rules.Object, err error) {
+func (p *program) mutateByReference(ctx context.Context, request *rules.Request, m *mutation, meter *celenv.Meter) (mutated *rules.Object, err error) {
 	accessErr := celenv.WithAccess(request, func(access *celenv.Access) {
 		var e *evaluation
-		if e, err = p.start(ctx, request, access); err == nil {
+		if e, err = p.start(ctx, request, access, meter); err == nil {
 			mutated, err = e.apply(ctx, m, func() (fastcel.Value, error) { return e.scope.EvalMutation(m.Mutation) })
 		}
 	})
@@ -99,6 +106,9 @@ func (p *program) mutateByReference(ctx context.Context, request *rules.Request,
 
 // apply evaluates every item on the object as the mutation found it.
 func (e *evaluation) apply(ctx context.Context, m *mutation, evaluate func() (fastcel.Value, error)) (mutated *rules.Object, err error) {
+	if err := e.payForItems(m.forEach); err != nil {
+		return nil, err
+	}
 	edit := e.mutator.Edit(m.Mutation, &e.input)
 	if e.onPodSpec && !e.workload.Is(workload.Pod) {
 		edit.Workload = &e.workload

@@ -91,7 +91,7 @@ func (b *builder) readsOnlyPodSpec(expression *celenv.Expression) bool {
 func (p *program) validate(ctx context.Context, request *rules.Request) (result rules.Result, err error) {
 	accessErr := celenv.WithAccess(request, func(access *celenv.Access) {
 		var e *evaluation
-		if e, err = p.start(ctx, request, access); err == nil {
+		if e, err = p.start(ctx, request, access, celenv.NewMeter(ctx, p.costLimit)); err == nil {
 			result, err = e.validate()
 		}
 	})
@@ -113,6 +113,9 @@ func (e *evaluation) validate() (result rules.Result, err error) {
 // check runs one validation on each of its items. Errors and violations are counted apart, so that
 // errors which the failure policy ignores cannot crowd out a violation.
 func (e *evaluation) check(v *validation, result *rules.Result) error {
+	if err := e.payForItems(v.forEach); err != nil {
+		return err
+	}
 	var violations, failures int
 	for each, err := range itemsOf(e.pod, v.forEach) {
 		if err != nil {
@@ -132,7 +135,11 @@ func (e *evaluation) check(v *validation, result *rules.Result) error {
 		}
 		switch *count++; {
 		case *count <= maxListedItems:
-			result.Findings = append(result.Findings, e.finding(v, outcome))
+			finding := e.finding(v, outcome)
+			result.Findings = append(result.Findings, finding)
+			if err := e.payForFinding(v, finding); err != nil {
+				return err
+			}
 		case *count == maxListedItems+1:
 			// With no field, it is not excused because the listed ones are unchanged.
 			rest.Message = fmt.Sprintf("more than %d items fail, and the rest are not listed: %s", maxListedItems, v.message)

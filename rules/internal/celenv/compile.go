@@ -12,6 +12,7 @@ import (
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common"
 	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/interpreter"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	plugincel "k8s.io/apiserver/pkg/admission/plugin/cel"
@@ -28,6 +29,9 @@ type Expression struct {
 	// program is planned on first use: it outweighs the AST, and a faster evaluator may never need it.
 	program func() (cel.Program, error)
 	env     *cel.Env
+	// Under a cost limit, it has these in place of the two above.
+	metered interpreter.InterpretableV2
+	planner *planner
 }
 
 // References reports whether the expression, which may be nil, itself refers to a name such as "params".
@@ -69,6 +73,8 @@ type Compiler struct {
 	variables map[string]*cel.Type
 	// signature is a digest of the variables' names and types.
 	signature [sha256.Size]byte
+	// screen is set under a cost limit.
+	screen *screen
 }
 
 // Located is an expression as one policy has it. Only a variable has a Name.
@@ -81,7 +87,11 @@ type Located struct {
 
 // Compiler starts on a policy.
 func (e *Environment) Compiler() *Compiler {
-	return &Compiler{Environment: e}
+	c := &Compiler{Environment: e}
+	if e.limited != nil {
+		c.screen = &screen{base: e.limited, variables: map[string]int{}}
+	}
+	return c
 }
 
 // Compile checks an expression, which must have one of the result types if any is given.
@@ -104,6 +114,9 @@ func (c *Compiler) Compile(source string, path *field.Path, declarations Declara
 }
 
 func (c *Compiler) check(source string, declarations Declarations) (*Expression, error) {
+	if c.screen != nil {
+		return c.checkLimited(source, declarations)
+	}
 	key := expressionKey{source, declarations.Key(), c.variables != nil, c.signature}
 	if known := c.Environment.compiled[key]; known != nil {
 		return known, nil
@@ -130,7 +143,11 @@ func (c *Compiler) check(source string, declarations Declarations) (*Expression,
 
 // Check parses and checks an expression. It reports a panic as an issue:
 // cel-go's check of list literals panics on one such as [?object.x].
-func Check(checker *cel.Env, source string) (checked *cel.Ast, issues *cel.Issues) {
+func Check(checker *cel.Env, source string) (*cel.Ast, *cel.Issues) {
+	return recovering(source, func() (*cel.Ast, *cel.Issues) { return checker.Compile(source) })
+}
+
+func recovering(source string, check func() (*cel.Ast, *cel.Issues)) (checked *cel.Ast, issues *cel.Issues) {
 	defer func() {
 		if panicked := recover(); panicked != nil {
 			errs := common.NewErrors(common.NewTextSource(source))
@@ -138,7 +155,7 @@ func Check(checker *cel.Env, source string) (checked *cel.Ast, issues *cel.Issue
 			checked, issues = nil, cel.NewIssues(errs)
 		}
 	}()
-	return checker.Compile(source)
+	return check()
 }
 
 // newProgram reports a panic as an error: cel-go panics as it folds a constant map with bytes for a key.
@@ -189,7 +206,9 @@ func (c *Compiler) Variables(sources []registrationv1.Variable, path *field.Path
 			declared = variableType(expression.AST.OutputType())
 			c.Expressions[len(c.Expressions)-1].Name = source.Name
 		}
-		c.variables[source.Name] = declared
+		if c.variables[source.Name] = declared; c.screen != nil {
+			c.screen.variables[source.Name] = c.screen.last
+		}
 		c.signature = sha256.Sum256(fmt.Appendf(nil, "%x %s %s", c.signature, source.Name, declared))
 		variables[i] = Named{source.Name, expression}
 	}

@@ -27,9 +27,9 @@ func (e *Evaluator) Run(compiled func() (sure bool), reference func()) {
 }
 
 // Evaluator returns an evaluator and a source of scopes, one for each policy, that compile for it.
-// They know object, oldObject and request. Both results are nil if the options turn it off.
+// They know object, oldObject and request. Both results are nil if the options turn it off, or set a cost limit.
 func (e *Environment) Evaluator(options rules.CELOptions) (evaluator *Evaluator, newScope func() *fastcel.Scope) {
-	if options.ReferenceOnly {
+	if options.ReferenceOnly || e.limited != nil {
 		return nil, nil
 	}
 	compiler := fastcel.NewCompiler()

@@ -103,7 +103,14 @@ func (e *Edit) apply(ctx context.Context, result fastcel.Value, item fieldpath.P
 			target.Draft = target.Draft.Member(step)
 		}
 	}
-	p := patch.New(result, target, e.options)
+	if e.input.Meter != nil {
+		return e.applyMetered(ctx, result, target, item, inList)
+	}
+	return e.applyPatch(ctx, patch.New(result, target, e.options), item, inList)
+}
+
+// applyPatch is told for each step of the item's path whether it is into a list.
+func (e *Edit) applyPatch(ctx context.Context, p *patch.Patch, item fieldpath.Path, inList []bool) error {
 	if e.mutation.Type == registrationv1.PatchTypeJSONPatch {
 		return p.Apply(ctx)
 	}

@@ -51,7 +51,8 @@ var noLibrary Library
 type baseEnv struct {
 	plain, withPatches *cel.Env
 	// added names the Library's functions that are not pure.
-	added []string
+	added   []string
+	limited func() (*limitedBase, error)
 }
 
 func (l *Library) base(minor uint) (*baseEnv, error) {
@@ -78,6 +79,7 @@ func (l *Library) base(minor uint) (*baseEnv, error) {
 	if base.withPatches, err = base.plain.Extend(common.ResolverEnvOption(&mutation.DynamicTypeResolver{}), library.JSONPatch()); err != nil {
 		return nil, err
 	}
+	base.limited = sync.OnceValues(func() (*limitedBase, error) { return newLimitedBase(base.withPatches) })
 	standard := kubernetes.Functions()
 	for name, function := range base.plain.Functions() {
 		if function != standard[name] && !slices.Contains(l.Pure, name) {
@@ -117,6 +119,11 @@ type Environment struct {
 	compiled map[expressionKey]*Expression
 	// variables are those of the expression being checked. One checker thus serves every policy.
 	variables map[string]*cel.Type
+
+	// limited is set under a cost limit, and lent within WithSharedCheckers.
+	limited *limitedBase
+	lent    *checkerSet
+	lending sync.Mutex
 }
 
 // New returns the environment of a Kubernetes release such as "1.34", which is also the default.
@@ -154,6 +161,15 @@ func (e *Environment) checker(declarations Declarations, hasVariables bool) (*ce
 
 // NewChecker declares what an expression may use, with the given types for the objects and the params.
 func (e *Environment) NewChecker(declarations Declarations, object, params *cel.Type, hasVariables bool, fields FieldFinder) (*cel.Env, error) {
+	if e.lent == nil {
+		return e.newChecker(declarations, object, params, hasVariables, fields)
+	}
+	return e.lent.get(fmt.Sprint(declarations.Key(), " ", object, params, hasVariables), fields, func(fields FieldFinder) (*cel.Env, error) {
+		return e.newChecker(declarations, object, params, hasVariables, fields)
+	})
+}
+
+func (e *Environment) newChecker(declarations Declarations, object, params *cel.Type, hasVariables bool, fields FieldFinder) (*cel.Env, error) {
 	base := e.base.plain
 	if declarations.Patches {
 		base = e.base.withPatches

@@ -27,21 +27,52 @@ const (
 // of the turn that ended it. It spends none of the scope's budget. If it can read a Secret, or
 // the caller says so, only booleans and null are shown.
 func (s *Scope) Evidence(expression *Expression, readsSecret bool) []rules.Evidence {
+	spare := *s
+	spare.variables = nil
+	state := spare.state(expression)
+	if state == nil {
+		return nil
+	}
+	tree := expression.AST.NativeRep()
+	w := explainer{state: state, source: tree.SourceInfo(), meter: spare.input.Meter}
+	w.redact = readsSecret || s.input.readsSecret()
+	w.explain(tree.Expr())
+	return w.evidence
+}
+
+func (s *Scope) state(expression *Expression) interpreter.EvalState {
+	if expression.metered != nil {
+		return s.meteredState(expression)
+	}
 	program, err := expression.env.Program(expression.AST, cel.EvalOptions(cel.OptTrackState))
 	if err != nil {
 		return nil
 	}
-	spare := *s
-	spare.variables = nil
-	_, details, _ := program.ContextEval(s.ctx, (*activation)(&spare))
-	if details == nil || details.State() == nil {
+	_, details, _ := program.ContextEval(s.ctx, (*activation)(s))
+	if details == nil {
 		return nil
 	}
-	tree := expression.AST.NativeRep()
-	w := explainer{state: details.State(), source: tree.SourceInfo()}
-	w.redact = readsSecret || s.input.readsSecret()
-	w.explain(tree.Expr())
-	return w.evidence
+	return details.State()
+}
+
+// meteredState moves the scope to the budget for evidence, and returns nil once that is spent.
+func (s *Scope) meteredState(expression *Expression) interpreter.EvalState {
+	meter, state := s.input.Meter, interpreter.NewEvalState()
+	if meter.evidence == nil {
+		meter.evidence = NewMeter(meter.ctx, meter.limit)
+	}
+	// Planning takes longer than running.
+	if s.input.Meter = meter.evidence; meter.evidence.Spend(float64(len(expression.Source))) != nil {
+		return nil
+	}
+	program, err := expression.planner.plan(expression.AST, interpreter.EvalStateObserver(interpreter.EvalStateFactory(func() interpreter.EvalState { return state })))
+	if err == nil {
+		_, err = s.runMetered(program)
+	}
+	if err != nil {
+		return nil
+	}
+	return state
 }
 
 // explainer follows only the branches that decided. The others may hold values from an earlier turn of a loop.
@@ -49,6 +80,7 @@ type explainer struct {
 	state    interpreter.EvalState
 	source   *ast.SourceInfo
 	redact   bool
+	meter    *Meter
 	evidence []rules.Evidence
 }
 
@@ -148,6 +180,9 @@ func (w *explainer) record(node ast.Expr) bool {
 	value := w.valueOf(node)
 	text, err := parser.Unparse(node, w.source)
 	if value == nil || err != nil || strings.HasPrefix(text, "@") {
+		return false
+	}
+	if w.meter != nil && w.meter.Spend(w.meter.size(value)*toProcess) != nil {
 		return false
 	}
 	shown := withheld

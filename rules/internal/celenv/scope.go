@@ -33,6 +33,8 @@ type Input struct {
 	Access *Access
 	// Extra gives the values of Declarations.Extra.
 	Extra func(name string) (ref.Val, bool)
+	// Meter is set for expressions that were compiled under a cost limit, and takes the place of a scope's budget.
+	Meter *Meter
 }
 
 // Outcome is an expression's value, or else its failure.
@@ -60,9 +62,15 @@ func (i Input) Scope(ctx context.Context, budget int64) *Scope {
 	return &Scope{Remaining: budget, ctx: ctx, input: i}
 }
 
-// Eval runs an expression. An error ends the scope: it is ErrOutOfBudget, or the context's.
+// Eval runs an expression. An error ends the scope: it is ErrOutOfBudget, the Meter's or the context's.
 func (s *Scope) Eval(expression *Expression) (Outcome, error) {
 	value, err := s.run(expression)
+	if meter := s.input.Meter; meter != nil {
+		// The result goes on to be a patch, a message or a lookup's key.
+		if err := meter.Spend(meter.size(value) * toProcess); err != nil {
+			return Outcome{}, err
+		}
+	}
 	switch {
 	case s.ctx.Err() != nil:
 		return Outcome{}, s.ctx.Err()
@@ -89,6 +97,9 @@ func (s *Scope) EvalAll(expressions []*Expression) (outcomes []Outcome, err erro
 }
 
 func (s *Scope) run(expression *Expression) (ref.Val, error) {
+	if expression.metered != nil {
+		return s.runMetered(expression.metered)
+	}
 	program, err := expression.program()
 	if err != nil {
 		return nil, err
@@ -134,6 +145,8 @@ func (*activation) Parent() cel.Activation { return nil }
 func (a *activation) ResolveName(name string) (any, bool) {
 	input := &a.input
 	switch name {
+	case meterName:
+		return input.Meter, true
 	case plugincel.ObjectVarName:
 		return Value(input.Request.Object), true
 	case plugincel.OldObjectVarName:

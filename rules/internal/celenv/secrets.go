@@ -65,7 +65,7 @@ func spells(expression *Expression, key string) bool {
 
 // patchFailure is failure for a patch that does not apply, or leaves no valid object. A status error stays one.
 func (i *Input) patchFailure(expression *Expression, err error) error {
-	if err == nil || !i.readsSecret() {
+	if _, isLimit := errors.AsType[interpreter.EvalCancelledError](err); isLimit || err == nil || !i.readsSecret() {
 		return err
 	}
 	if status, isStatus := errors.AsType[*apierrors.StatusError](err); isStatus {
