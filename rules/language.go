@@ -78,6 +78,10 @@ type Binding struct {
 	// MatchGroup, when set, makes mutating rules match together: each of a group is matched against the
 	// object as it was before the first of them ran. Otherwise a rule is matched against the latest object.
 	MatchGroup string
+	// RepeatGroup, when set, makes mutating rules run together, in the place of the first, and again until a pass
+	// leaves the object as it found it. If N rules still change it in pass N+1, the last to do so fails.
+	// Rule.Reinvoke does not apply.
+	RepeatGroup string
 	// Passive marks a check on the policy's own configuration. No webhook is registered for it, it is
 	// reported only when it finds something, and the policy's other bindings do not repeat its finding.
 	Passive bool

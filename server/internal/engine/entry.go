@@ -36,9 +36,9 @@ type Entry struct {
 	// NamesDeleted gives a deletecollection the name of each object, which Kubernetes' own policies go without.
 	NamesDeleted bool
 	HelpURL      string
-	// MatchGroup and Passive are as in rules.Binding.
-	MatchGroup string
-	Passive    bool
+	// MatchGroup, RepeatGroup and Passive are as in rules.Binding.
+	MatchGroup, RepeatGroup string
+	Passive                 bool
 	// Digest changes with anything that the rule's outcome depends on, besides the request.
 	Digest string
 

@@ -46,8 +46,14 @@ func (r *run) mutateOnce(ctx context.Context, candidates []*Entry) {
 	received := r.request.Object
 	defer func() { r.groupInputs = nil }()
 	var again []*Entry
-	for _, entry := range candidates {
-		if entry.Rule.Mutate != nil && ctx.Err() == nil && r.mutate(ctx, entry) && entry.Rule.Reinvoke {
+	var repeated []string
+	for i, entry := range candidates {
+		switch {
+		case entry.Rule.Mutate == nil || ctx.Err() != nil || slices.Contains(repeated, entry.RepeatGroup):
+		case entry.RepeatGroup != "":
+			repeated = append(repeated, entry.RepeatGroup)
+			r.repeat(ctx, entry.RepeatGroup, candidates[i:])
+		case r.mutate(ctx, entry) && entry.Rule.Reinvoke:
 			again = append(again, entry)
 		}
 	}

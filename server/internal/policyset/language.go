@@ -94,7 +94,7 @@ func (l *loader) addBinding(of policy, binding rules.Binding, scopePath *field.P
 		Name: of.name, Binding: binding.Name, Rule: binding.Rule, Scope: scope, Filter: engine.Filter{Matcher: narrowing},
 		Actions: actions, ErrorActions: l.actions(source, binding.ErrorActions, actions), ErrorReason: binding.ErrorReason,
 		IgnoreFailure: binding.FailurePolicy == registrationv1.Ignore, AllowExisting: binding.Rule.AllowExisting,
-		MatchGroup: binding.MatchGroup, Passive: binding.Passive,
+		MatchGroup: binding.MatchGroup, RepeatGroup: binding.RepeatGroup, Passive: binding.Passive,
 	}, source}
 	l.entries = append(l.entries, entry)
 	l.checkBinding(entry, writtenMatch{scope, source, scopePath}, written)
