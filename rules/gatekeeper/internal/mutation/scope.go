@@ -1,0 +1,59 @@
+package mutation
+
+import (
+	"fmt"
+	"slices"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/gavel-policy/gavel/internal/json/strictjson"
+	"github.com/gavel-policy/gavel/internal/kube/kinds"
+	"github.com/gavel-policy/gavel/rules/gatekeeper/internal/match"
+)
+
+// writes are the operations that have an object to change.
+var writes = []admissionv1.Operation{admissionv1.Create, admissionv1.Update}
+
+// Resources returns the requests whose own object the mutator may change, or false if there are none.
+func (m *Mutator) Resources(catalog *match.Catalog) (registrationv1.MatchResources, bool) {
+	if !m.Matcher.HasSource(match.Original) {
+		return registrationv1.MatchResources{}, false
+	}
+	if m.applyTo == nil {
+		return catalog.Mutating(m.Matcher.Kinds(), registrationv1.Create, registrationv1.Update)
+	}
+	var operations []registrationv1.OperationType
+	for _, operation := range writes {
+		if len(m.kindsIn(operation)) > 0 {
+			operations = append(operations, registrationv1.OperationType(operation))
+		}
+	}
+	return catalog.Mutating(m.applyTo.Kinds(), operations...)
+}
+
+// kindsIn lists the kinds that applyTo names in an operation.
+func (m *Mutator) kindsIn(operation admissionv1.Operation) []schema.GroupVersionKind {
+	return slices.DeleteFunc(m.applyTo.GroupVersionKinds(), func(kind schema.GroupVersionKind) bool { return !m.applyTo.Has(kind, operation) })
+}
+
+// whyIdle finds an applyTo that no request can satisfy.
+func (m *Mutator) whyIdle() field.ErrorList {
+	named := m.applyTo.GroupVersionKinds()
+	var why string
+	switch {
+	case len(named) == 0:
+		return nil
+	case len(m.kindsIn(admissionv1.Create))+len(m.kindsIn(admissionv1.Update)) == 0:
+		why = "only CREATE and UPDATE have an object to change"
+	case !slices.ContainsFunc(named, func(kind schema.GroupVersionKind) bool { return m.Matcher.HasKind(kind.GroupKind()) }):
+		why = "match.kinds names none of its kinds, and both must"
+	case !slices.ContainsFunc(named, func(kind schema.GroupVersionKind) bool { return kinds.Misspelt(kind) == nil }):
+		why = kinds.Misspelt(named[0]).Error()
+	default:
+		return nil
+	}
+	return field.ErrorList{strictjson.Mistake(applyToPath, fmt.Sprintf("matches nothing: %s", why))}
+}
