@@ -38,6 +38,8 @@ type Query struct {
 	Schema bool
 	// Access asks for an access review. The answer is one object: the review's status.
 	Access *authorizationv1.SubjectAccessReviewSpec
+	// Large raises the answer's limit from 1,000 objects or 2 MiB to 100,000 or 24 MiB. Its Read must say so too.
+	Large bool
 }
 
 // PathMatch selects objects that have any of Values at Path, such as spec.rules[*].host.
@@ -75,6 +77,8 @@ type Read struct {
 	Fields []string
 	// Fresh says that every query is fresh.
 	Fresh bool
+	// Large says that its queries may be. Each costs time in proportion to its answer, so prefer an index.
+	Large bool
 	// Ledger says that objects of this kind hold usage, and are to be recounted.
 	Ledger bool
 	// Schema declares schema queries, for any kind, and Access declares access reviews.

@@ -23,6 +23,8 @@ type Environment struct {
 	// Objects are the policy set's params objects and CustomResourceDefinitions.
 	Objects []*Object
 	CEL     CELOptions
+	// Audit says that the rules will judge stored objects, each as a CREATE, and no writes.
+	Audit bool
 }
 
 // CELOptions configure the evaluation of CEL expressions.

@@ -29,7 +29,7 @@ func (o *Options) loading() policyset.Options {
 		modules = append(slices.Clip(modules), builtIn)
 	}
 	return policyset.Options{
-		Modules: modules, CompileConditions: admissionpolicy.CompileConditions, CEL: o.CEL,
+		Modules: modules, CompileConditions: admissionpolicy.CompileConditions, CEL: o.CEL, Audit: o.Audit,
 		Controllers: workload.ControllerUsers(o.Controllers), Build: o.Version, Strict: o.Strict,
 	}
 }

@@ -30,6 +30,8 @@ type Options struct {
 	// Modules need not list Kubernetes' admission policies, which are always there.
 	Modules []rules.Module
 	CEL     rules.CELOptions
+	// Audit says that only stored objects will be judged. A language may have other policies for those.
+	Audit bool
 	// Controllers are the users whose writes may be excused through their owners. "kube-controller-manager"
 	// stands for all of its users, and is the default.
 	Controllers []string

@@ -28,6 +28,7 @@ The exit code is 0 if nothing would be denied, 1 if something would, and 2 if an
 	policies, cluster, now := addPolicyFlags(command), addKubeconfigFlags(command), addNowFlag(command)
 	output := addReportFlags(command,
 		report.FormatText, report.FormatJSON, report.FormatSARIF, report.FormatJUnit, report.FormatPolicyReport, report.FormatHTML)
+	policies.Audit = true
 	flags := command.Flags()
 	command.Flag("namespace").Usage = "audit only this namespace"
 	everywhere := flags.BoolP("all-namespaces", "A", false, "audit all namespaces and the cluster-scoped objects, as is the default without -n")

@@ -33,6 +33,8 @@ type PolicySet struct {
 	KubernetesVersion string
 	// CompiledCEL turns on the fast evaluator.
 	CompiledCEL bool
+	// Audit is as in server.Options.
+	Audit bool
 	// Controllers are as in server.Options.
 	Controllers []string
 	// Strict refuses the mistakes that a server loads with a warning only because an earlier release served them.

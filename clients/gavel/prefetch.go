@@ -82,7 +82,7 @@ func forNamespace(template *gavelv1.Query, namespace string) *gavelv1.Query {
 	if namespace == "" {
 		return nil
 	}
-	filled := &gavelv1.ObjectQuery{Kind: objects.GetKind(), Namespace: objects.GetNamespace(), Filter: objects.GetFilter()}
+	filled := &gavelv1.ObjectQuery{Kind: objects.GetKind(), Namespace: objects.GetNamespace(), Filter: objects.GetFilter(), Large: objects.GetLarge()}
 	if filled.GetNamespace() == gavelv1.RequestNamespace {
 		filled.Namespace = namespace
 	}

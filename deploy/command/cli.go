@@ -22,7 +22,7 @@ func cliCommands(modules []rules.Module) []*cobra.Command { return cli.Commands(
 type cliBackend struct{ modules []rules.Module }
 
 func (b cliBackend) options(set cli.PolicySet) server.Options {
-	return withPolicies(server.Options{Modules: b.modules, Strict: set.Strict}, set)
+	return withPolicies(server.Options{Modules: b.modules, Strict: set.Strict, Audit: set.Audit}, set)
 }
 
 func (b cliBackend) Load(set cli.PolicySet) (gavel.Decider, error) {

@@ -17,7 +17,9 @@ type Values struct {
 	Paths             []string
 	KubernetesVersion string
 	CompiledCEL       bool
-	Controllers       []string
+	// Audit has no flag: the command chooses.
+	Audit       bool
+	Controllers []string
 	// Strict has no flag: the command chooses.
 	Strict bool
 }

@@ -120,7 +120,7 @@ func (o *overlay) merge(kind schema.GroupVersionKind, stored, own *gavelv1.Fact)
 		return factquery.Fact(own.GetQuery(), nil, errors.Join(err, ownErr))
 	}
 	items = slices.DeleteFunc(items, func(item *factquery.Item) bool { return o.written[kind.GroupKind()].Has(item.Key) })
-	merged, err := factquery.Answer(kind, stored.GetFound().GetClusterScoped(), slices.Values(append(items, ownItems...)))
+	merged, err := factquery.AnswerTo(own.GetQuery().GetObjects(), kind, stored.GetFound().GetClusterScoped(), slices.Values(append(items, ownItems...)))
 	return factquery.Fact(own.GetQuery(), merged, err)
 }
 

@@ -74,9 +74,15 @@ var contract = []struct {
 	{"as many objects as the limit", labelled(mouse, "bank", "!extra"), mice(factquery.MaxObjects), ""},
 	{"one object too many", all(mouse, "bank"), "TOO_LARGE", "Mouse"},
 	{"too many bytes", all(mouse, "shop"), "TOO_LARGE", "2 MiB"},
+	{"a large query", large(all(mouse, "shop")), "shop/fat-0 shop/fat-1 shop/fat-2", ""},
 	{"one of the large objects", byName(mouse, "shop", "fat-0"), "shop/fat-0", ""},
 	{"an object nested too deeply", byName(mouse, "default", "deep"), "UNSPECIFIED", "levels deep"},
 	{"a filter that the deep object might pass", having(mouse, "default", "spec.a", "x"), "UNSPECIFIED", "default/deep"},
+}
+
+func large(query *gavelv1.Query) *gavelv1.Query {
+	query.GetObjects().Large = true
+	return query
 }
 
 func TestEverySourceKeepsTheContract(t *testing.T) {

@@ -90,7 +90,7 @@ func (s *Source) listLive(ctx context.Context, query *gavelv1.ObjectQuery, at ki
 	}
 	options := kubeclient.ListOptions{Namespace: query.GetNamespace(), Name: query.GetName(), LabelSelector: query.GetLabelSelector()}
 	var listErr, filterErr error
-	answer, err := factquery.Answer(kind, !at.Namespaced, func(yield func(*factquery.Item) bool) {
+	answer, err := factquery.AnswerTo(query, kind, !at.Namespaced, func(yield func(*factquery.Item) bool) {
 		visit := func(text []byte) (none struct{}, _ error) {
 			item, err := keep.Item(at.APIVersion(), at.Kind, text)
 			if err != nil {

@@ -19,6 +19,9 @@ import (
 const (
 	MaxObjects = 1000
 	MaxBytes   = 2 << 20
+	// Those of a large query leave room for the request in a message of 32 MiB.
+	maxLargeObjects = 100_000
+	maxLargeBytes   = 24 << 20
 )
 
 // The kinds that every source treats specially.
@@ -98,6 +101,15 @@ func UnreadAsNotSupplied(fact *gavelv1.Fact) *gavelv1.Fact {
 
 // Answer puts items in order. It stops at the first one past the limits.
 func Answer(kind schema.GroupVersionKind, clusterScoped bool, items iter.Seq[*Item]) (*gavelv1.Objects, error) {
+	return AnswerTo(nil, kind, clusterScoped, items)
+}
+
+// AnswerTo is Answer within the limits of a query.
+func AnswerTo(query *gavelv1.ObjectQuery, kind schema.GroupVersionKind, clusterScoped bool, items iter.Seq[*Item]) (*gavelv1.Objects, error) {
+	maxObjects, maxBytes := MaxObjects, MaxBytes
+	if query.GetLarge() {
+		maxObjects, maxBytes = maxLargeObjects, maxLargeBytes
+	}
 	var found []*Item
 	size := 0
 	for item := range items {
@@ -106,9 +118,9 @@ func Answer(kind schema.GroupVersionKind, clusterScoped bool, items iter.Seq[*It
 		}
 		found = append(found, item)
 		size += len(item.JSON())
-		if len(found) > MaxObjects || size > MaxBytes {
+		if len(found) > maxObjects || size > maxBytes {
 			return nil, Errorf(gavelv1.Unavailable_REASON_TOO_LARGE,
-				"too large: the query for %s selects more than %d objects or %d MiB", KindName(kind), MaxObjects, MaxBytes>>20)
+				"too large: the query for %s selects more than %d objects or %d MiB", KindName(kind), maxObjects, maxBytes>>20)
 		}
 	}
 	slices.SortFunc(found, func(a, b *Item) int {

@@ -45,6 +45,6 @@ func Covers(read *gavelv1.Read, query *gavelv1.Query) bool {
 		objects := query.GetObjects()
 		path := objects.GetHaving().GetPath()
 		return objects != nil && read.GetFresh() == objects.GetFresh() && ScopeOf(read).Contains(ScopeOf(objects)) &&
-			(path == "" || slices.Contains(read.GetIndexes(), path))
+			(read.GetLarge() || !objects.GetLarge()) && (path == "" || slices.Contains(read.GetIndexes(), path))
 	}
 }

@@ -136,7 +136,7 @@ func (s *Store) Find(query *gavelv1.ObjectQuery, selected *Item) (*gavelv1.Objec
 	if namespace != "" {
 		items = filter(items, func(item *Item) bool { return item.Namespace == namespace })
 	}
-	return Answer(s.kind, !s.namespaced, items)
+	return AnswerTo(query, s.kind, !s.namespaced, items)
 }
 
 // ReadsContent reports whether a query's filter looks past an object's name and labels.

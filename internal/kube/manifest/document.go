@@ -4,6 +4,8 @@ package manifest
 import (
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
 	"github.com/gavel-policy/gavel/internal/json/fieldpath"
 )
 
@@ -36,6 +38,11 @@ func (d *Document) Source() string {
 	return fmt.Sprintf("%s:%d", d.File, d.Line)
 }
 
+const lineStep = "line %d"
+
+// LineWithin is the path of one line of a string, such as a program. Lines count from 1.
+func LineWithin(text *field.Path, line int) *field.Path { return text.Key(fmt.Sprintf(lineStep, line)) }
+
 // LineOf returns the line of a field such as spec.containers[0].image, or of its nearest ancestor that is written.
 func (d *Document) LineOf(field string) int {
 	path, err := fieldpath.Parse(field)
@@ -44,6 +51,11 @@ func (d *Document) LineOf(field string) int {
 	}
 	line, node := d.Line, d.outline()
 	for _, step := range path {
+		if within := 0; node != nil && node.textLine > 0 {
+			if _, err := fmt.Sscanf(step, lineStep, &within); err == nil {
+				return node.textLine + within - 1
+			}
+		}
 		if node = node.child(step); node == nil {
 			break
 		}

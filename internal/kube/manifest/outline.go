@@ -13,6 +13,8 @@ const maxDuplicates = 100
 type outline struct {
 	key  string
 	line int
+	// textLine is where a block scalar's text begins, if each of its lines is one of the file.
+	textLine int
 	// children are a list's items in order, or a map's members sorted by key.
 	children []outline
 	isList   bool

@@ -93,7 +93,9 @@ func (w yamlWalker) value(node *yamlnodes.Node, depth int) (measured, *Error) {
 	if depth+result.depth > MaxDepth {
 		return result, &Error{Line: line, Message: tooDeep}
 	}
-	result.line = line
+	if result.line = line; node.Style&yamlnodes.LiteralStyle != 0 {
+		result.textLine = line + 1
+	}
 	if node.Anchor != "" {
 		w.anchors[node] = result
 	}

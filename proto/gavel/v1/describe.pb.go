@@ -629,7 +629,9 @@ type Read struct {
 	// Objects of this kind hold usage, and are to be recounted.
 	Ledger bool `protobuf:"varint,9,opt,name=ledger,proto3" json:"ledger,omitempty"`
 	// The rules that may quote what it finds. None, if it only serves to follow owners.
-	Rules         []string `protobuf:"bytes,10,rep,name=rules,proto3" json:"rules,omitempty"`
+	Rules []string `protobuf:"bytes,10,rep,name=rules,proto3" json:"rules,omitempty"`
+	// Its queries may be large.
+	Large         bool `protobuf:"varint,40,opt,name=large,proto3" json:"large,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -732,6 +734,13 @@ func (x *Read) GetRules() []string {
 		return x.Rules
 	}
 	return nil
+}
+
+func (x *Read) GetLarge() bool {
+	if x != nil {
+		return x.Large
+	}
+	return false
 }
 
 // Prefetch is a query whose fact, attached up front, saves a round trip.
@@ -851,7 +860,7 @@ const file_gavel_v1_describe_proto_rawDesc = "" +
 	"\n" +
 	"operations\x18\x04 \x03(\x0e2\x13.gavel.v1.OperationR\n" +
 	"operations\x12\x14\n" +
-	"\x05scope\x18\x05 \x01(\tR\x05scope\"\xf7\x02\n" +
+	"\x05scope\x18\x05 \x01(\tR\x05scope\"\x8d\x03\n" +
 	"\x04Read\x120\n" +
 	"\asubject\x18\x01 \x01(\x0e2\x16.gavel.v1.Read.SubjectR\asubject\x12\"\n" +
 	"\x04kind\x18\x02 \x01(\v2\x0e.gavel.v1.KindR\x04kind\x12\x1c\n" +
@@ -863,7 +872,8 @@ const file_gavel_v1_describe_proto_rawDesc = "" +
 	"\x05fresh\x18\b \x01(\bR\x05fresh\x12\x16\n" +
 	"\x06ledger\x18\t \x01(\bR\x06ledger\x12\x14\n" +
 	"\x05rules\x18\n" +
-	" \x03(\tR\x05rules\"J\n" +
+	" \x03(\tR\x05rules\x12\x14\n" +
+	"\x05large\x18( \x01(\bR\x05large\"J\n" +
 	"\aSubject\x12\x17\n" +
 	"\x13SUBJECT_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eSUBJECT_ACCESS\x10\x01\x12\x12\n" +

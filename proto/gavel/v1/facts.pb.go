@@ -32,7 +32,7 @@ const (
 	Unavailable_REASON_FORBIDDEN       Unavailable_Reason = 2
 	// The cache is still filling, or has lost its watch. A retry may succeed.
 	Unavailable_REASON_NOT_SYNCED Unavailable_Reason = 3
-	// More than 1,000 objects or 2 MiB.
+	// More than 1,000 objects or 2 MiB, or than a large query allows.
 	Unavailable_REASON_TOO_LARGE Unavailable_Reason = 4
 	// The caller has no way to look. The verdict is then unknown.
 	Unavailable_REASON_NOT_SUPPLIED Unavailable_Reason = 5
@@ -255,7 +255,9 @@ type ObjectQuery struct {
 	//	*ObjectQuery_Selecting
 	Filter isObjectQuery_Filter `protobuf_oneof:"filter"`
 	// Read from the API server, not from a cache. Only with name.
-	Fresh         bool `protobuf:"varint,7,opt,name=fresh,proto3" json:"fresh,omitempty"`
+	Fresh bool `protobuf:"varint,7,opt,name=fresh,proto3" json:"fresh,omitempty"`
+	// The answer may have 100,000 objects or 24 MiB.
+	Large         bool `protobuf:"varint,40,opt,name=large,proto3" json:"large,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -350,6 +352,13 @@ func (x *ObjectQuery) GetSelecting() *NamespaceSelection {
 func (x *ObjectQuery) GetFresh() bool {
 	if x != nil {
 		return x.Fresh
+	}
+	return false
+}
+
+func (x *ObjectQuery) GetLarge() bool {
+	if x != nil {
+		return x.Large
 	}
 	return false
 }
@@ -714,7 +723,7 @@ const file_gavel_v1_facts_proto_rawDesc = "" +
 	"\aobjects\x18\x01 \x01(\v2\x15.gavel.v1.ObjectQueryH\x00R\aobjects\x12*\n" +
 	"\x06access\x18\x02 \x01(\v2\x10.gavel.v1.ObjectH\x00R\x06access\x12(\n" +
 	"\x06schema\x18\x03 \x01(\v2\x0e.gavel.v1.KindH\x00R\x06schemaB\t\n" +
-	"\asubject\"\x9b\x02\n" +
+	"\asubject\"\xb1\x02\n" +
 	"\vObjectQuery\x12\"\n" +
 	"\x04kind\x18\x01 \x01(\v2\x0e.gavel.v1.KindR\x04kind\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x14\n" +
@@ -722,7 +731,8 @@ const file_gavel_v1_facts_proto_rawDesc = "" +
 	"\x0elabel_selector\x18\x04 \x01(\tH\x00R\rlabelSelector\x12-\n" +
 	"\x06having\x18\x05 \x01(\v2\x13.gavel.v1.PathMatchH\x00R\x06having\x12<\n" +
 	"\tselecting\x18\x06 \x01(\v2\x1c.gavel.v1.NamespaceSelectionH\x00R\tselecting\x12\x14\n" +
-	"\x05fresh\x18\a \x01(\bR\x05freshB\b\n" +
+	"\x05fresh\x18\a \x01(\bR\x05fresh\x12\x14\n" +
+	"\x05large\x18( \x01(\bR\x05largeB\b\n" +
 	"\x06filter\"7\n" +
 	"\tPathMatch\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +

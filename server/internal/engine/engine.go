@@ -25,7 +25,7 @@ var ErrInvalid = errors.New("invalid request")
 // Engine is an immutable policy set.
 type Engine struct {
 	entries   []*Entry
-	index     index
+	index     groupIndex
 	resources map[schema.GroupKind]rules.Resource
 	// groups are the API groups that rules name, "*" among them.
 	groups       sets.Set[string]
@@ -61,7 +61,7 @@ func New(entries []*Entry, exceptions []*Exception, resources []rules.Resource, 
 	for _, resource := range resources {
 		engine.resources[resource.Kind] = resource
 	}
-	engine.index = newIndex(entries)
+	engine.index = newGroupIndex(entries, engine.groups)
 	return engine
 }
 
@@ -109,7 +109,7 @@ func (e *Engine) Decide(ctx context.Context, call *gavelv1.DecideRequest, observ
 	if len(r.facts.needs) == 0 {
 		candidates := e.entries
 		if !call.GetExplain() {
-			candidates = e.index.candidates(r.request.Target.Resource.Resource)
+			candidates = e.index.of(r.request).candidates(r.request.Target.Resource.Resource)
 		}
 		if err := r.runPhases(ctx, call.GetPhase(), candidates); err != nil {
 			return nil, err

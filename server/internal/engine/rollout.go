@@ -90,7 +90,7 @@ func (w *write) judgeChildren(ctx context.Context, object *rules.Object) (childr
 		create.User = controllerUser(parent.kind.Controller(w.run.engine.controllers))
 		child := w.run.engine.newRun(create, facts)
 		child.unstored = unstored
-		child.mutateAll(ctx, w.run.engine.index.candidates(kind.Resource))
+		child.mutateAll(ctx, w.run.engine.index[everyGroup].candidates(kind.Resource))
 		child.judged = nil
 		child.judge(ctx, w.entry, gavelv1.Phase_PHASE_VALIDATE)
 		w.run.undecided = append(w.run.undecided, child.undecided...)

@@ -33,6 +33,8 @@ type Options struct {
 	// CompileConditions compiles the matchConditions of Rules and Exceptions.
 	CompileConditions func([]registrationv1.MatchCondition, *field.Path, rules.Environment) (rules.Conditions, field.ErrorList)
 	CEL               rules.CELOptions
+	// Audit is as in rules.Environment.
+	Audit bool
 	// Controllers are the users whose writes may be excused through their owners.
 	Controllers []string
 	// Build goes into the revision, since another build may decide otherwise.
@@ -140,7 +142,7 @@ func compile(source Source, options Options) *loader {
 	if l.read(source); len(l.problems) == 0 {
 		l.digest = l.contentDigest()
 	}
-	l.environment = rules.Environment{Objects: objectsOf(l.others), CEL: options.CEL}
+	l.environment = rules.Environment{Objects: objectsOf(l.others), CEL: options.CEL, Audit: options.Audit}
 	l.release = kinds.ParseRelease(options.CEL.KubernetesVersion)
 	l.catalog = l.newCatalog()
 	for _, document := range l.ruleDocuments {

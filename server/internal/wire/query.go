@@ -17,13 +17,13 @@ type QueryKey struct {
 	kind            schema.GroupVersionKind
 	namespace, name string
 	// rest spells out the rarer filters, which keeps the usual key cheap to hash.
-	rest          string
-	fresh, schema bool
+	rest                 string
+	fresh, schema, large bool
 }
 
 // KeyOf identifies a query.
 func KeyOf(query *rules.Query) QueryKey {
-	key := QueryKey{kind: query.Kind, namespace: query.Namespace, name: query.Name, fresh: query.Fresh, schema: query.Schema}
+	key := QueryKey{kind: query.Kind, namespace: query.Namespace, name: query.Name, fresh: query.Fresh, schema: query.Schema, large: query.Large}
 	switch selecting := query.Selecting; {
 	case query.Access != nil:
 		key = QueryKey{rest: accessJSON(query.Access)}
@@ -50,7 +50,7 @@ func QueryTo(query *rules.Query) *gavelv1.Query {
 	case query.Schema:
 		return &gavelv1.Query{Subject: &gavelv1.Query_Schema{Schema: kindTo(query.Kind)}}
 	}
-	objects := &gavelv1.ObjectQuery{Kind: kindTo(query.Kind), Namespace: query.Namespace, Fresh: query.Fresh}
+	objects := &gavelv1.ObjectQuery{Kind: kindTo(query.Kind), Namespace: query.Namespace, Fresh: query.Fresh, Large: query.Large}
 	switch selecting := query.Selecting; {
 	case query.Name != "":
 		objects.Filter = &gavelv1.ObjectQuery_Name{Name: query.Name}
@@ -76,6 +76,7 @@ func QueryFrom(query *gavelv1.Query) (rules.Query, error) {
 			Namespace:     objects.GetNamespace(),
 			Name:          objects.GetName(),
 			Fresh:         objects.GetFresh(),
+			Large:         objects.GetLarge(),
 			LabelSelector: objects.GetLabelSelector(),
 			Having:        rules.PathMatch{Path: objects.GetHaving().GetPath(), Values: objects.GetHaving().GetValues()},
 			Selecting: rules.NamespaceSelection{
@@ -106,7 +107,7 @@ func ReadTo(read rules.Read) *gavelv1.Read {
 	}
 	return &gavelv1.Read{
 		Kind: kindTo(read.Kind), Namespace: read.Namespace, Name: read.Name, LabelSelector: read.LabelSelector,
-		Indexes: read.Indexes, Fields: read.Fields, Fresh: read.Fresh, Ledger: read.Ledger,
+		Indexes: read.Indexes, Fields: read.Fields, Fresh: read.Fresh, Ledger: read.Ledger, Large: read.Large,
 	}
 }
 
