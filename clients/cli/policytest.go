@@ -6,13 +6,14 @@ import (
 	"github.com/gavel-policy/gavel/clients/cli/internal/policytest"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
 	"github.com/gavel-policy/gavel/clients/gavel"
+	"github.com/gavel-policy/gavel/internal/testformat"
 )
 
 func newTestCommand(backend Backend) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "test PATH...",
 		Short: "Run policy test files",
-		Long: `Run the documents of kind Test in files and folders.
+		Long: `Run the documents of kind Test in files and folders, and Gatekeeper's of kind Suite.
 
 The exit code is 0 if every case passes, 1 if one fails, and 2 if one cannot run or there are none.`,
 		Example: `  gavel test policies
@@ -30,6 +31,9 @@ The exit code is 0 if every case passes, 1 if one fails, and 2 if one cannot run
 			set.Paths = paths
 			return backend.Load(set)
 		}}
+		if withFormats, has := backend.(interface{ TestFormats() []testformat.Format }); has {
+			runner.Formats, runner.CompiledCEL = withFormats.TestFormats(), policies.CompiledCEL
+		}
 		results := runner.Run(command.Context(), paths)
 		if err := results.Write(command.OutOrStdout(), command.ErrOrStderr(), *format); err != nil {
 			return err

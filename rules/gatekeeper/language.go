@@ -14,7 +14,7 @@ import (
 // domain ends each of Gatekeeper's API groups.
 const domain = "gatekeeper.sh"
 
-type language struct{}
+type language struct{ templates templateCache }
 
 // New returns the module.
 func New() rules.Language { return &language{} }
@@ -29,8 +29,10 @@ func (*language) Owns(kind schema.GroupVersionKind) bool {
 	return strings.HasSuffix(kind.Group, domain) || kind.Kind == templateKind
 }
 
-func (*language) CompileDocuments(objects []*rules.Object, environment rules.Environment) rules.Compiled {
-	l := newLoader(environment)
-	l.sort(objects)
-	return l.compiled
+func (g *language) CompileDocuments(objects []*rules.Object, environment rules.Environment) rules.Compiled {
+	at := admissionPoint
+	if environment.Audit {
+		at = auditPoint
+	}
+	return newLoader(environment, at).load(objects, &g.templates)
 }

@@ -5,7 +5,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -14,6 +16,8 @@ import (
 	"github.com/gavel-policy/gavel/internal/text/suggest"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/gatekeeper/internal/match"
+	"github.com/gavel-policy/gavel/rules/gatekeeper/internal/native"
+	"github.com/gavel-policy/gavel/rules/internal/celenv"
 	"github.com/gavel-policy/gavel/rules/internal/choice"
 )
 
@@ -57,17 +61,42 @@ func (d document) root() jsondoc.Value { return (*jsondoc.Document)(d.Object).Ro
 
 // loader is the work of one call of CompileDocuments.
 type loader struct {
-	environment rules.Environment
-	catalog     *match.Catalog
+	environment    rules.Environment
+	point          point
+	catalog        *match.Catalog
+	celEnvironment func() (*celenv.Environment, error)
+	// binder is nil until a Constraint in CEL needs it.
+	binder *native.Binder
 	// byGroup has the documents whose version and kind exist, and whose names are set and differ within a kind.
 	byGroup map[string][]document
 	// exclusions are the Config's.
 	exclusions match.Exclusions
-	compiled   rules.Compiled
+	// synced are the kinds that the Config and the SyncSets list.
+	synced   []schema.GroupVersionKind
+	compiled rules.Compiled
 }
 
-func newLoader(environment rules.Environment) *loader {
-	return &loader{environment: environment, catalog: match.NewCatalog(environment), byGroup: map[string][]document{}}
+func newLoader(environment rules.Environment, at point) *loader {
+	return &loader{
+		environment: environment, point: at, catalog: match.NewCatalog(environment), byGroup: map[string][]document{},
+		celEnvironment: sync.OnceValues(func() (*celenv.Environment, error) { return celenv.New(environment.CEL.KubernetesVersion) }),
+	}
+}
+
+func (l *loader) load(objects []*rules.Object, cache *templateCache) rules.Compiled {
+	l.sort(objects)
+	l.loadConfig()
+	templates := l.loadTemplates(cache)
+	l.loadConstraints(templates, l.loadExpansions(l.loadMutators()))
+	l.compiled.Lint = func() []rules.Problem { return lintScans(templates) }
+	return l.compiled
+}
+
+func (l *loader) indexes(group string) (indexes []int) {
+	for _, source := range l.byGroup[group] {
+		indexes = append(indexes, source.index)
+	}
+	return indexes
 }
 
 // refuse reports whether there are any mistakes.

@@ -5,6 +5,7 @@ import (
 	"github.com/gavel-policy/gavel/deploy/command"
 	"github.com/gavel-policy/gavel/rules/cel"
 	"github.com/gavel-policy/gavel/rules/clusterquota"
+	"github.com/gavel-policy/gavel/rules/gatekeeper"
 	"github.com/gavel-policy/gavel/rules/podsecurity"
 	"github.com/gavel-policy/gavel/rules/service"
 	"github.com/gavel-policy/gavel/rules/statefulset"
@@ -17,6 +18,7 @@ func main() {
 	command.Main(
 		cel.New(),
 		clusterquota.New(),
+		gatekeeper.New(),
 		podsecurity.New(),
 		service.New(),
 		statefulset.New(),

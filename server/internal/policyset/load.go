@@ -154,6 +154,7 @@ func compile(source Source, options Options) *loader {
 	for _, language := range l.languages {
 		l.compileLanguage(language)
 	}
+	l.passOverTestData()
 	l.refuseSharedNames()
 	l.checkVersionConflicts()
 	l.checkExceptions()

@@ -19,6 +19,7 @@ const (
 	Passed Outcome = iota
 	Failed
 	Errored
+	Skipped
 )
 
 // Case is one thing that was checked.
@@ -37,6 +38,7 @@ type counts struct {
 	Tests    int    `xml:"tests,attr"`
 	Failures int    `xml:"failures,attr"`
 	Errors   int    `xml:"errors,attr"`
+	Skipped  int    `xml:"skipped,attr,omitempty"`
 }
 
 func (c *counts) add(outcome Outcome) {
@@ -46,6 +48,8 @@ func (c *counts) add(outcome Outcome) {
 		c.Failures++
 	case Errored:
 		c.Errors++
+	case Skipped:
+		c.Skipped++
 	case Passed:
 	}
 }
@@ -68,6 +72,7 @@ type caseElement struct {
 	Line    int             `xml:"line,attr,omitempty"`
 	Failure *problemElement `xml:"failure"`
 	Error   *problemElement `xml:"error"`
+	Skipped *struct{}       `xml:"skipped"`
 	Output  string          `xml:"system-out,omitempty"`
 }
 
@@ -130,6 +135,8 @@ func (c Case) element() caseElement {
 		element.Failure = &problemElement{summary, detail}
 	case Errored:
 		element.Error = &problemElement{summary, detail}
+	case Skipped:
+		element.Skipped = &struct{}{}
 	case Passed:
 		element.Output = detail
 	}

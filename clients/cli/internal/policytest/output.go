@@ -46,7 +46,7 @@ func (r *Results) Write(output, diagnostics io.Writer, format string) error {
 		return junit.Write(output, "gavel test", append(r.Cases, report.ErrorCases(r.Errors)...))
 	}
 	palette := terminal.PaletteFor(output)
-	labels := map[junit.Outcome]string{junit.Passed: palette.Good("ok   "), junit.Failed: palette.Bad("FAIL "), junit.Errored: palette.Bad("ERROR")}
+	labels := map[junit.Outcome]string{junit.Passed: palette.Good("ok   "), junit.Failed: palette.Bad("FAIL "), junit.Errored: palette.Bad("ERROR"), junit.Skipped: palette.Faint("skip ")}
 	var text strings.Builder
 	for _, testCase := range r.Cases {
 		fmt.Fprintf(&text, "%s %s  %s\n", labels[testCase.Outcome], plaintext.Line(testCase.Suite+": "+testCase.Name),
@@ -62,6 +62,9 @@ func (r *Results) Write(output, diagnostics io.Writer, format string) error {
 		return err
 	}
 	summary := fmt.Sprintf("%s: %d passed, %d failed", report.Plural(len(r.Cases), "case"), r.Count(junit.Passed), r.Count(junit.Failed))
+	if skipped := r.Count(junit.Skipped); skipped > 0 {
+		summary += fmt.Sprintf(", %d skipped", skipped)
+	}
 	if r.Incomplete() {
 		summary += "; " + report.Plural(len(r.Errors)+r.Count(junit.Errored), "error")
 	}

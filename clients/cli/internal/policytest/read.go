@@ -14,6 +14,7 @@ import (
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
 	"github.com/gavel-policy/gavel/internal/json/strictjson"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
+	"github.com/gavel-policy/gavel/internal/testformat"
 	"github.com/gavel-policy/gavel/internal/text/suggest"
 )
 
@@ -29,10 +30,14 @@ type suite struct {
 }
 
 // readSuites finds the tests among other documents.
-func readSuites(paths []string) (suites []*suite, mistakes []report.Notice) {
+func readSuites(paths []string, formats []testformat.Format) (suites []*suite, foreign []foreignTest, mistakes []report.Notice) {
 	for document, err := range manifest.ReadPaths(paths, nil) {
 		if err != nil {
 			mistakes = append(mistakes, report.NoticeOf(err))
+			continue
+		}
+		if i := slices.IndexFunc(formats, func(format testformat.Format) bool { return format.IsTest(document) }); i >= 0 {
+			foreign = append(foreign, foreignTest{formats[i], document})
 			continue
 		}
 		if !meantAsTest(document) {
@@ -47,7 +52,7 @@ func readSuites(paths []string) (suites []*suite, mistakes []report.Notice) {
 			suites = append(suites, found)
 		}
 	}
-	return suites, mistakes
+	return suites, foreign, mistakes
 }
 
 // meantAsTest goes by more than the type, so that a misspelt one does not drop tests in silence.

@@ -23,6 +23,7 @@ import (
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
 	"github.com/gavel-policy/gavel/internal/kube/review"
 	"github.com/gavel-policy/gavel/internal/simulator"
+	"github.com/gavel-policy/gavel/internal/testformat"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -35,6 +36,9 @@ type Runner struct {
 	// Now is for the cases that name no time.
 	Now               time.Time
 	KubernetesVersion string
+	CompiledCEL       bool
+	// Formats are those of the policy languages.
+	Formats []testformat.Format
 
 	loaded map[string]*policySet
 }
@@ -50,9 +54,9 @@ type policySet struct {
 
 // Run runs the tests in files and folders, and passes over their other documents.
 func (r *Runner) Run(ctx context.Context, paths []string) *Results {
-	suites, mistakes := readSuites(paths)
+	suites, foreign, mistakes := readSuites(paths, r.Formats)
 	results := &Results{Errors: mistakes}
-	if len(suites)+len(mistakes) == 0 {
+	if len(suites)+len(foreign)+len(mistakes) == 0 {
 		results.Errors = []report.Notice{{Message: fmt.Sprintf(
 			"no tests in %s: no document has apiVersion %s and kind %s", strings.Join(paths, ", "), APIVersion, Kind)}}
 	}
@@ -78,6 +82,9 @@ func (r *Runner) Run(ctx context.Context, paths []string) *Results {
 				results.Warnings = append(results.Warnings, report.Notice{File: result.File, Line: result.Line, Message: warning})
 			}
 		}
+	}
+	for _, test := range foreign {
+		r.runForeign(ctx, test, results)
 	}
 	return results
 }

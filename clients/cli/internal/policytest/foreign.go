@@ -1,0 +1,50 @@
+package policytest
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/gavel-policy/gavel/clients/cli/internal/junit"
+	"github.com/gavel-policy/gavel/clients/cli/internal/report"
+	"github.com/gavel-policy/gavel/internal/kube/manifest"
+	"github.com/gavel-policy/gavel/internal/testformat"
+)
+
+// foreignTest is a test in a policy language's own format.
+type foreignTest struct {
+	format testformat.Format
+	source *manifest.Document
+}
+
+func (r *Runner) runForeign(ctx context.Context, test foreignTest, into *Results) {
+	source := test.source
+	results := test.format.RunTest(ctx, source, testformat.Options{Now: r.Now, KubernetesVersion: r.KubernetesVersion, CompiledCEL: r.CompiledCEL})
+	if len(r.Policies) > 0 {
+		results.Problems = append(results.Problems, manifest.Problem{
+			File: source.File, Line: source.Line, Warning: true, Message: "-p does not apply to a " + source.Kind + ", which names its own policies",
+		})
+	}
+	for _, problem := range results.Problems {
+		notices := &into.Errors
+		if problem.Warning {
+			notices = &into.Warnings
+		}
+		message, _, _ := strings.Cut(problem.Message, "\n")
+		if notice := (report.Notice{File: problem.File, Line: problem.Line, Message: message}); !slices.Contains(*notices, notice) {
+			*notices = append(*notices, notice)
+		}
+	}
+	for _, ran := range results.Cases {
+		result := junit.Case{Suite: results.Name, Name: ran.Name, File: source.File, Line: ran.Line, Lines: ran.Failures}
+		switch {
+		case ran.Err != nil:
+			result.Outcome, result.Lines = junit.Errored, strings.Split(ran.Err.Error(), "\n")
+		case ran.Skipped:
+			result.Outcome = junit.Skipped
+		case len(ran.Failures) > 0:
+			result.Outcome = junit.Failed
+		}
+		into.Cases = append(into.Cases, result)
+	}
+}
