@@ -124,14 +124,14 @@ func (c *Catalog) resourceOf(kind schema.GroupKind, groups []string) string {
 	if kind.Kind == resourcerule.Wildcard || c.takesCustomKinds(kind.Group) {
 		return resourcerule.Wildcard
 	}
-	// A kind keeps its plural when it moves, as Ingress did from extensions.
-	if plural, known := c.builtInPlurals[kind.Kind]; known {
-		return plural
-	}
 	for _, sub := range subresources {
 		if sub.kind.Kind == kind.Kind {
 			return ""
 		}
+	}
+	// A kind keeps its plural when it moves, as Ingress did from extensions.
+	if plural, known := c.builtInPlurals[kind.Kind]; known {
+		return plural
 	}
 	// An entry lists several groups and several kinds, of which only some pairs exist.
 	if slices.ContainsFunc(groups, c.takesCustomKinds) {
