@@ -10,6 +10,7 @@ import (
 	"github.com/gavel-policy/gavel/clients/cli/internal/audit"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
 	"github.com/gavel-policy/gavel/clients/cli/internal/terminal"
+	"github.com/gavel-policy/gavel/internal/kube/manifest"
 )
 
 func newAuditCommand(backend Backend) *cobra.Command {
@@ -18,10 +19,12 @@ func newAuditCommand(backend Backend) *cobra.Command {
 		Short: "Judge what already exists in a cluster",
 		Long: `Judge each object in a cluster that a rule matches, as if it were being created. Nothing is written to the cluster.
 
-The exit code is 0 if nothing would be denied, 1 if something would, and 2 if anything could not be judged.`,
+The exit code is 0 if nothing would be denied, 1 if something would, and 2 if anything could not be judged.
+With --compare, it is 0 if the two audits agree, 1 if they do not, and 2 if anything could not be compared.`,
 		Example: `  gavel audit -p policies
   gavel audit -p policies --context staging -n shop -o html > audit.html
-  gavel audit -p policies -o json > known.json; gavel audit -p policies --baseline known.json`,
+  gavel audit -p policies -o json > known.json; gavel audit -p policies --baseline known.json
+  gavel audit -p policies --compare gatekeeper`,
 		Args: cobra.NoArgs,
 	}
 	options := audit.Options{Facts: backend.ClusterFacts}
@@ -34,6 +37,7 @@ The exit code is 0 if nothing would be denied, 1 if something would, and 2 if an
 	everywhere := flags.BoolP("all-namespaces", "A", false, "audit all namespaces and the cluster-scoped objects, as is the default without -n")
 	flags.StringVarP(&options.LabelSelector, "selector", "l", "", "audit only the objects with these labels")
 	flags.IntVar(&options.PageSize, "chunk-size", 500, "how many objects to list at a time")
+	state, comparing := addStateFlag(command), addCompareFlag(output)
 
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
 		if options.PageSize <= 0 {
@@ -49,7 +53,12 @@ The exit code is 0 if nothing would be denied, 1 if something would, and 2 if an
 		if err != nil {
 			return err
 		}
-		if options.Config, err = cluster.restConfig(); err != nil {
+		if len(*state) > 0 {
+			options.State, err = audit.ReadState(manifest.ReadPaths(*state, command.InOrStdin()))
+		} else {
+			options.Config, err = cluster.restConfig()
+		}
+		if err != nil {
 			return err
 		}
 		if !*everywhere {
@@ -59,6 +68,9 @@ The exit code is 0 if nothing would be denied, 1 if something would, and 2 if an
 			options.Progress = command.ErrOrStderr()
 		}
 		options.Policies, options.Now, options.ExcludedNamespaces = policies.Paths, now(), output.excludedNamespaces
+		if comparing.value != "" {
+			return comparing.run(decider, options)
+		}
 		audited, err := audit.Run(command.Context(), decider, options)
 		if err != nil {
 			return err

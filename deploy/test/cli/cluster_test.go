@@ -19,6 +19,7 @@ func TestCLIWithACluster(t *testing.T) {
 	t.Run("check validates what the API server would store", func(t *testing.T) { testCheckAgrees(t, cluster) })
 	t.Run("audit", func(t *testing.T) { testAudit(t, cluster) })
 	t.Run("audit prints no Secret's value", func(t *testing.T) { testAuditRedacts(t, cluster) })
+	t.Run("audit compares with Gatekeeper's", func(t *testing.T) { testCompare(t, cluster) })
 }
 
 func kubectlOrFail(t testing.TB, cluster *testcluster.Cluster, stdin string, args ...string) string {

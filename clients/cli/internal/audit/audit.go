@@ -33,6 +33,8 @@ import (
 // Options say which cluster to audit, and how much of it.
 type Options struct {
 	Config *rest.Config
+	// State, when set, is audited in place of a cluster.
+	State *State
 	// Facts makes the source that answers the rules' reads.
 	Facts func(context.Context, *rest.Config, []*gavelv1.Read) (facts.Source, error)
 	// Policies are the files that the decider was loaded from.
@@ -44,6 +46,8 @@ type Options struct {
 	Now           time.Time
 	// ExcludedNamespaces are those that the webhooks leave out.
 	ExcludedNamespaces []string
+	// EachObject reports pods and old ReplicaSets as themselves, as other engines do, and not under their workloads.
+	EachObject bool
 	// Progress, when set, is a terminal.
 	Progress io.Writer
 }
@@ -72,7 +76,7 @@ func Run(ctx context.Context, decider gavel.Decider, options Options) (*report.R
 	a := &auditor{
 		Options: options, params: simulator.ReadPolicyObjects(options.Policies).Secrets(), controllers: description.GetControllers(),
 		subjects: subjects{}, parents: map[schema.GroupKind]map[objectName]*owner{},
-		report: &report.Report{Command: "gavel audit", Revision: description.GetRevision(), Cluster: options.Config.Host, Time: options.Now},
+		report: &report.Report{Command: "gavel audit", Revision: description.GetRevision(), Time: options.Now},
 	}
 	a.report.Warnings = report.PolicyWarnings(description)
 	if err := a.connect(ctx, decider, description); err != nil {
@@ -94,19 +98,27 @@ func Run(ctx context.Context, decider gavel.Decider, options Options) (*report.R
 	if a.judged+len(a.report.Errors) == 0 {
 		a.fail("no objects: nothing there is of a resource that the rules validate")
 	}
-	a.report.Results = a.subjects.results()
+	a.report.Results = append(a.report.Results, a.subjects.results()...)
 	return a.report, nil
 }
 
 func (a *auditor) connect(ctx context.Context, decider gavel.Decider, description *gavelv1.DescribeResponse) error {
 	var err error
-	if a.api, err = kubeclient.New(a.Config); err != nil {
-		return err
+	open := func(reads []*gavelv1.Read) (facts.Source, error) { return a.Facts(ctx, a.Config, reads) }
+	if a.State != nil {
+		a.report.Cluster = "the state files"
+		open = func([]*gavelv1.Read) (facts.Source, error) { return a.State.facts, nil }
+		a.useState(description)
+	} else {
+		a.report.Cluster = a.Config.Host
+		if a.api, err = kubeclient.New(a.Config); err != nil {
+			return err
+		}
+		if a.served, err = discover(ctx, a.api); err != nil {
+			return fmt.Errorf("cannot read the cluster at %s: %w", a.Config.Host, err)
+		}
 	}
-	if a.served, err = discover(ctx, a.api); err != nil {
-		return fmt.Errorf("cannot read the cluster at %s: %w", a.Config.Host, err)
-	}
-	source, err := newSource(description.GetReads(), func(reads []*gavelv1.Read) (facts.Source, error) { return a.Facts(ctx, a.Config, reads) })
+	source, err := newSource(description.GetReads(), open)
 	if err != nil {
 		return err
 	}
@@ -139,7 +151,9 @@ func (a *auditor) auditResource(ctx context.Context, listed kinds.Resource) erro
 		if err != nil {
 			return err
 		}
-		page.Items = slices.DeleteFunc(page.Items, func(item *item) bool { return item.isHistory(listed) || a.excludes(listed, item) })
+		page.Items = slices.DeleteFunc(page.Items, func(item *item) bool {
+			return !a.EachObject && item.isHistory(listed) || !a.Covers(listed.Kind, item.Metadata.Namespace, item.Metadata.Name)
+		})
 		results, errs := make([]report.Result, len(page.Items)), make([]error, len(page.Items))
 		var judging errgroup.Group
 		judging.SetLimit(runtime.GOMAXPROCS(0))
@@ -155,20 +169,26 @@ func (a *auditor) auditResource(ctx context.Context, listed kinds.Resource) erro
 				a.fail("%s: %s", results[i].Title(), status.Convert(errs[i]).Message())
 				continue
 			}
-			a.judged++
-			a.subjects.add(&results[i], a.controllerOf(ctx, listed, item))
+			if a.judged++; a.EachObject {
+				a.report.Results = append(a.report.Results, results[i])
+			} else {
+				a.subjects.add(&results[i], a.controllerOf(ctx, listed, item))
+			}
 		}
 		progress()
 	}
 	return nil
 }
 
-func (a *auditor) excludes(listed kinds.Resource, item *item) bool {
-	namespace := item.Metadata.Namespace
-	if listed.GroupVersionKind() == factquery.NamespaceKind {
-		namespace = item.Metadata.Name
+// Covers reports whether an object is in the namespaces that are audited.
+func (o *Options) Covers(kind, namespace, name string) bool {
+	if o.Namespace != "" && namespace != o.Namespace {
+		return false
 	}
-	return namespace != "" && slices.Contains(a.ExcludedNamespaces, namespace)
+	if kind == factquery.NamespaceKind.Kind && namespace == "" {
+		namespace = name
+	}
+	return namespace == "" || !slices.Contains(o.ExcludedNamespaces, namespace)
 }
 
 func (a *auditor) judge(ctx context.Context, listed kinds.Resource, item *item) (report.Result, error) {
@@ -176,6 +196,9 @@ func (a *auditor) judge(ctx context.Context, listed kinds.Resource, item *item) 
 	result := report.Result{
 		Source: pathOf(listed, name.Namespace, name.Name), APIVersion: listed.APIVersion(), Kind: listed.Kind,
 		Namespace: name.Namespace, Name: name.Name, UID: name.UID,
+	}
+	if a.EachObject {
+		result.Written = item.written()
 	}
 	admission := admissions.Write{
 		Resource: listed.GroupResource().WithVersion(listed.Version), Kind: listed.Kind,

@@ -29,6 +29,8 @@ type servedResources struct {
 	versions map[schema.GroupKind][]kinds.Resource
 	// failures are the groups that did not answer, such as one whose aggregated server is down.
 	failures map[schema.GroupVersion]error
+	// isFiles says that each version has objects of its own.
+	isFiles bool
 }
 
 func discover(ctx context.Context, client *kubeclient.Client) (*servedResources, error) {
@@ -72,6 +74,11 @@ func (s *servedResources) matching(scopes []*gavelv1.ResourceRule, namespacedOnl
 			if i := slices.IndexFunc(versions, inScope); i >= 0 && !slices.ContainsFunc(chosen, inScope) {
 				chosen = append(chosen, versions[i])
 			}
+		}
+		if s.isFiles && slices.ContainsFunc(scopes, func(scope *gavelv1.ResourceRule) bool {
+			return resourcerule.Covers(scope, versions[0].GroupResource(), "")
+		}) {
+			chosen = versions
 		}
 		listed = append(listed, chosen...)
 	}

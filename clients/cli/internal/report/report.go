@@ -60,6 +60,8 @@ type Result struct {
 	File string `json:"-"`
 	Line int    `json:"-"`
 	UID  string `json:"-"`
+	// Written is when a stored object was last changed, if that is known.
+	Written time.Time `json:"-"`
 	// Original is what Object was before the rules changed it.
 	Original jsontext.Value `json:"-"`
 }
