@@ -1,4 +1,4 @@
-// Package selectors reasons about label selectors without any labels at hand.
+// Package selectors compiles label selectors, and reasons about them without any labels at hand.
 package selectors
 
 import (

@@ -7,19 +7,17 @@ import (
 	"strings"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
+	"github.com/gavel-policy/gavel/internal/kube/selectors"
 )
 
 // Compile prepares a MatchResources. Left-out parts match everything.
 func Compile(resources registrationv1.MatchResources, release kinds.Release, path *field.Path) (*Matcher, field.ErrorList) {
-	namespaces, errs := compileSelector(resources.NamespaceSelector, path.Child("namespaceSelector"))
-	objects, objectErrs := compileSelector(resources.ObjectSelector, path.Child("objectSelector"))
+	namespaces, errs := selectors.Compile(resources.NamespaceSelector, path.Child("namespaceSelector"))
+	objects, objectErrs := selectors.Compile(resources.ObjectSelector, path.Child("objectSelector"))
 	return &Matcher{
 		Source:            resources,
 		release:           release,
@@ -29,20 +27,6 @@ func Compile(resources registrationv1.MatchResources, release kinds.Release, pat
 		NamespaceSelector: namespaces,
 		ObjectSelector:    objects,
 	}, append(errs, objectErrs...)
-}
-
-func compileSelector(source *metav1.LabelSelector, path *field.Path) (labels.Selector, field.ErrorList) {
-	if source == nil || len(source.MatchLabels)+len(source.MatchExpressions) == 0 {
-		return nil, nil
-	}
-	if errs := metavalidation.ValidateLabelSelector(source, metavalidation.LabelSelectorValidationOptions{}, path); len(errs) > 0 {
-		return nil, errs
-	}
-	selector, err := metav1.LabelSelectorAsSelector(source)
-	if err != nil {
-		return nil, field.ErrorList{field.Invalid(path, field.OmitValueType{}, err.Error())}
-	}
-	return selector, nil
 }
 
 // Fingerprint is equal for two matchers only if Resource and Object answer alike in both.

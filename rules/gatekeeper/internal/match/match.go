@@ -12,14 +12,13 @@ import (
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
-	"github.com/gavel-policy/gavel/internal/json/strictjson"
 	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
+	"github.com/gavel-policy/gavel/internal/kube/selectors"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/choice"
 )
@@ -69,8 +68,8 @@ func Compile(spec Spec, path *field.Path) (*Matcher, field.ErrorList) {
 	if len(spec.Kinds) == 0 {
 		spec.Kinds = []Kinds{{}}
 	}
-	namespaceSelector, namespaceErrs := compileSelector(spec.NamespaceSelector, path.Child("namespaceSelector"))
-	labelSelector, labelErrs := compileSelector(spec.LabelSelector, path.Child("labelSelector"))
+	namespaceSelector, namespaceErrs := selectors.Compile(spec.NamespaceSelector, path.Child("namespaceSelector"))
+	labelSelector, labelErrs := selectors.Compile(spec.LabelSelector, path.Child("labelSelector"))
 	return &Matcher{spec, namespaceSelector, labelSelector}, slices.Concat(
 		checkGlobs(spec.Namespaces, path.Child("namespaces")),
 		checkGlobs(spec.ExcludedNamespaces, path.Child("excludedNamespaces")),
@@ -78,20 +77,6 @@ func Compile(spec Spec, path *field.Path) (*Matcher, field.ErrorList) {
 		spec.Name.check(path.Child("name")),
 		choice.Check(path.Child("source"), spec.Source, All, Original, Generated),
 	)
-}
-
-func compileSelector(source *metav1.LabelSelector, path *field.Path) (labels.Selector, field.ErrorList) {
-	if source == nil || len(source.MatchLabels)+len(source.MatchExpressions) == 0 {
-		return nil, nil
-	}
-	if errs := metavalidation.ValidateLabelSelector(source, metavalidation.LabelSelectorValidationOptions{}, path); len(errs) > 0 {
-		return nil, errs
-	}
-	selector, err := metav1.LabelSelectorAsSelector(source)
-	if err != nil {
-		return nil, field.ErrorList{strictjson.Mistake(path, err.Error())}
-	}
-	return selector, nil
 }
 
 // Kinds returns spec.kinds, which is never empty. Callers must not change it.
