@@ -281,6 +281,8 @@ func TestWarningsOfMutators(t *testing.T) {
 	}
 	expectProblems(t, assign("a", toPods+", location: 'spec.a[name: *].b'")+assign("b", toPods+", location: spec.a.b"),
 		`5: warning: ... takes spec.a of kind Pod for a list with the key "name", and Assign/b takes it for a map`, "15: warning: ... and Assign/a takes it for a list")
+	expectProblems(t, assign("a", "location: 'spec.containers[name: *].imagePullPolcy', "+toPods), `5: warning: ... has no effect on a Pod: spec.containers[0].imagePullPolcy`)
+	expectProblems(t, assign("a", "location: 'spec.containers[name: a].resources.limits.cpu', "+toPods))
 	expectProblems(t, assign("a", "location: spec.a, applyTo: [{groups: ['*'], versions: [v1], kinds: [Pod]}]"), "5: warning: ... applyTo has no wildcards")
 	expectProblems(t, assign("a", "location: spec.a, match: {kinds: [{kinds: [Service]}]}, "+toPods), "5: warning: ... match.kinds names none of its kinds")
 	expectProblems(t, assign("a", "location: spec.a, applyTo: [{groups: [''], versions: [v1], kinds: [Pod], operations: [DELETE]}]"), "5: warning: ... only CREATE and UPDATE")

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/gavel-policy/gavel/internal/json/strictjson"
+	"github.com/gavel-policy/gavel/internal/kube/defaults"
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/rules/gatekeeper/internal/match"
 )
@@ -39,7 +40,7 @@ func (m *Mutator) kindsIn(operation admissionv1.Operation) []schema.GroupVersion
 	return slices.DeleteFunc(m.applyTo.GroupVersionKinds(), func(kind schema.GroupVersionKind) bool { return !m.applyTo.Has(kind, operation) })
 }
 
-// whyIdle finds an applyTo that no request can satisfy.
+// whyIdle finds an applyTo that no request can satisfy, or a location that none of its kinds has.
 func (m *Mutator) whyIdle() field.ErrorList {
 	named := m.applyTo.GroupVersionKinds()
 	var why string
@@ -52,8 +53,28 @@ func (m *Mutator) whyIdle() field.ErrorList {
 		why = "match.kinds names none of its kinds, and both must"
 	case !slices.ContainsFunc(named, func(kind schema.GroupVersionKind) bool { return kinds.Misspelt(kind) == nil }):
 		why = kinds.Misspelt(named[0]).Error()
+	case !slices.ContainsFunc(named, func(kind schema.GroupVersionKind) bool { return m.unknownField(kind) == nil }):
+		return field.ErrorList{strictjson.Mistake(locationPath, fmt.Sprintf("has no effect on a %s: %v", named[0].Kind, m.unknownField(named[0])))}
 	default:
 		return nil
 	}
-	return field.ErrorList{strictjson.Mistake(applyToPath, fmt.Sprintf("matches nothing: %s", why))}
+	return field.ErrorList{strictjson.Mistake(applyToPath, "matches nothing: "+why)}
+}
+
+// unknownField finds a field of the location that a built-in kind lacks, and that an API server would drop.
+func (m *Mutator) unknownField(kind schema.GroupVersionKind) *defaults.Error {
+	var value any
+	for _, s := range slices.Backward(m.location[1:]) {
+		if s.isItem {
+			value = []any{value}
+		} else {
+			value = map[string]any{s.name: value}
+		}
+	}
+	object := map[string]any{m.location[0].name: value}
+	object["apiVersion"], object["kind"] = kind.ToAPIVersionAndKind()
+	if unknown := defaults.UnknownFields(object); len(unknown) > 0 {
+		return unknown[0]
+	}
+	return nil
 }
