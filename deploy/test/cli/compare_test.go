@@ -170,8 +170,8 @@ func TestCompareWithState(t *testing.T) {
 	t.Run("bad input", func(t *testing.T) {
 		state := []string{three[0], refusing("c", "", audited(0))}
 		compare(t, three).exits(2).says("there are no Constraints")
-		compare(t, []string{refusing("c", "", "totalViolations: many")}).exits(2).says("Refused/c", "totalViolations")
-		compare(t, state[1:]).exits(2).says("no objects")
+		compare(t, []string{refusing("c", "", "totalViolations: many")}).exits(2).says("state.yaml:3: ", "Refused/c", "totalViolations")
+		compare(t, state[1:], "-o", "json").exits(2).says("no objects").compares("unknown Refused/c 0", "unknown Refused/ours 0")
 		compare(t, append(state, "{a: [}")).exits(2).says("state.yaml:")
 		compare(t, state, "-o", "html").exits(2).says("text or json")
 		compare(t, state, "-l", "a=b").exits(2).says("--selector")

@@ -8,15 +8,17 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gavel-policy/gavel/internal/kube/kubeclient"
+	"github.com/gavel-policy/gavel/internal/kube/manifest"
 )
 
-// ReadGroup returns as JSON, in no order, every object of an API group in the cluster that would be audited.
-func (o *Options) ReadGroup(ctx context.Context, group string) (objects [][]byte, _ error) {
+// ReadGroup returns, in no order, every object of an API group in the cluster that would be audited.
+// Only those of a State have more than their JSON.
+func (o *Options) ReadGroup(ctx context.Context, group string) (objects []*manifest.Document, _ error) {
 	if o.State != nil {
 		for kind, documents := range o.State.documents {
 			for _, document := range documents {
 				if kind.Group == group {
-					objects = append(objects, document.JSON)
+					objects = append(objects, document)
 				}
 			}
 		}
@@ -41,7 +43,9 @@ func (o *Options) ReadGroup(ctx context.Context, group string) (objects [][]byte
 			continue
 		}
 		listed.Insert(resource.Kind)
-		keep := func(text []byte) ([]byte, error) { return slices.Clone(text), nil }
+		keep := func(text []byte) (*manifest.Document, error) {
+			return &manifest.Document{JSON: slices.Clone(text)}, nil
+		}
 		for page, err := range kubeclient.List(ctx, api, resource, kubeclient.ListOptions{PageSize: o.PageSize}, keep) {
 			if err != nil {
 				return nil, fmt.Errorf("cannot list %s: %w", resource.GroupResource(), err)

@@ -73,7 +73,7 @@ func (c *comparer) compare(recorded Recorded) Policy {
 				objects = append(objects, candidates[at])
 			}
 		case c.incomplete:
-			violation.Message = "Gavel's audit had errors, and did not reach the object"
+			violation.Message = "the audit did not reach the object"
 			policy.NotJudged = append(policy.NotJudged, violation)
 		default:
 			violation.Note = "Gavel did not see the object: it is gone, or no policy matches its kind"
@@ -85,6 +85,9 @@ func (c *comparer) compare(recorded Recorded) Policy {
 	}
 	if policy.Unlisted > 0 {
 		c.compareCounts(&policy)
+	}
+	if c.incomplete {
+		policy.NotCompared = "Gavel's audit had errors, so it may have missed violations"
 	}
 	return policy
 }

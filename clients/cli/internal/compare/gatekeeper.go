@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/audit"
+	"github.com/gavel-policy/gavel/internal/kube/manifest"
+	"github.com/gavel-policy/gavel/internal/text/plaintext"
 )
 
 const (
@@ -65,10 +67,14 @@ func (gatekeeper) Read(ctx context.Context, cluster *audit.Options) (records []R
 	if len(objects) == 0 {
 		return nil, errors.New("nothing to compare with: there are no Constraints, whose status has Gatekeeper's audit")
 	}
-	for _, text := range objects {
+	for _, object := range objects {
 		var c constraint
-		if err := json.Unmarshal(text, &c); err != nil {
-			return nil, fmt.Errorf("reading the Constraint %s/%s: %w", c.Kind, c.Metadata.Name, err)
+		if err := json.Unmarshal(object.JSON, &c); err != nil {
+			err = fmt.Errorf("reading the Constraint %s: %w", plaintext.Line(c.Kind+"/"+c.Metadata.Name), err)
+			if object.File != "" {
+				err = &manifest.Error{File: object.File, Line: object.Line, Message: err.Error()}
+			}
+			return nil, err
 		}
 		if c.isAudited() {
 			records = append(records, c.record())
