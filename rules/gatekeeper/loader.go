@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
@@ -117,7 +116,7 @@ func (d document) problems(errs field.ErrorList) (problems []rules.Problem) {
 }
 
 func (l *loader) sort(objects []*rules.Object) {
-	names := sets.New[[3]string]()
+	named := map[[3]string]*rules.Object{}
 	for i, object := range objects {
 		source, kind := document{i, object}, object.Kind()
 		name := [3]string{kind.Group, kind.Kind, object.Name()}
@@ -125,10 +124,13 @@ func (l *loader) sort(objects []*rules.Object) {
 		case l.passOver(source), l.refuse(source, checkType(source)...):
 		case object.Name() == "":
 			l.refuse(source, field.Required(namePath, ""))
-		case names.Has(name):
-			l.refuse(source, field.Duplicate(namePath, object.Name()))
+		case named[name] != nil:
+			// Folders that are loaded together may each bring the same template.
+			if !named[name].SameAt(object) {
+				l.refuse(source, strictjson.Mistake(namePath, "the name is taken by another "+kind.Kind+": rename one, or take it out of the policy set"))
+			}
 		default:
-			names.Insert(name)
+			named[name] = object
 			l.byGroup[kind.Group] = append(l.byGroup[kind.Group], source)
 		}
 	}

@@ -32,6 +32,8 @@ func BenchmarkTargets(b *testing.B) {
 	b.Run("APIServer", func(b *testing.B) { measureAPIServer(b, w, pods) })
 	b.Run("Mutation", func(b *testing.B) { measureMutation(b, pods, largePods, &t) })
 	b.Run("Callers", func(b *testing.B) { measureCallers(b, w, pods, &t) })
+	b.Run("Gatekeeper", func(b *testing.B) { measureGatekeeper(b, w, pods, &t) })
+	b.Run("UnusedRego", func(b *testing.B) { measureUnusedRego(b, w, pods) })
 	t.print()
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
 const header = "apiVersion: v1\nkind: Pod\n"
@@ -185,6 +186,15 @@ spec:
 			if got := documents[i].LineOf(field); got != want {
 				t.Errorf("document %d, %q: line %d, want %d", i, field, got, want)
 			}
+		}
+	}
+}
+
+func TestLineWithinAProgram(t *testing.T) {
+	document := readAll(t, "apiVersion: v1\nkind: A\nkept: |-\n\n  b\nlisted:\n- |\n  a\nfolded: >\n  a\n  b\n")[0]
+	for path, want := range map[*field.Path]int{field.NewPath("kept"): 5, field.NewPath("listed").Index(0): 9, field.NewPath("folded"): 9} {
+		if got := document.LineOf(LineWithin(path, 2).String()); got != want {
+			t.Errorf("the second line of %s: line %d, want %d", path, got, want)
 		}
 	}
 }

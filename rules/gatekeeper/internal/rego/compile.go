@@ -125,7 +125,11 @@ func (p *Program) mistakes(name string, err error) (errs field.ErrorList) {
 	if len(list) == 0 {
 		return field.ErrorList{strictjson.Mistake(p.files[name], err.Error())}
 	}
-	for _, mistake := range list {
+	for i, mistake := range list {
+		// The parser gives up on a line once for each way in which it tried to read it.
+		if i > 0 && mistake.Code == ast.ParseErr && p.pathOf(name, mistake.Location).String() == errs[len(errs)-1].Field {
+			continue
+		}
 		lines := []string{explainRefusal(mistake.Message)}
 		if mistake.Details != nil {
 			lines = append(lines, mistake.Details.Lines()...)

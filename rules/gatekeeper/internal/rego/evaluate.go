@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"math/rand/v2"
+	"strings"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/metrics"
@@ -57,7 +58,9 @@ func (c *Constraint) Evaluate(ctx context.Context, request *rules.Request, names
 	case errors.Is(err, errMessageType):
 		return nil, err
 	case err != nil:
-		return []rules.Finding{{Message: err.Error(), Failed: true}}, nil
+		// The lines after the first quote values, which may be a Secret's.
+		summary, _, _ := strings.Cut(err.Error(), "\n")
+		return []rules.Finding{{Message: strings.TrimSuffix(summary, ":"), Failed: true}}, nil
 	default:
 		return run.findings, nil
 	}

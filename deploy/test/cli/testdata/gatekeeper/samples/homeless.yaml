@@ -1,0 +1,3 @@
+apiVersion: v1
+kind: Pod
+metadata: {name: web, labels: {team: a}}
