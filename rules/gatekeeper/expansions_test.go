@@ -63,6 +63,11 @@ func TestExpansion(t *testing.T) {
 			servertest.Request{Object: webDeployment, OldObject: webDeployment, User: user},
 			[]string{`[ACTION_DENY] ["UPDATE","ann","Deployment"]`, `[ACTION_DENY] [Implied by pods] ["UPDATE",null,null]`},
 		},
+		{
+			"a source that is already the child", pods + echoing("a", ofPods, "object.kind"),
+			servertest.Request{Object: "{apiVersion: apps/v1, kind: Deployment, metadata: {generateName: a, namespace: shop}, spec: {template: {apiVersion: v1, kind: Pod, metadata: {name: -pod, namespace: shop}}}}"},
+			[]string{`[ACTION_DENY] [Implied by pods] ["Pod"]`},
+		},
 		{"source Original", pods + echoing("a", "source: Original", "name"), created, []string{`[ACTION_DENY] ["Web"]`}},
 		{"source Generated", pods + echoing("a", "source: Generated", "name"), created, []string{`[ACTION_DENY] [Implied by pods] ["web-pod"]`}},
 		{"the child's own labels are matched", pods + echoing("a", "labelSelector: {matchLabels: {app: web}}", "name"), created, []string{`[ACTION_DENY] [Implied by pods] ["web-pod"]`}},

@@ -240,7 +240,7 @@ func TestMistakesInMutators(t *testing.T) {
 		{"Assign", "location: spec.a, parameters: {assign: {value: null}}", "exactly one of"},
 		{"Assign", "location: spec.a, parameters: {assign: {value: a, fromMetadata: {field: name}}}", "exactly one of"},
 		{"Assign", "location: spec.a, parameters: {assign: {fromMetadata: {field: uid}}}", "fromMetadata.field"},
-		{"Assign", "location: spec.a, paramters: {}", `did you mean "parameters"?`},
+		{"Assign", "location: spec.a, parameter: {}", `did you mean "parameters"?`},
 		{"Assign", "location: spec.a, match: {namespaces: ['a*b']}, " + value, "spec.match.namespaces[0]"},
 		{"Assign", tests("{subPath: spec.b, condition: MustExist}"), "must be a prefix"},
 		{"Assign", tests("{subPath: spec.a.b.c, condition: MustExist}"), "must be a prefix"},

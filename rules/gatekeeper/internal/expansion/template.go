@@ -86,7 +86,8 @@ func (t *Template) generate(parent *rules.Request) (*rules.Request, error) {
 		Namespace: parent.Namespace, Name: strings.ToLower(parent.Object.Name() + "-" + t.generated.Kind),
 		Now: parent.Now, Explain: parent.Explain, Facts: parent.Facts,
 	}
-	draft := jsondoc.NewDraft(source)
+	draft := jsondoc.NewDraft(root(parent.Object))
+	draft.Set(source)
 	draft.Member("apiVersion").Set(valueOf(t.generated.GroupVersion().String()))
 	draft.Member("kind").Set(valueOf(t.generated.Kind))
 	metadata := draft.Member("metadata")
