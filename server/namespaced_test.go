@@ -229,7 +229,7 @@ func TestANamespacesMutationCannotBorrowTheWritersRights(t *testing.T) {
 	} {
 		byAdmin := func(data string) *gavelv1.Decision {
 			request := create(configMap("data: {" + data + "}"))
-			request.Admission.User, request.Phase = &gavelv1.User{Username: "admin"}, gavelv1.Phase_PHASE_MUTATE
+			request.Admission.User, request.Phase = &gavelv1.User{Name: "admin"}, gavelv1.Phase_PHASE_MUTATE
 			return call(t, loadTeams(t, platform, smuggle), request).GetDecision()
 		}
 		if decision := byAdmin("a: b"); decision.GetAllowed() || !strings.Contains(decision.GetFindings()[0].GetMessage(), "cannot use the writer's rights") {

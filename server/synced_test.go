@@ -49,8 +49,8 @@ func startSynced(t *testing.T, files ...string) *synced {
 	return s
 }
 
-// stored gives a document the metadata of a cluster. Objects are as old as their uid is low.
-func stored(uid, generation int, document string) string {
+// inCluster gives a document the metadata of a cluster. Objects are as old as their uid is low.
+func inCluster(uid, generation int, document string) string {
 	parsed, err := policyapi.ParseObject(object(strings.Replace(document, "metadata: {",
 		fmt.Sprintf(`metadata: {uid: "%d", generation: %d, creationTimestamp: "2026-01-01T00:00:%02[1]dZ", `, uid, generation), 1)).GetJson())
 	if err != nil {
@@ -99,7 +99,7 @@ func TestAFolderThatWasNeverSyncedIsNoPolicySet(t *testing.T) {
 	if err := s.Ready(); err != nil {
 		t.Error(err)
 	}
-	s.expectSync("", stored(1, 1, rule("object", "settings: {refuse: never}")))
+	s.expectSync("", inCluster(1, 1, rule("object", "settings: {refuse: never}")))
 	for _, damage := range []func(string) error{func(file string) error { return os.Truncate(file, 40) }, os.Remove} {
 		if err := damage(policyapi.SnapshotFile(s.folder)); err != nil {
 			t.Fatal(err)
@@ -116,14 +116,14 @@ func TestABrokenObjectAffectsNoOtherAndKeepsItsLastGoodVersion(t *testing.T) {
 	const broken = "setings: {}"
 	far := teamException("shop", "far", `rules: [own], owner: a, reason: b, expires: "2030-01-01T00:00:00Z"`)
 	s.expectSync("edited INVALID 1, new INVALID 0, taken NAME_TAKEN 0, idle NO_SUCH_RULE 1, far INVALID 1, third LIMIT_EXCEEDED 0",
-		stored(1, 2, rule("edited", broken))+"\t"+stored(1, 1, rule("edited", "settings: {refuse: never}")),
-		stored(2, 1, rule("new", broken)),
-		stored(3, 1, rule("taken", "settings: {refuse: never}")),
-		stored(4, 1, exception("idle", "rules: [nothing], images: [a]")),
-		stored(5, 2, far)+"\t"+stored(5, 1, teamException("shop", "far", "rules: [own], "+signed)),
-		stored(8, 1, teamRule("shop", "third", refusesAll)),
-		stored(6, 1, teamRule("shop", "own", refusesAll)),
-		stored(7, 1, teamRule("shop", "second", refusesAll)))
+		inCluster(1, 2, rule("edited", broken))+"\t"+inCluster(1, 1, rule("edited", "settings: {refuse: never}")),
+		inCluster(2, 1, rule("new", broken)),
+		inCluster(3, 1, rule("taken", "settings: {refuse: never}")),
+		inCluster(4, 1, exception("idle", "rules: [nothing], images: [a]")),
+		inCluster(5, 2, far)+"\t"+inCluster(5, 1, teamException("shop", "far", "rules: [own], "+signed)),
+		inCluster(8, 1, teamRule("shop", "third", refusesAll)),
+		inCluster(6, 1, teamRule("shop", "own", refusesAll)),
+		inCluster(7, 1, teamRule("shop", "second", refusesAll)))
 	expect(t, call(t, s.Server, create(configMap("data: {file: x}"))), "deny",
 		"shop/own Refused exception", "shop/second Refused deny", "edited Refused deny", "taken file deny")
 }
@@ -132,15 +132,15 @@ func TestOfTwoObjectsThatConflictTheEditedOneGivesWay(t *testing.T) {
 	in := func(name, version string) string {
 		return rule(name, "settings: {refuse: never}, match: {resourceRules: [{apiGroups: [autoscaling], apiVersions: ["+version+"], resources: [horizontalpodautoscalers], operations: [CREATE]}]}")
 	}
-	startSynced(t).expectSync("old INVALID 1", stored(1, 2, in("old", "v1"))+"\t"+stored(1, 1, in("old", "v2")), stored(2, 1, in("young", "v2")))
-	startSynced(t, in("file", "v2")).expectSync("old INVALID 0", stored(1, 1, in("old", "v1")), stored(2, 1, in("young", "v2")))
+	startSynced(t).expectSync("old INVALID 1", inCluster(1, 2, in("old", "v1"))+"\t"+inCluster(1, 1, in("old", "v2")), inCluster(2, 1, in("young", "v2")))
+	startSynced(t, in("file", "v2")).expectSync("old INVALID 0", inCluster(1, 1, in("old", "v1")), inCluster(2, 1, in("young", "v2")))
 }
 
 func TestAnEditCompilesOnlyThatObjectAndLeavesTheClusterRevision(t *testing.T) {
 	s := startSynced(t, rule("file", "settings: {forbid: [a]}"))
-	objects := []string{stored(1, 1, rule("object", "settings: {forbid: [a]}")), stored(2, 1, teamRule("shop", "a", refusesAll)), stored(3, 1, teamRule("shop", "b", refusesAll))}
+	objects := []string{inCluster(1, 1, rule("object", "settings: {forbid: [a]}")), inCluster(2, 1, teamRule("shop", "a", refusesAll)), inCluster(3, 1, teamRule("shop", "b", refusesAll))}
 	s.sync(objects...)
-	for i, edited := range []string{stored(1, 2, rule("object", "settings: {forbid: [b]}")), stored(2, 2, teamRule("shop", "a", refusesAll+", mode: warn"))} {
+	for i, edited := range []string{inCluster(1, 2, rule("object", "settings: {forbid: [b]}")), inCluster(2, 2, teamRule("shop", "a", refusesAll+", mode: warn"))} {
 		before, compiled := call(t, s.Server, createIn("bank", "v1", "Pod")), s.compiled.Load()
 		objects[i] = edited
 		s.sync(objects...)
@@ -153,12 +153,12 @@ func TestAnEditCompilesOnlyThatObjectAndLeavesTheClusterRevision(t *testing.T) {
 
 func TestAnObjectIsCheckedAmongTheOthersWithoutBeingLoaded(t *testing.T) {
 	s := startSynced(t)
-	s.sync(stored(1, 1, teamRule("shop", "a", refusesAll)), stored(2, 1, teamRule("shop", "b", refusesAll)))
+	s.sync(inCluster(1, 1, teamRule("shop", "a", refusesAll)), inCluster(2, 1, teamRule("shop", "b", refusesAll)))
 	for document, want := range map[string]string{
-		stored(1, 2, teamRule("shop", "a", refusesAll+", mode: warn")): "UNSPECIFIED []",
-		stored(1, 2, teamRule("shop", "a", refusesAll+", mod: warn")):  `INVALID [NamespacedRule "a": spec.mod: unknown field "mod"; did you mean "mode"?]`,
-		stored(0, 1, teamRule("shop", "c", refusesAll)):                `LIMIT_EXCEEDED [NamespacedRule "c": the namespace already has 2`,
-		stored(0, 1, teamRule("bank", "c", refusesAll)):                "UNSPECIFIED []",
+		inCluster(1, 2, teamRule("shop", "a", refusesAll+", mode: warn")): "UNSPECIFIED []",
+		inCluster(1, 2, teamRule("shop", "a", refusesAll+", mod: warn")):  `INVALID [NamespacedRule "a": spec.mod: unknown field "mod"; did you mean "mode"?]`,
+		inCluster(0, 1, teamRule("shop", "c", refusesAll)):                `LIMIT_EXCEEDED [NamespacedRule "c": the namespace already has 2`,
+		inCluster(0, 1, teamRule("bank", "c", refusesAll)):                "UNSPECIFIED []",
 	} {
 		response, err := s.connection.CheckObject(t.Context(), &gavelv1.CheckObjectRequest{Object: gavelv1.JSONObject(document)})
 		if got := fmt.Sprint(response.GetObject().GetReason(), " ", response.GetObject().GetProblems()); err != nil || !strings.Contains(got, want) {
@@ -177,8 +177,8 @@ func TestAnotherLanguagesObjectsAreInShadowOrEnforced(t *testing.T) {
 		return "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: " + name + "}, spec: {policyName: " + name + ", validationActions: [Deny]}}"
 	}
 	objects := []string{
-		stored(1, 2, policy("edited", "1 +")) + "\t" + stored(1, 1, policy("edited", "false")), stored(2, 1, binding("edited")),
-		stored(3, 1, policy("sound", "false")), stored(4, 1, binding("sound")),
+		inCluster(1, 2, policy("edited", "1 +")) + "\t" + inCluster(1, 1, policy("edited", "false")), inCluster(2, 1, binding("edited")),
+		inCluster(3, 1, policy("sound", "false")), inCluster(4, 1, binding("sound")),
 	}
 	s := startSynced(t)
 	for mode, want := range map[policyapi.Mode][2]string{policyapi.Shadow: {"allow", "audit"}, policyapi.Enforce: {"deny", "deny"}} {

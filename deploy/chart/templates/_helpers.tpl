@@ -181,6 +181,11 @@ configMap: {name: {{ .Release.Name }}-last-good, optional: true}
   resources: [validatingadmissionpolicies, validatingadmissionpolicybindings, mutatingadmissionpolicies, mutatingadmissionpolicybindings]
   verbs: [get, list, watch]
 {{- end }}
+{{- if hasKey $languages "gatekeeper" }}
+- apiGroups: [templates.gatekeeper.sh, constraints.gatekeeper.sh, config.gatekeeper.sh, syncset.gatekeeper.sh, mutations.gatekeeper.sh, expansion.gatekeeper.sh]
+  resources: ["*"]
+  verbs: [get, list, watch]
+{{- end }}
 {{- end }}
 
 {{/* What --cluster-policies reads outside any namespace, and what it reads in Gavel's. */}}

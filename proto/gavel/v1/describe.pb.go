@@ -757,7 +757,9 @@ type Read struct {
 	// The rules that may quote what it finds. None, if it only serves to follow owners.
 	Rules []string `protobuf:"bytes,10,rep,name=rules,proto3" json:"rules,omitempty"`
 	// Namespaces' own policies declare it. Each query is fresh and within the request's namespace, and may list.
-	Namespaced    bool `protobuf:"varint,11,opt,name=namespaced,proto3" json:"namespaced,omitempty"`
+	Namespaced bool `protobuf:"varint,11,opt,name=namespaced,proto3" json:"namespaced,omitempty"`
+	// Its queries may be large.
+	Large         bool `protobuf:"varint,40,opt,name=large,proto3" json:"large,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -865,6 +867,13 @@ func (x *Read) GetRules() []string {
 func (x *Read) GetNamespaced() bool {
 	if x != nil {
 		return x.Namespaced
+	}
+	return false
+}
+
+func (x *Read) GetLarge() bool {
+	if x != nil {
+		return x.Large
 	}
 	return false
 }
@@ -1001,7 +1010,7 @@ const file_gavel_v1_describe_proto_rawDesc = "" +
 	"\n" +
 	"operations\x18\x04 \x03(\x0e2\x13.gavel.v1.OperationR\n" +
 	"operations\x12\x14\n" +
-	"\x05scope\x18\x05 \x01(\tR\x05scope\"\x97\x03\n" +
+	"\x05scope\x18\x05 \x01(\tR\x05scope\"\xad\x03\n" +
 	"\x04Read\x120\n" +
 	"\asubject\x18\x01 \x01(\x0e2\x16.gavel.v1.Read.SubjectR\asubject\x12\"\n" +
 	"\x04kind\x18\x02 \x01(\v2\x0e.gavel.v1.KindR\x04kind\x12\x1c\n" +
@@ -1016,7 +1025,8 @@ const file_gavel_v1_describe_proto_rawDesc = "" +
 	" \x03(\tR\x05rules\x12\x1e\n" +
 	"\n" +
 	"namespaced\x18\v \x01(\bR\n" +
-	"namespaced\"J\n" +
+	"namespaced\x12\x14\n" +
+	"\x05large\x18( \x01(\bR\x05large\"J\n" +
 	"\aSubject\x12\x17\n" +
 	"\x13SUBJECT_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eSUBJECT_ACCESS\x10\x01\x12\x12\n" +

@@ -73,7 +73,7 @@ func (l *readList) add(reads []*gavelv1.Read, rule string) {
 	for _, read := range reads {
 		if read.GetNamespaced() {
 			// Nothing is cached for it, so one read serves every namespace.
-			read = &gavelv1.Read{Kind: read.GetKind(), Fresh: true, Namespaced: true, Indexes: read.GetIndexes()}
+			read = &gavelv1.Read{Kind: read.GetKind(), Fresh: true, Namespaced: true, Large: read.GetLarge(), Indexes: read.GetIndexes()}
 		}
 		text, _ := proto.MarshalOptions{Deterministic: true}.Marshal(read) // Loading has refused invalid UTF-8.
 		key := string(text)

@@ -36,6 +36,8 @@ type Options struct {
 	// CompileConditions compiles the matchConditions of Rules and Exceptions.
 	CompileConditions func([]registrationv1.MatchCondition, *field.Path, rules.Environment) (rules.Conditions, field.ErrorList)
 	CEL               rules.CELOptions
+	// Audit is as in rules.Environment.
+	Audit bool
 	// Controllers are the users whose writes may be excused through their owners.
 	Controllers []string
 	// Build goes into the revision, since another build may decide otherwise.
@@ -147,7 +149,7 @@ func compileFiles(source Source, options Options) *files {
 		f.digest = l.contentDigest()
 	}
 	f.environmentDigest = l.sum(sumsOf(l.others...), sha256.Size)
-	l.environment = rules.Environment{Objects: objectsOf(l.others), CEL: options.CEL}
+	l.environment = rules.Environment{Objects: objectsOf(l.others), CEL: options.CEL, Audit: options.Audit}
 	l.catalog = l.newCatalog()
 	for _, document := range l.ruleDocuments {
 		l.compileRule(document)
@@ -158,6 +160,7 @@ func compileFiles(source Source, options Options) *files {
 	for _, language := range l.languages {
 		f.byLanguage[language.Name()] = l.fork().compileLanguage(language)
 	}
+	f.passOverTestData()
 	for _, document := range l.namespacedDocuments {
 		f.byNamespace[document.Namespace] = append(f.byNamespace[document.Namespace], &version{document: document, compiled: l.compileAlone(document), bytes: document.specBytes()})
 	}
