@@ -21,6 +21,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/gavel-policy/gavel/deploy/internal/gcsettings"
+	"github.com/gavel-policy/gavel/deploy/internal/programpages"
 )
 
 const defaultDrain = 5 * time.Second
@@ -84,6 +85,7 @@ var errDraining = errors.New("shutting down")
 // run calls the parts, and ends their context once one fails or a signal's drain time is over.
 func (p *process) run(ctx context.Context, ready func() error, parts ...func(context.Context) error) error {
 	defer p.flushTraces()
+	programpages.Release()
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGTERM, os.Interrupt)
 	defer signal.Stop(signals)

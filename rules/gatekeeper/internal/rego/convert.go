@@ -8,21 +8,26 @@ import (
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
 )
 
-// converter makes OPA's values of JSON. It keeps the containers that it has converted whole, unless it is nil.
+// converter makes OPA's values of JSON. Unless it is nil, it keeps the containers that it has converted whole,
+// which then serve any usage.
 type converter map[jsondoc.Value]*ast.Term
 
-// convert leaves out the members that are not used.
+// minShared is the length from which a container is worth keeping.
+const minShared = 2
+
+// convert may leave out the members that are not used.
 func (c converter) convert(value jsondoc.Value, used *usage) *ast.Term {
 	if used == nil {
 		used = &usage{}
 	}
-	if !used.whole || value.Kind() < jsondoc.Array || c == nil {
+	if c == nil || value.Len() < minShared {
 		return c.build(value, used)
 	}
 	term := c[value]
 	if term == nil {
-		term = converter(nil).build(value, used)
-		c[value] = term
+		if term = c.build(value, used); used.whole {
+			c[value] = term
+		}
 	}
 	return term
 }
