@@ -27,9 +27,20 @@ func (language) Owns(kind schema.GroupVersionKind) bool {
 	return kind.Group == registrationv1.GroupName || strings.HasPrefix(kind.Kind, validatingKind) || strings.HasPrefix(kind.Kind, mutatingKind)
 }
 
-func (language) CompileDocuments(documents []*rules.Object, environment rules.Environment) rules.Compiled {
+// ParamKinds lets the loader find params among the documents that another language owns.
+func (language) ParamKinds(documents []*rules.Object) (kinds []schema.GroupVersionKind) {
+	for _, document := range documents {
+		if params := document.Get("spec", "paramKind"); params.IsSet() {
+			kinds = append(kinds, schema.FromAPIVersionAndKind(params.Get("apiVersion").Text(), params.Get("kind").Text()))
+		}
+	}
+	return kinds
+}
+
+func (l language) CompileDocuments(documents []*rules.Object, environment rules.Environment) rules.Compiled {
 	set := load(documents, environment)
 	compiled := rules.Compiled{Problems: set.problems, Warnings: set.warnings(), Lint: func() []Problem { return Lint(documents, environment) }}
+	compiled.ParamKinds = l.ParamKinds(documents)
 	var bindings []Binding
 	if len(set.problems) == 0 {
 		bindings = set.bind()
@@ -62,8 +73,6 @@ func (language) CompileDocuments(documents []*rules.Object, environment rules.En
 			compiled.Policies = append(compiled.Policies, rules.Policy{
 				Name: key.name, Documents: append([]int{i}, bindingDocuments[key]...), MatchPath: policyMatchPath, Bindings: bound[key],
 			})
-			params := document.Get("spec", "paramKind")
-			compiled.ParamKinds = append(compiled.ParamKinds, schema.FromAPIVersionAndKind(params.Get("apiVersion").Text(), params.Get("kind").Text()))
 		}
 	}
 	slices.SortStableFunc(compiled.Policies, func(a, b rules.Policy) int { return strings.Compare(a.Name, b.Name) })

@@ -41,6 +41,10 @@ type constraint struct {
 func (l *loader) loadConstraints(templates map[string]*template, expansions *expansion.Set) {
 	for _, source := range l.byGroup[constraintsGroup] {
 		kind := source.Kind().Kind
+		// The admission policies that Gatekeeper generates take Constraints as their params.
+		if templates[kind] == nil && slices.Contains(l.environment.Objects, source.Object) {
+			continue
+		}
 		policy := rules.Policy{Name: kind + "/" + source.Name(), Documents: []int{source.index}, MatchPath: matchPath}
 		if c := l.compileConstraint(source, templates, expansions); c != nil {
 			t := templates[kind]

@@ -91,3 +91,18 @@ func TestAnAuditIsItsOwnEnforcementPoint(t *testing.T) {
 		}
 	}
 }
+
+func TestAConstraintCanBeAnAdmissionPolicysParams(t *testing.T) {
+	const generated = `---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: generated}, spec: {
+  paramKind: {apiVersion: constraints.gatekeeper.sh/v1beta1, kind: Check}, validations: [{expression: "false", messageExpression: "'by ' + params.metadata.name"}],
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]}}}
+---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: generated},
+  spec: {policyName: generated, validationActions: [Deny], paramRef: {name: a, parameterNotFoundAction: Allow}}}
+`
+	decisionCases{
+		"and then needs no template":    {policies: generated + checkPods, want: []string{"Invalid: by a"}},
+		"and is still judged if it has": {policies: generated + checkPods + refusesAll, want: []string{"no", "Invalid: by a"}},
+	}.run(t)
+}

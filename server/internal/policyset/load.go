@@ -142,6 +142,7 @@ func compile(source Source, options Options) *loader {
 	if l.read(source); len(l.problems) == 0 {
 		l.digest = l.contentDigest()
 	}
+	l.shareParams()
 	l.environment = rules.Environment{Objects: objectsOf(l.others), CEL: options.CEL, Audit: options.Audit}
 	l.release = kinds.ParseRelease(options.CEL.KubernetesVersion)
 	l.catalog = l.newCatalog()
