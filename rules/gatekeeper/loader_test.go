@@ -104,7 +104,7 @@ func TestMistakesNameTheDocumentAtFault(t *testing.T) {
 
 		inConstraint + `spec.enforcementAction: Unsupported value: "block"`: good + checkWith("b", "enforcementAction: block"),
 		inConstraint + "spec.scopedEnforcementActions: Required":            good + checkWith("b", "enforcementAction: scoped"),
-		inConstraint + `spec.params: unknown field`:                      good + checkWith("b", "params: {}"),
+		inConstraint + `spec.params: unknown field`:                         good + checkWith("b", "params: {}"),
 		inConstraint + "spec.match.namespaces[0]":                           good + checkWith("b", "match: {namespaces: [a*b]}"),
 		inConstraint + "spec.parameters: unknown field":                     templateWith("v1", "", echo) + checkWith("b", "parameters: {a: 1}"),
 		inConstraint + "spec.parameters: Invalid value: too few": templateWith("v1",

@@ -25,6 +25,8 @@ func TestCovers(t *testing.T) {
 		"a selector is not a name":       {pod + `label_selector: "a=b"`, objects(`name: "b"`), false},
 		"a cached read, a fresh query":   {pod, objects(`name: "b" fresh: true`), false},
 		"a fresh read, a cached query":   {pod + "fresh: true", objects(`name: "b"`), false},
+		"a large read, a usual query":    {pod + "large: true", objects(`name: "b"`), true},
+		"a usual read, a large query":    {pod, objects("large: true"), false},
 		"a declared index":               {pod + `indexes: "spec.a"`, objects(`having: {path: "spec.a"}`), true},
 		"an undeclared index":            {pod + `indexes: "spec.a"`, objects(`having: {path: "spec.b"}`), false},
 		"an access review":               {"subject: SUBJECT_ACCESS", "access: {}", true},
