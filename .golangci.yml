@@ -68,7 +68,7 @@ linters:
         modules:
           files: ["${base-path}/rules/**", "!$test"]
           list-mode: lax
-          allow: [github.com/gavel-policy/gavel/rules/internal, github.com/gavel-policy/gavel/rules/gatekeeper/internal]
+          allow: [github.com/gavel-policy/gavel/rules/internal, github.com/gavel-policy/gavel/rules/gatekeeper/internal, github.com/gavel-policy/gavel/rules/kyverno/internal]
           deny:
             - {pkg: github.com/gavel-policy/gavel/rules/, desc: a module never imports another}
         server:

@@ -28,6 +28,20 @@ type SyncableLanguage interface {
 	Resources() []schema.GroupResource
 }
 
+// A NamespacedLanguage has kinds whose objects a namespace's team may write. This matters only for those from a cluster.
+type NamespacedLanguage interface {
+	SyncableLanguage
+	// IsNamespacedPolicy reports whether the kind's objects get the limits of a NamespacedRule. Each is compiled with
+	// Environment.Namespace set, followed only by the exceptions from it, and must name its policy NAMESPACE/NAME.
+	// The resource rules that it has at MatchPath are refused if they ask for too much, and any after them are cut down.
+	IsNamespacedPolicy(schema.GroupVersionKind) bool
+	// IsException reports whether the kind's objects excuse writes outside their own namespace.
+	// They count only in the namespaces that the platform names.
+	IsException(schema.GroupVersionKind) bool
+	// Excuses reports whether an exception names a policy.
+	Excuses(exception, policy *Object) bool
+}
+
 // Compiled is what a Language makes of its documents. It refers to each by its index, and Gavel
 // turns that and a field's path into a file and a line.
 type Compiled struct {

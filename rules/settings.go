@@ -28,6 +28,8 @@ type Environment struct {
 	CEL     CELOptions
 	// Audit says that the rules will judge stored objects, each as a CREATE, and no writes.
 	Audit bool
+	// Namespace is set for a NamespacedLanguage's policy that the engine keeps inside it.
+	Namespace string
 }
 
 // CELOptions configure the evaluation of CEL expressions.

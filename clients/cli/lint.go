@@ -42,6 +42,15 @@ probably not meant; it gives exit code 0, or 1 with --strict.`,
 		if err := writeProblems(command.OutOrStdout(), problems, warnings); err != nil {
 			return err
 		}
+		if summarizer, has := backend.(interface {
+			LintSummary(PolicySet, []Problem) []string
+		}); has {
+			for _, line := range summarizer.LintSummary(*policies, problems) {
+				if _, err := fmt.Fprintln(command.OutOrStdout(), line); err != nil {
+					return err
+				}
+			}
+		}
 		return outcome(*strict && warnings > 0, len(problems) > warnings)
 	}
 	return command

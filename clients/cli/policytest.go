@@ -13,7 +13,7 @@ func newTestCommand(backend Backend) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "test PATH...",
 		Short: "Run policy test files",
-		Long: `Run the documents of kind Test in files and folders, and Gatekeeper's of kind Suite.
+		Long: `Run the documents of kind Test in files and folders, Gavel's and Kyverno's, and Gatekeeper's of kind Suite.
 
 The exit code is 0 if every case passes, 1 if one fails, and 2 if one cannot run or there are none.`,
 		Example: `  gavel test policies

@@ -87,7 +87,7 @@ func readSuite(source *manifest.Document) (s *suite, errs, warnings field.ErrorL
 	if err != nil {
 		return s, field.ErrorList{strictjson.Mistake(nil, err.Error())}, nil
 	}
-	errs, warnings = decodeLeniently(parsed.Root(), s, nil)
+	errs, warnings = strictjson.DecodeLeniently(parsed.Root(), s, nil)
 	errs = append(errs, choice.Check(apiVersionPath, s.APIVersion, testGroup+"/v1alpha1")...)
 	errs = append(errs, choice.Check(kindPath, s.Kind, suiteKind)...)
 	if len(s.Tests) == 0 {

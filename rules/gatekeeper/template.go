@@ -105,7 +105,7 @@ func (l *loader) loadTemplates(cache *templateCache) map[string]*template {
 func (l *loader) compileTemplate(source document) *compiledTemplate {
 	t := &compiledTemplate{}
 	var spec templateSpec
-	if !t.note(decodeLeniently(source.root().Member("spec"), &spec, specPath)) {
+	if !t.note(strictjson.DecodeLeniently(source.root().Member("spec"), &spec, specPath)) {
 		return t
 	}
 	switch kind := spec.CRD.Spec.Names.Kind; {
@@ -129,19 +129,6 @@ func (l *loader) compileTemplate(source document) *compiledTemplate {
 	return t
 }
 
-// decodeLeniently only warns of unknown fields, where Gatekeeper passes over them.
-func decodeLeniently[T any](value jsondoc.Value, into *T, path *field.Path) (errs, warnings field.ErrorList) {
-	for _, err := range strictjson.Decode(value, into, path) {
-		if strings.HasPrefix(err.Detail, "unknown field") {
-			err.Detail = "has no effect: " + err.Detail
-			warnings = append(warnings, err)
-		} else {
-			errs = append(errs, err)
-		}
-	}
-	return errs, warnings
-}
-
 // note reports whether there are no errors among these.
 func (t *compiledTemplate) note(errs, warnings field.ErrorList) bool {
 	t.errs, t.warnings = append(t.errs, errs...), append(t.warnings, warnings...)
@@ -161,7 +148,7 @@ func (t *compiledTemplate) compileCode(target *target, written jsondoc.Value, en
 		var source native.Source
 		if celEnvironment, err := environment(); err != nil {
 			errs = field.ErrorList{strictjson.Mistake(path, err.Error())}
-		} else if t.note(decodeLeniently(value, &source, path)) {
+		} else if t.note(strictjson.DecodeLeniently(value, &source, path)) {
 			t.native, errs = native.Compile(source, path, celEnvironment)
 			if len(source.Validations) == 0 {
 				t.warnings = append(t.warnings, strictjson.Mistake(path.Child("validations"), "there are none, so the template allows everything"))
@@ -176,7 +163,7 @@ func (t *compiledTemplate) compileCode(target *target, written jsondoc.Value, en
 		t.rego, errs = rego.Compile(rego.Source{Rego: target.Rego, Libs: target.Libs}, targetPath)
 	case path == nil:
 		errs = field.ErrorList{strictjson.Mistake(targetPath, fmt.Sprintf("has no rego, and no code whose engine is %s or %s", regoEngine, nativeEngine))}
-	case t.note(decodeLeniently(value, &source, path)):
+	case t.note(strictjson.DecodeLeniently(value, &source, path)):
 		t.rego, errs = rego.Compile(source, path)
 	}
 	t.program, t.errs = t.rego, append(t.errs, errs...)

@@ -6,6 +6,7 @@ import (
 	"github.com/gavel-policy/gavel/rules/cel"
 	"github.com/gavel-policy/gavel/rules/clusterquota"
 	"github.com/gavel-policy/gavel/rules/gatekeeper"
+	"github.com/gavel-policy/gavel/rules/kyverno"
 	"github.com/gavel-policy/gavel/rules/podsecurity"
 	"github.com/gavel-policy/gavel/rules/service"
 	"github.com/gavel-policy/gavel/rules/statefulset"
@@ -19,6 +20,7 @@ func main() {
 		cel.New(),
 		clusterquota.New(),
 		gatekeeper.New(),
+		kyverno.New(),
 		podsecurity.New(),
 		service.New(),
 		statefulset.New(),

@@ -68,6 +68,8 @@ type Compiler struct {
 	// Expressions lists all that has compiled, in order.
 	Expressions []Located
 	Environment *Environment
+	// Lenient accepts any name for a variable, and a result whose type is only known at run time.
+	Lenient bool
 
 	// variables is nil unless the policy has some.
 	variables map[string]*cel.Type
@@ -102,7 +104,7 @@ func (c *Compiler) Compile(source string, path *field.Path, declarations Declara
 		return nil
 	}
 	expression, err := c.check(source, declarations)
-	if err == nil {
+	if err == nil && (!c.Lenient || !slices.ContainsFunc(results, expression.AST.OutputType().IsAssignableType)) {
 		err = checkResult(expression.AST.OutputType(), results)
 	}
 	if err != nil {
@@ -126,7 +128,10 @@ func (c *Compiler) check(source string, declarations Declarations) (*Expression,
 		return nil, err
 	}
 	c.Environment.variables = c.variables
-	checked, issues := Check(checker, source)
+	checked, issues := checker.Parse(source)
+	if issues.Err() == nil {
+		checked, issues = c.Environment.base.check(checker, source, checked)
+	}
 	if issues.Err() != nil {
 		return nil, errors.New("compilation failed: " + issues.String())
 	}
@@ -145,6 +150,15 @@ func (c *Compiler) check(source string, declarations Declarations) (*Expression,
 // cel-go's check of list literals panics on one such as [?object.x].
 func Check(checker *cel.Env, source string) (*cel.Ast, *cel.Issues) {
 	return recovering(source, func() (*cel.Ast, *cel.Issues) { return checker.Compile(source) })
+}
+
+func (b *baseEnv) check(checker *cel.Env, source string, parsed *cel.Ast) (*cel.Ast, *cel.Issues) {
+	return recovering(source, func() (*cel.Ast, *cel.Issues) {
+		if b.rewrite != nil {
+			b.rewrite(parsed.NativeRep())
+		}
+		return checker.Check(parsed)
+	})
 }
 
 func recovering(source string, check func() (*cel.Ast, *cel.Issues)) (checked *cel.Ast, issues *cel.Issues) {
@@ -193,6 +207,7 @@ func (c *Compiler) Variables(sources []registrationv1.Variable, path *field.Path
 	for i, source := range sources {
 		namePath := path.Index(i).Child("name")
 		switch {
+		case c.Lenient:
 		case strings.TrimSpace(source.Name) == "":
 			c.Errs = append(c.Errs, field.Required(namePath, ""))
 		case !Identifier.MatchString(source.Name) || slices.Contains(reservedWords, source.Name):

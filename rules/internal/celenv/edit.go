@@ -151,6 +151,12 @@ func (e *Edit) mergeType(onlyMetadata bool) (_ patch.Type, err error) {
 	return merges, nil
 }
 
+// Patched is Finish with no checks and no defaults, as within a webhook.
+func (e *Edit) Patched() (*rules.Object, error) {
+	after, err := e.before.With(e.draft)
+	return (*rules.Object)(after), e.input.patchFailure(e.mutation.Expression, err)
+}
+
 // Finish does to the patched object what an API server does before the next mutation sees it.
 // It returns the same pointer if nothing changed. Its errors are like Apply's.
 func (e *Edit) Finish(ctx context.Context) (*rules.Object, error) {

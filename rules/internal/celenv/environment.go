@@ -11,7 +11,9 @@ import (
 	"sync"
 
 	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
 	"k8s.io/apimachinery/pkg/util/version"
 	plugincel "k8s.io/apiserver/pkg/admission/plugin/cel"
 	apiservercel "k8s.io/apiserver/pkg/cel"
@@ -41,7 +43,12 @@ var requestType, namespaceType = plugincel.BuildRequestType(), plugincel.BuildNa
 type Library struct {
 	Options []cel.EnvOption
 	// Pure names the functions that depend on their arguments alone, and take a bounded time.
-	Pure  []string
+	Pure []string
+	// Surcharge, when set, is what a Meter is paid for a call, beyond the size of its arguments.
+	Surcharge func(function string, args []ref.Val) float64
+	// Rewrite, when set, edits each expression before it is checked. It must not make it larger.
+	Rewrite func(*ast.AST)
+
 	bases sync.Map // by minor version
 }
 
@@ -52,6 +59,7 @@ type baseEnv struct {
 	plain, withPatches *cel.Env
 	// added names the Library's functions that are not pure.
 	added   []string
+	rewrite func(*ast.AST)
 	limited func() (*limitedBase, error)
 }
 
@@ -72,14 +80,14 @@ func (l *Library) base(minor uint) (*baseEnv, error) {
 		return nil, err
 	}
 	kubernetes := set.NewExpressionsEnv()
-	base := &baseEnv{}
+	base := &baseEnv{rewrite: l.Rewrite}
 	if base.plain, err = kubernetes.Extend(l.Options...); err != nil {
 		return nil, err
 	}
 	if base.withPatches, err = base.plain.Extend(common.ResolverEnvOption(&mutation.DynamicTypeResolver{}), library.JSONPatch()); err != nil {
 		return nil, err
 	}
-	base.limited = sync.OnceValues(func() (*limitedBase, error) { return newLimitedBase(base.withPatches) })
+	base.limited = sync.OnceValues(func() (*limitedBase, error) { return newLimitedBase(base.withPatches, l.Surcharge) })
 	standard := kubernetes.Functions()
 	for name, function := range base.plain.Functions() {
 		if function != standard[name] && !slices.Contains(l.Pure, name) {

@@ -24,7 +24,7 @@ type limitedBase struct {
 	checkers sync.Pool
 }
 
-func newLimitedBase(env *cel.Env) (_ *limitedBase, err error) {
+func newLimitedBase(env *cel.Env, surcharge surchargeFunc) (_ *limitedBase, err error) {
 	base := &limitedBase{generic: sets.New[string]()}
 	base.checkers.New = func() any { return &checkerSet{byKey: map[string]*cel.Env{}} }
 	for name, function := range env.Functions() {
@@ -37,7 +37,7 @@ func newLimitedBase(env *cel.Env) (_ *limitedBase, err error) {
 	if base.parser, err = env.Extend(cel.ParserRecursionLimit(maxNesting)); err != nil {
 		return nil, err
 	}
-	base.planner, err = newPlanner(env)
+	base.planner, err = newPlanner(env, surcharge)
 	return base, err
 }
 
@@ -70,7 +70,7 @@ func (c *Compiler) checkLimited(source string, declarations Declarations) (*Expr
 			return
 		}
 		var issues *cel.Issues
-		if checked, issues = recovering(source, func() (*cel.Ast, *cel.Issues) { return checker.Check(parsed) }); issues.Err() != nil {
+		if checked, issues = c.Environment.base.check(checker, source, parsed); issues.Err() != nil {
 			err = compilationFailure(issues)
 		}
 	})

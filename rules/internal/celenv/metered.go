@@ -24,9 +24,13 @@ const meterName = "@meter"
 type planner struct {
 	interpreter interpreter.Interpreter
 	functions   interpreter.Dispatcher
+	surcharge   surchargeFunc
 }
 
-func newPlanner(env *cel.Env) (*planner, error) {
+// surchargeFunc is a Library's Surcharge.
+type surchargeFunc = func(function string, args []ref.Val) float64
+
+func newPlanner(env *cel.Env, surcharge surchargeFunc) (*planner, error) {
 	dispatcher := interpreter.NewDispatcher()
 	for _, function := range env.Functions() {
 		bindings, err := function.Bindings()
@@ -39,7 +43,7 @@ func newPlanner(env *cel.Env) (*planner, error) {
 	}
 	provider, adapter := env.CELTypeProvider(), env.CELTypeAdapter()
 	attributes := interpreter.NewAttributeFactory(env.Container, adapter, provider)
-	return &planner{interpreter.NewInterpreter(dispatcher, env.Container, provider, adapter, attributes), dispatcher}, nil
+	return &planner{interpreter.NewInterpreter(dispatcher, env.Container, provider, adapter, attributes), dispatcher, surcharge}, nil
 }
 
 func (p *planner) plan(checked *cel.Ast, options ...interpreter.PlannerOption) (program interpreter.InterpretableV2, err error) {
@@ -78,7 +82,7 @@ func (p *planner) meter(call interpreter.InterpretableCall, h *hooks) interprete
 	if !found {
 		binding, _ = p.functions.FindOverload(function)
 	}
-	return &step{call.ID(), args, (&meteredCall{function, call.OverloadID(), binding, h.accumulating[call.ID()]}).run}
+	return &step{call.ID(), args, (&meteredCall{function, call.OverloadID(), binding, p.surcharge, h.accumulating[call.ID()]}).run}
 }
 
 // step is a part of a program that needs the Meter.
@@ -116,6 +120,7 @@ func orElse(unwrap bool) hook {
 type meteredCall struct {
 	function, overload string
 	binding            *functions.Overload
+	surcharge          surchargeFunc
 	// accumulates says that the first argument is a loop's result so far, which has been paid for.
 	accumulates bool
 }
@@ -138,7 +143,9 @@ func (c *meteredCall) run(m *Meter, operands []interpreter.InterpretableV2, fram
 		// The library would take any value that converts to a string for one.
 		return types.NewErr("no such overload: %s", c.function)
 	}
-	m.pay(m.price(c.function, args))
+	if m.pay(m.price(c.function, args)); c.surcharge != nil {
+		m.pay(c.surcharge(c.function, args))
+	}
 	if c.function == operators.Add && isList(args[0]) && isList(args[1]) {
 		// cel-go would link the lists, making each read slower, or append to a variable of optMap, even itself.
 		return types.NewRefValList(types.DefaultTypeAdapter, slices.Concat(elements(args[0]), elements(args[1])))

@@ -110,3 +110,15 @@ func (m *Meter) search(function string, args []ref.Val) ref.Val {
 	m.pay(float64(len(found)) * once)
 	return types.NewStringList(types.DefaultTypeAdapter, found)
 }
+
+// extensionSearch is the price of cel-go's regex functions. They compile the pattern each time, and cannot be told
+// to stop, so there may be a match at every byte, and each search may read all the rest.
+func (m *Meter) extensionSearch(function string, args []ref.Val) float64 {
+	source, bytes := textOf(args[1]), m.size(args[0])
+	cost, instructions, _ := patternCost(source, m.left) // The call reports a mistake.
+	once := 1 + bytes*instructions*float64(1+strings.Count(source, "(")/16)*ToHold
+	if function == "regex.extract" {
+		return cost + once
+	}
+	return cost + (bytes+1)*(once+m.size(args[2:]...)*toProcess)
+}

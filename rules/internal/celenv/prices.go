@@ -10,6 +10,8 @@ import (
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
+
+	"github.com/gavel-policy/gavel/rules/internal/fastcel"
 )
 
 const (
@@ -32,7 +34,7 @@ var (
 func (m *Meter) price(function string, args []ref.Val) float64 {
 	first, last := args[0], args[len(args)-1]
 	switch function {
-	case "dyn", "type", "hasValue", "value", "first", "last", "optional.of", "optional.ofNonZeroValue":
+	case "dyn", "type", "hasValue", "value", "first", "last", "optional.of", "optional.ofNonZeroValue", fastcel.AsOptional:
 		return 0
 	case "size":
 		return float64(len(textOf(first))) * ToScan
@@ -84,6 +86,8 @@ func (m *Meter) surcharge(function string, args []ref.Val) (cost float64) {
 			return math.Inf(1)
 		}
 		return m.size(args[0]) * m.size(args[0]) * toCompareTwice
+	case "regex.extract", "regex.extractAll", "regex.replace":
+		return m.extensionSearch(function, args)
 	case "validate":
 		return m.size(args[1])
 	}

@@ -99,6 +99,16 @@ func (s *Schemas) Resource(kind schema.GroupVersionKind) (kinds.Resource, bool) 
 	return s.resources[at], true
 }
 
+// Kind finds what a resource serves, if that is built in or defined in the files.
+func (s *Schemas) Kind(resource schema.GroupVersionResource) (_ schema.GroupVersionKind, found bool) {
+	for _, known := range s.resources {
+		if known.GroupResource().WithVersion(known.Version) == resource {
+			return kindOf(known), true
+		}
+	}
+	return schema.GroupVersionKind{}, false
+}
+
 // CRD returns the definition of a kind in the files: nil if there is none, or it cannot be read.
 func (s *Schemas) CRD(kind schema.GroupVersionKind) *apiextensionsv1.CustomResourceDefinition {
 	if definition := s.inFiles[kind]; definition != nil {

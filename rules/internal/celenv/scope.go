@@ -62,6 +62,9 @@ func (i Input) Scope(ctx context.Context, budget int64) *Scope {
 	return &Scope{Remaining: budget, ctx: ctx, input: i}
 }
 
+// SetRequest shows later expressions another request. A variable that has been evaluated keeps its value.
+func (s *Scope) SetRequest(request *rules.Request) { s.input.Request = request }
+
 // Eval runs an expression. An error ends the scope: it is ErrOutOfBudget, the Meter's or the context's.
 func (s *Scope) Eval(expression *Expression) (Outcome, error) {
 	value, err := s.run(expression)

@@ -34,6 +34,9 @@ func Value(object *rules.Object) ref.Val {
 // Part returns a part of an object as CEL sees it. An absent one is null.
 func Part(value jsondoc.Value) ref.Val { return orderingAdapter{}.NativeToValue(value.Untyped()) }
 
+// Ordered returns decoded JSON as CEL sees it.
+func Ordered(value any) ref.Val { return orderingAdapter{}.NativeToValue(value) }
+
 // orderedMap iterates by sorted key, where Kubernetes' order is random, so that a decision can be replayed.
 type orderedMap struct{ traits.Mapper }
 

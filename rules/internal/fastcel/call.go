@@ -24,6 +24,7 @@ var unaryShortcuts = map[string]unaryShortcut{
 	"upperAscii":                recase('a', 'A'),
 	"hasValue":                  hasValue,
 	"optional.of":               optionalOf,
+	AsOptional:                  asOptional,
 	"value":                     optionalValue,
 	"quantity":                  parseQuantity,
 }

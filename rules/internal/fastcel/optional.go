@@ -39,6 +39,17 @@ func optionalOf(r *Run, v Value) (Value, bool) {
 	return r.some(v), true
 }
 
+// AsOptional names a function that a library may declare, and no expression can spell. It must return an optional
+// as it is, and put any other value in one.
+const AsOptional = "@optional"
+
+func asOptional(r *Run, v Value) (Value, bool) {
+	if _, held := v.unwrap(); held != neither {
+		return v, true
+	}
+	return optionalOf(r, v)
+}
+
 // alternative is or() and orValue(), which evaluate their argument only for an empty optional.
 func alternative(optional, otherwise *node, opens bool) *node {
 	return &node{compute: func(r *Run) Value {

@@ -180,6 +180,12 @@ func (v Value) isBuilt() bool {
 	return true
 }
 
+// IsList reports whether a result is a list that the expression built, as one of operations must be.
+func (v Value) IsList() bool {
+	_, isList := v.items()
+	return isList
+}
+
 func (v Value) items() (items []Value, isList bool) {
 	switch boxed := v.boxed.(type) {
 	case *list:

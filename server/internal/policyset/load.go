@@ -159,6 +159,7 @@ func compileFiles(source Source, options Options) *files {
 		l.compileException(document)
 	}
 	for _, language := range l.languages {
+		language.passOverFixtures()
 		f.byLanguage[language.Name()] = l.fork().compileLanguage(language)
 	}
 	f.passOverTestData()

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/gavel-policy/gavel/internal/kube/manifest"
 	"github.com/gavel-policy/gavel/internal/testformat"
 )
 
@@ -25,4 +26,18 @@ func (f *files) passOverTestData() {
 	f.others = slices.DeleteFunc(f.others, func(source document) bool {
 		return data.Has(filepath.Clean(source.File)) && !source.isDefinition() && !params.Has(source.object.Kind())
 	})
+}
+
+// passOverFixtures drops the policies that are written only for the language's tests.
+func (language *languageDocuments) passOverFixtures() {
+	format, hasTests := language.Language.(testformat.Format)
+	if !hasTests {
+		return
+	}
+	var all []*manifest.Document
+	for _, source := range language.documents {
+		all = append(all, source.Document)
+	}
+	kept := sets.New(testformat.WithoutFixtures(format, all)...)
+	language.documents = slices.DeleteFunc(language.documents, func(source document) bool { return !kept.Has(source.Document) })
 }
