@@ -7,6 +7,7 @@ ACTIONLINT_VERSION := 1.7.12
 PROMETHEUS_VERSION := 2.42.0
 GRPCURL_VERSION := 1.9.3
 GRPCIO_VERSION := 1.78.1
+KYVERNO_VERSION := 1.17.1
 SETUP_ENVTEST_VERSION := 0.25.3
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
@@ -17,10 +18,11 @@ MICROMAMBA := $(shell command -v micromamba)
 
 KUBEBUILDER_ASSETS ?= $(TOOLS)/cluster/bin
 export KUBEBUILDER_ASSETS
-export PATH := $(PATH):$(KUBEBUILDER_ASSETS):$(TOOLS)/helm/bin:$(TOOLS)/prometheus/bin:$(TOOLS)/clients/bin
+export PATH := $(PATH):$(KUBEBUILDER_ASSETS):$(TOOLS)/helm/bin:$(TOOLS)/prometheus/bin:$(TOOLS)/clients/bin:$(TOOLS)/kyverno/bin
 BUF := $(TOOLS)/lint/bin/buf
 GOLANGCI_LINT := $(TOOLS)/lint/bin/golangci-lint
 ACTIONLINT := $(TOOLS)/actionlint/bin/actionlint
+KYVERNO := $(TOOLS)/kyverno/bin/kyverno
 PROMTOOL := $(TOOLS)/prometheus/bin/promtool
 
 .PHONY: help build run test test-all lint generate check-generated
@@ -39,7 +41,7 @@ test: ## Run the tests that need only Go
 
 # Cluster tests mostly wait, so more packages run at once than a small machine has cores.
 # Without GORACE, each of the hundreds of gavel processes would sleep for a second as it exits.
-test-all: $(KUBEBUILDER_ASSETS)/kube-apiserver $(TOOLS)/helm/bin/helm $(PROMTOOL) $(TOOLS)/clients/bin/grpcurl ## Run every test, with the race detector, a real API server and a browser
+test-all: $(KUBEBUILDER_ASSETS)/kube-apiserver $(TOOLS)/helm/bin/helm $(PROMTOOL) $(TOOLS)/clients/bin/grpcurl $(KYVERNO) ## Run every test, with the race detector, a real API server and a browser
 	GORACE=atexit_sleep_ms=0 go test -race -vet=off -p 4 -timeout 30m ./...
 
 lint: $(BUF) $(ACTIONLINT) check-promised ## Run go vet, golangci-lint, buf lint, actionlint and the compatibility guards
@@ -80,6 +82,9 @@ $(ACTIONLINT):
 
 $(TOOLS)/clients/bin/grpcurl:
 	$(CONDA_CREATE) $(TOOLS)/clients grpcurl=$(GRPCURL_VERSION) grpcio-tools=$(GRPCIO_VERSION)
+
+$(KYVERNO):
+	$(CONDA_CREATE) $(TOOLS)/kyverno kyverno-cli=$(KYVERNO_VERSION)
 else
 # The envtest bundle has no controller manager, which Kubernetes releases for Linux only.
 $(TOOLS)/cluster/bin/kube-apiserver:
@@ -103,6 +108,11 @@ $(ACTIONLINT):
 $(TOOLS)/clients/bin/grpcurl:
 	python3 -m venv $(TOOLS)/clients && $(@D)/pip install --quiet grpcio-tools==$(GRPCIO_VERSION)
 	GOBIN=$(@D) go install github.com/fullstorydev/grpcurl/cmd/grpcurl@v$(GRPCURL_VERSION)
+
+$(KYVERNO):
+	mkdir -p $(@D)
+	curl -fsSL https://github.com/kyverno/kyverno/releases/download/v$(KYVERNO_VERSION)/kyverno-cli_v$(KYVERNO_VERSION)_$$(go env GOOS)_$$(go env GOARCH | sed s/amd64/x86_64/).tar.gz \
+		| tar -xz -C $(@D) kyverno
 endif
 
 # conda-forge's Prometheus has no promtool. Debian's is unpacked, and not installed, so that no service starts.

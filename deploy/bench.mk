@@ -8,7 +8,7 @@ BENCH := GAVEL_EXTERNAL_DATA=$(GAVEL_EXTERNAL_DATA) GAVEL_BINARY=$(CURDIR)/bin/g
 bench: build $(OPA) $(KUBEBUILDER_ASSETS)/kube-apiserver ## Measure speed and memory against peers and targets
 	cd deploy/test/bench && GAVEL_BENCH_OPA=$(OPA) $(BENCH) -bench Targets -benchtime 1x $(BENCHFLAGS)
 
-bench-all: bench ## Run make bench, then every other benchmark in docs/performance.md
+bench-all: bench $(KYVERNO) ## Run make bench, then every other benchmark in docs/performance.md
 	$(BENCH) -bench Fifty -benchtime 1x ./deploy/test/bench
 	$(BENCH) -bench . -benchtime 1x ./deploy/test/bench/cli ./deploy/test/e2e/memory ./deploy/test/e2e/objects ./deploy/test/e2e/operations ./deploy/test/e2e/quota ./deploy/test/e2e/replay ./internal/kube/manifest
 	$(BENCH) -bench InventoryScans -benchtime 20x ./deploy/test/e2e/admission

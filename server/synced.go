@@ -121,7 +121,7 @@ func (s syncService) LoadSynced(_ context.Context, request *gavelv1.LoadSyncedRe
 	limits := serving.set.Limits()
 	response := &gavelv1.LoadSyncedResponse{Digest: serving.syncedDigest, Revision: serving.set.Revision, Limits: &gavelv1.NamespaceLimits{
 		Resources: limits.Resources, MaxObjects: int64(limits.MaxObjects), MaxBytes: int64(limits.MaxBytes),
-		MaxCost: limits.MaxCost, MaxExceptionLifetime: durationpb.New(limits.MaxExceptionLifetime),
+		MaxCost: limits.MaxCost, MaxExceptionLifetime: durationpb.New(limits.MaxExceptionLifetime), ExceptionNamespaces: limits.ExceptionNamespaces,
 	}}
 	if request.GetKnownDigest() != response.GetDigest() || request.GetKnownRevision() != response.GetRevision() {
 		response.Objects = serving.set.Synced

@@ -82,6 +82,7 @@ func loadAs(command *cobra.Command, policies *PolicySet, replica installation.Re
 	take(&own.MaxBytes, theirs.MaxBytes, isUnset("namespaced-max-bytes"))
 	take(&own.MaxCost, theirs.MaxCost, isUnset("namespaced-max-cost"))
 	take(&own.MaxExceptionLifetime, theirs.MaxExceptionLifetime, isUnset("namespaced-max-exception-lifetime"))
+	take(&own.ExceptionNamespaces, theirs.ExceptionNamespaces, isUnset("policy-exception-namespaces"))
 }
 
 func take[T any](into *T, value T, wanted bool) {

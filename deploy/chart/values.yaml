@@ -23,6 +23,8 @@ policyObjects:
   enabled: false
   # Other languages whose objects count too, each as shadow or enforce. They are only ever read.
   languages: {}
+  # The namespaces in which Kyverno's PolicyExceptions count. Whoever can write one there can excuse any namespace.
+  exceptionNamespaces: []
   # Gives every namespace's admin the ClusterRole NAME-team-editor, and its viewers NAME-team-viewer.
   aggregateRoles: false
   # What the platform allows one namespace.

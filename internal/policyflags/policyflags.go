@@ -46,5 +46,6 @@ func Add(flags *pflag.FlagSet) *Values {
 	flags.IntVar(&limits.MaxBytes, "namespaced-max-bytes", defaults.MaxBytes, "the largest spec of either, as JSON")
 	flags.Uint64Var(&limits.MaxCost, "namespaced-max-cost", defaults.MaxCost, "the most that either's expressions may cost for one request")
 	flags.DurationVar(&limits.MaxExceptionLifetime, "namespaced-max-exception-lifetime", defaults.MaxExceptionLifetime, "how far ahead a NamespacedException may expire")
+	flags.StringSliceVar(&limits.ExceptionNamespaces, "policy-exception-namespaces", nil, "the namespaces in which a cluster's PolicyExceptions count; each can excuse any namespace")
 	return values
 }

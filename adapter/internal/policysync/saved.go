@@ -71,6 +71,7 @@ func (s *savedVersions) save(ctx context.Context, items map[types.UID]*Item) err
 			versions[uid] = stored[uid]
 		}
 	}
+	policyapi.FitSaved(versions)
 	if !maps.EqualFunc(versions, stored, func(a, b *policyapi.Object) bool { return a.Text() == b.Text() }) {
 		policyapi.WriteSaved(configMap, versions)
 		if err = s.put(ctx, configMap); apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {

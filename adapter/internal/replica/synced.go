@@ -32,6 +32,7 @@ func (r *Reconciler) syncedReport(loaded *policysync.Loaded) *installation.Synce
 		Limits: policyapi.Limits{
 			Resources: append([]string{}, limits.GetResources()...), MaxObjects: int(limits.GetMaxObjects()), MaxBytes: int(limits.GetMaxBytes()),
 			MaxCost: limits.GetMaxCost(), MaxExceptionLifetime: limits.GetMaxExceptionLifetime().AsDuration(),
+			ExceptionNamespaces: limits.GetExceptionNamespaces(),
 		},
 	}
 	for uid, object := range loaded.Said {

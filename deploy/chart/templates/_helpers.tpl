@@ -124,6 +124,9 @@ args:
 {{- end }}
 {{- if (.Values.policyObjects).enabled }}
 - --namespaced-resources={{ include "gavel.namespacedResources" . }}
+{{- with .Values.policyObjects.exceptionNamespaces }}
+- --policy-exception-namespaces={{ join "," . }}
+{{- end }}
 {{- with .Values.policyObjects.limits }}
 {{- range $flag, $value := dict "objects" .maxObjects "bytes" .maxBytes "cost" .maxCost }}
 {{- with $value }}
@@ -184,6 +187,11 @@ configMap: {name: {{ .Release.Name }}-last-good, optional: true}
 {{- if hasKey $languages "gatekeeper" }}
 - apiGroups: [templates.gatekeeper.sh, constraints.gatekeeper.sh, config.gatekeeper.sh, syncset.gatekeeper.sh, mutations.gatekeeper.sh, expansion.gatekeeper.sh]
   resources: ["*"]
+  verbs: [get, list, watch]
+{{- end }}
+{{- if hasKey $languages "kyverno" }}
+- apiGroups: [policies.kyverno.io]
+  resources: [validatingpolicies, mutatingpolicies, namespacedvalidatingpolicies, namespacedmutatingpolicies, policyexceptions]
   verbs: [get, list, watch]
 {{- end }}
 {{- end }}

@@ -3,6 +3,7 @@ package policyapi
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"fmt"
 	"maps"
@@ -86,4 +87,28 @@ func WriteSaved(configMap *corev1.ConfigMap, versions map[types.UID]*Object) {
 	}
 	_ = text.Close() // Writing to memory does not fail.
 	configMap.BinaryData = map[string][]byte{savedKey: packed.Bytes()}
+}
+
+// maxSavedBytes leaves room in a ConfigMap for its metadata.
+const maxSavedBytes = corev1.MaxSecretSize - 64<<10
+
+// FitSaved drops the versions of the namespaces that have most, until the rest fit. Teams write some of them,
+// and must not keep the cluster's own from being saved.
+func FitSaved(versions map[types.UID]*Object) {
+	sizes := map[string]int{}
+	for _, object := range versions {
+		if object.Namespace != "" {
+			sizes[object.Namespace] += len(object.Text())
+		}
+	}
+	largest := slices.SortedFunc(maps.Keys(sizes), func(a, b string) int { return cmp.Or(sizes[b]-sizes[a], cmp.Compare(a, b)) })
+	for count := 1; len(largest) > 0; count *= 2 {
+		var trial corev1.ConfigMap
+		if WriteSaved(&trial, versions); len(trial.BinaryData[savedKey]) <= maxSavedBytes {
+			return
+		}
+		dropped := largest[:min(count, len(largest))]
+		maps.DeleteFunc(versions, func(_ types.UID, object *Object) bool { return slices.Contains(dropped, object.Namespace) })
+		largest = largest[len(dropped):]
+	}
 }

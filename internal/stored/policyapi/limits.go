@@ -28,6 +28,8 @@ type Limits struct {
 	MaxCost uint64 `json:"maxCost"`
 	// MaxExceptionLifetime is how far ahead a NamespacedException may expire.
 	MaxExceptionLifetime time.Duration `json:"maxExceptionLifetime"`
+	// ExceptionNamespaces are those whose exceptions in another language count, which can excuse any namespace.
+	ExceptionNamespaces []string `json:"exceptionNamespaces,omitempty"`
 }
 
 var defaultResources = []string{
@@ -57,6 +59,11 @@ func (l Limits) Allows(resource schema.GroupResource) bool {
 func (l Limits) Validate() error {
 	if min(l.MaxObjects, l.MaxBytes) < 0 || l.MaxExceptionLifetime < 0 {
 		return errors.New("a namespace's limits must be positive")
+	}
+	for _, name := range l.ExceptionNamespaces {
+		if len(validation.IsDNS1123Label(name)) > 0 {
+			return fmt.Errorf("policy exceptions cannot count in %q: name each namespace, with no wildcard", name)
+		}
 	}
 	for _, text := range l.Resources {
 		if why := whyNever(text); why != "" {

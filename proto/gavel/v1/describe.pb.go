@@ -545,7 +545,9 @@ type Interest struct {
 	// Those side effects include charges, so usage cannot be measured while the rule fails.
 	Charges bool `protobuf:"varint,10,opt,name=charges,proto3" json:"charges,omitempty"`
 	// Set for a NamespacedRule, which matches only there. The namespace_selector says so too.
-	Namespace     string `protobuf:"bytes,11,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Namespace string `protobuf:"bytes,11,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// The module of the policy language that it is written in. Empty for a Rule.
+	Language      string `protobuf:"bytes,50,opt,name=language,proto3" json:"language,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -653,6 +655,13 @@ func (x *Interest) GetCharges() bool {
 func (x *Interest) GetNamespace() string {
 	if x != nil {
 		return x.Namespace
+	}
+	return ""
+}
+
+func (x *Interest) GetLanguage() string {
+	if x != nil {
+		return x.Language
 	}
 	return ""
 }
@@ -988,7 +997,7 @@ const file_gavel_v1_describe_proto_rawDesc = "" +
 	"\x04file\x18\x01 \x01(\tR\x04file\x12\x12\n" +
 	"\x04line\x18\x02 \x01(\x05R\x04line\x12\x14\n" +
 	"\x05field\x18\x03 \x01(\tR\x05field\x12\x18\n" +
-	"\amessage\x18\x04 \x01(\tR\amessage\"\x8e\x03\n" +
+	"\amessage\x18\x04 \x01(\tR\amessage\"\xaa\x03\n" +
 	"\bInterest\x12\x12\n" +
 	"\x04rule\x18\x01 \x01(\tR\x04rule\x12%\n" +
 	"\x05phase\x18\x02 \x01(\x0e2\x0f.gavel.v1.PhaseR\x05phase\x124\n" +
@@ -1002,7 +1011,8 @@ const file_gavel_v1_describe_proto_rawDesc = "" +
 	"\x06digest\x18\t \x01(\tR\x06digest\x12\x18\n" +
 	"\acharges\x18\n" +
 	" \x01(\bR\acharges\x12\x1c\n" +
-	"\tnamespace\x18\v \x01(\tR\tnamespace\"\xab\x01\n" +
+	"\tnamespace\x18\v \x01(\tR\tnamespace\x12\x1a\n" +
+	"\blanguage\x182 \x01(\tR\blanguage\"\xab\x01\n" +
 	"\fResourceRule\x12\x16\n" +
 	"\x06groups\x18\x01 \x03(\tR\x06groups\x12\x1a\n" +
 	"\bversions\x18\x02 \x03(\tR\bversions\x12\x1c\n" +

@@ -440,8 +440,10 @@ type NamespaceLimits struct {
 	MaxCost uint64 `protobuf:"varint,4,opt,name=max_cost,json=maxCost,proto3" json:"max_cost,omitempty"`
 	// How far ahead a NamespacedException may expire.
 	MaxExceptionLifetime *durationpb.Duration `protobuf:"bytes,5,opt,name=max_exception_lifetime,json=maxExceptionLifetime,proto3" json:"max_exception_lifetime,omitempty"`
-	unknownFields        protoimpl.UnknownFields
-	sizeCache            protoimpl.SizeCache
+	// The namespaces whose exceptions in another language count.
+	ExceptionNamespaces []string `protobuf:"bytes,50,rep,name=exception_namespaces,json=exceptionNamespaces,proto3" json:"exception_namespaces,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *NamespaceLimits) Reset() {
@@ -509,6 +511,13 @@ func (x *NamespaceLimits) GetMaxExceptionLifetime() *durationpb.Duration {
 	return nil
 }
 
+func (x *NamespaceLimits) GetExceptionNamespaces() []string {
+	if x != nil {
+		return x.ExceptionNamespaces
+	}
+	return nil
+}
+
 var File_gavel_v1_sync_proto protoreflect.FileDescriptor
 
 const file_gavel_v1_sync_proto_rawDesc = "" +
@@ -544,14 +553,15 @@ const file_gavel_v1_sync_proto_rawDesc = "" +
 	"\x0eREASON_INVALID\x10\x01\x12\x15\n" +
 	"\x11REASON_NAME_TAKEN\x10\x02\x12\x19\n" +
 	"\x15REASON_LIMIT_EXCEEDED\x10\x03\x12\x17\n" +
-	"\x13REASON_NO_SUCH_RULE\x10\x04\"\xd9\x01\n" +
+	"\x13REASON_NO_SUCH_RULE\x10\x04\"\x8c\x02\n" +
 	"\x0fNamespaceLimits\x12\x1c\n" +
 	"\tresources\x18\x01 \x03(\tR\tresources\x12\x1f\n" +
 	"\vmax_objects\x18\x02 \x01(\x03R\n" +
 	"maxObjects\x12\x1b\n" +
 	"\tmax_bytes\x18\x03 \x01(\x03R\bmaxBytes\x12\x19\n" +
 	"\bmax_cost\x18\x04 \x01(\x04R\amaxCost\x12O\n" +
-	"\x16max_exception_lifetime\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x14maxExceptionLifetime2\xac\x01\n" +
+	"\x16max_exception_lifetime\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x14maxExceptionLifetime\x121\n" +
+	"\x14exception_namespaces\x182 \x03(\tR\x13exceptionNamespaces2\xac\x01\n" +
 	"\vSyncService\x12L\n" +
 	"\n" +
 	"LoadSynced\x12\x1b.gavel.v1.LoadSyncedRequest\x1a\x1c.gavel.v1.LoadSyncedResponse\"\x03\x90\x02\x02\x12O\n" +

@@ -117,6 +117,7 @@ func (e *Entry) ReadsFor(exception *Exception) (reads []*gavelv1.Read) {
 func (e *Entry) interest(phase gavelv1.Phase) *gavelv1.Interest {
 	interest := &gavelv1.Interest{
 		Rule:              e.Name,
+		Language:          e.Language,
 		Phase:             phase,
 		Digest:            e.Digest,
 		NamespaceSelector: strings.Join(selectorTexts(e.Scope.NamespaceSelector, e.Filter.Matcher.NamespaceSelector), ","),

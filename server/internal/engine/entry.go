@@ -19,6 +19,8 @@ import (
 type Entry struct {
 	Name    string
 	Binding string
+	// Language is empty for a Rule.
+	Language string
 	// Namespace is set for a NamespacedRule.
 	Namespace string
 	Rule      *rules.Rule

@@ -23,6 +23,8 @@ type clusterSet struct {
 	engine        *engine.Engine
 	entries       []sourcedEntry
 	entriesByName map[string][]sourcedEntry
+	// languageExceptions may also name the policies of namespaces.
+	languageExceptions map[string][]document
 	linked
 }
 
@@ -51,6 +53,7 @@ func (f *files) newClusterSet(objects []*object, earlier *clusterSet) *clusterSe
 		}
 	}
 	c.objects, c.entries, c.entriesByName = copies(objects), l.entries, l.entriesByName()
+	c.languageExceptions = f.languageExceptions(serving(inOrder))
 	c.finish(l, serving(inOrder))
 	return c
 }

@@ -43,14 +43,19 @@ func (l *loader) confine(source document) bool {
 
 // confineRule refuses what a NamespacedRule asks for and may not have. It cuts wildcards, and the module's own scope, down to the list.
 func (l *loader) confineRule(entry sourcedEntry, spec ruleSpec) {
-	mistakes := len(l.problems)
 	if spec.AllowNamespacedExceptions {
 		l.refuse(entry.source, field.Forbidden(specPath.Child("allowNamespacedExceptions"), "only for a Rule: a namespace can always excuse its own rules"))
 	}
-	for i, rule := range spec.Match.ResourceRules {
-		l.refuse(entry.source, l.refuseOffList(rule, matchPath.Child("resourceRules").Index(i))...)
+	l.confineEntry(entry, spec.Match.ResourceRules, matchPath.Child("resourceRules"), specPath.Child("settings"))
+}
+
+// confineEntry is given the resource rules that the team wrote, and where those and the rule's reads are written.
+func (l *loader) confineEntry(entry sourcedEntry, written []registrationv1.NamedRuleWithOperations, rulesPath, readsPath *field.Path) {
+	mistakes := len(l.problems)
+	for i, rule := range written {
+		l.refuse(entry.source, l.refuseOffList(entry.source.Kind, rule, rulesPath.Index(i))...)
 	}
-	l.confineReads(entry.source, specPath.Child("settings"), entry.Rule.Reads)
+	l.confineReads(entry.source, readsPath, entry.Rule.Reads)
 	l.confineReads(entry.source, specPath.Child("matchConditions"), entry.Filter.Conditions.Reads)
 
 	scope := entry.Scope.Source
@@ -60,7 +65,7 @@ func (l *loader) confineRule(entry sourcedEntry, spec ruleSpec) {
 	}
 	entry.Scope, _ = match.Compile(scope, l.release, nil) // Its selectors have compiled before.
 	if len(l.problems) == mistakes && (len(scope.ResourceRules) == 0 || len(match.Intersect(entry.Scope, entry.Filter.Matcher)) == 0) {
-		l.refuse(entry.source, strictjson.Mistake(specPath, "matches nothing that a NamespacedRule may: "+l.allowedText()))
+		l.refuse(entry.source, strictjson.Mistake(specPath, "matches nothing that a "+entry.source.Kind+" may: "+l.allowedText()))
 	}
 	if entry.Rule.Meter != nil {
 		entry.Rule.Meter = nil
@@ -97,10 +102,10 @@ func (l *loader) allowedWrites() *match.Matcher {
 	return matcher
 }
 
-func (l *loader) refuseOffList(rule registrationv1.NamedRuleWithOperations, path *field.Path) (errs field.ErrorList) {
+func (l *loader) refuseOffList(kind string, rule registrationv1.NamedRuleWithOperations, path *field.Path) (errs field.ErrorList) {
 	for i, operation := range rule.Operations {
 		if operation == registrationv1.Delete || operation == registrationv1.Connect {
-			errs = append(errs, strictjson.Mistake(path.Child("operations").Index(i), fmt.Sprintf("a NamespacedRule cannot match %s: %s", operation, l.allowedText())))
+			errs = append(errs, strictjson.Mistake(path.Child("operations").Index(i), fmt.Sprintf("a %s cannot match %s: %s", kind, operation, l.allowedText())))
 		}
 	}
 	for i, pattern := range rule.Resources {
@@ -110,8 +115,8 @@ func (l *loader) refuseOffList(rule registrationv1.NamedRuleWithOperations, path
 			return resourcerule.Matches(name, listed.Resource) && resourcerule.Has(rule.APIGroups, listed.Group)
 		})
 		if !isListed || subresource != "" && subresource != resourcerule.Wildcard && !slices.Contains(policyapi.Subresources, subresource) {
-			errs = append(errs, strictjson.Mistake(path.Child("resources").Index(i), fmt.Sprintf("a NamespacedRule cannot match %q: %s, and of their %s",
-				pattern, l.allowedText(), strings.Join(policyapi.Subresources, ", "))))
+			errs = append(errs, strictjson.Mistake(path.Child("resources").Index(i), fmt.Sprintf("a %s cannot match %q: %s, and of their %s",
+				kind, pattern, l.allowedText(), strings.Join(policyapi.Subresources, ", "))))
 		}
 	}
 	return errs

@@ -30,6 +30,8 @@ type document struct {
 	sum string
 	// isSynced says that it comes from a cluster, and inShadow that it was synced to enforce nothing.
 	isSynced, inShadow bool
+	// confinedBy is the language of a synced document that is one namespace's own.
+	confinedBy rules.NamespacedLanguage
 }
 
 func newDocument(source *manifest.Document) (document, error) {
@@ -62,10 +64,10 @@ func (d document) isRule() bool {
 
 func (d document) isNamespaced() bool {
 	resource, _ := policyapi.ResourceOf(d.APIVersion, d.Kind)
-	return resource.Namespaced
+	return resource.Namespaced || d.confinedBy != nil
 }
 
-// scope is the namespace that one of Gavel's own documents is confined to, if any.
+// scope is the namespace that a document is confined to, if any.
 func (d document) scope() string {
 	if d.isNamespaced() {
 		return d.Namespace
@@ -73,7 +75,14 @@ func (d document) scope() string {
 	return ""
 }
 
-func (d document) specBytes() int { return (*jsondoc.Document)(d.object).Root().Member("spec").Size() }
+// specBytes counts the metadata of a language's document too, which is kept with it.
+func (d document) specBytes() int {
+	root := (*jsondoc.Document)(d.object).Root()
+	if d.confinedBy != nil {
+		return root.Member("spec").Size() + root.Member("metadata").Size()
+	}
+	return root.Member("spec").Size()
+}
 
 func (d document) qualifiedName() string { return policyapi.QualifiedName(d.scope(), d.Name) }
 

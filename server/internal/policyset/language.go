@@ -102,7 +102,7 @@ func (l *loader) addBinding(of policy, binding rules.Binding, scopePath *field.P
 	written.Matcher = narrowing
 	actions := l.actions(source, binding.Actions, []gavelv1.Action{gavelv1.Action_ACTION_DENY})
 	entry := sourcedEntry{&engine.Entry{
-		Name: of.name, Binding: binding.Name, Rule: binding.Rule, Scope: scope, Filter: engine.Filter{Matcher: narrowing},
+		Name: of.name, Language: of.language, Binding: binding.Name, Rule: binding.Rule, Scope: scope, Filter: engine.Filter{Matcher: narrowing},
 		Actions: actions, ErrorActions: l.actions(source, binding.ErrorActions, actions), ErrorReason: binding.ErrorReason,
 		IgnoreFailure: binding.FailurePolicy == registrationv1.Ignore, AllowExisting: binding.Rule.AllowExisting,
 		MatchGroup: binding.MatchGroup, RepeatGroup: binding.RepeatGroup, Passive: binding.Passive,
@@ -110,6 +110,9 @@ func (l *loader) addBinding(of policy, binding rules.Binding, scopePath *field.P
 	if slices.Contains(l.Shadow, of.language) || source.inShadow || written.source.inShadow {
 		audit := []gavelv1.Action{gavelv1.Action_ACTION_AUDIT}
 		entry.Actions, entry.ErrorActions = audit, audit
+	}
+	if source.isNamespaced() && len(errs) == 0 {
+		l.confineBinding(entry, writtenMatch{scope, source, scopePath})
 	}
 	l.entries = append(l.entries, entry)
 	l.checkBinding(entry, writtenMatch{scope, source, scopePath}, written)

@@ -36,18 +36,26 @@ func (f *files) checkNamespace(versions []*version, cluster []sourcedEntry) *com
 
 // whyNoRoom holds an object against those that its namespace already has.
 func (f *files) whyNoRoom(added *version, earlier []*version) refusal {
-	count := 0
+	if taken := f.whyTakenByFile(added); taken.errs != nil {
+		return taken
+	}
+	count, isException := 0, added.Kind == policyapi.NamespacedException
 	for _, other := range earlier {
-		if other.Kind != added.Kind {
+		if isException != (other.Kind == policyapi.NamespacedException) {
 			continue
 		}
-		if count++; other.Name == added.Name {
+		// Whether its own kinds may share a name is each language's business.
+		if count++; other.Name == added.Name && (other.Kind == added.Kind || other.language != added.language) {
 			return refuseFor(gavelv1.SyncedObject_REASON_NAME_TAKEN, nameTaken(other.document))
 		}
 	}
 	if count >= f.Limits.MaxObjects {
+		counted := added.Kind + "s"
+		if !isException && slices.ContainsFunc(append(slices.Clip(earlier), added), func(v *version) bool { return v.confinedBy != nil }) {
+			counted = "policies"
+		}
 		return refuseFor(gavelv1.SyncedObject_REASON_LIMIT_EXCEEDED, strictjson.Mistake(nil,
-			fmt.Sprintf("the namespace already has %d %ss, which is the platform's limit", count, added.Kind)))
+			fmt.Sprintf("the namespace already has %d %s, which is the platform's limit", count, counted)))
 	}
 	return refusal{}
 }
@@ -127,6 +135,7 @@ func (f *files) chooseInNamespace(namespace string, objects []*object) []*versio
 }
 
 func (f *files) newNamespaceSet(versions []*version, cluster *clusterSet, earlier *namespaceSet) *namespaceSet {
+	versions = cluster.withExceptions(versions, earlier)
 	if earlier != nil && slices.Equal(earlier.versions, versions) && (earlier.cluster == nil || earlier.cluster == cluster) {
 		return earlier
 	}
@@ -139,7 +148,9 @@ func (f *files) newNamespaceSet(versions []*version, cluster *clusterSet, earlie
 	environment := fmt.Sprint(f.environmentDigest, f.Limits.Resources, f.Limits.MaxCost)
 	sums := []string{environment}
 	for _, each := range versions {
-		sums = append(sums, policyapi.QualifiedName(each.Namespace, each.sum))
+		if sums = append(sums, policyapi.QualifiedName(each.Namespace, each.sum)); each.inShadow {
+			sums = append(sums, each.qualifiedName())
+		}
 	}
 	n.digest = l.sum(sums, ruleDigestBytes)
 	entries, exceptions := l.forEngine(environment)

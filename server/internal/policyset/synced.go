@@ -25,7 +25,7 @@ const syncedPrefix = "<cluster>/"
 // version is one generation of an object. It is compiled once, and never changes.
 type version struct {
 	document
-	// compiled is nil for a language's document, which compiles together with the language's others.
+	// compiled is nil for a language's document that compiles together with the language's others.
 	*compiled
 	language string
 	// key is the same only for the same text and mode.
@@ -206,6 +206,7 @@ func (f *files) compileVersion(v *version, text string, modes map[string]policya
 	}
 	v.language = f.languages[at].Name()
 	v.inShadow = modes[v.language] != policyapi.Enforce
+	f.confineVersion(v, f.languages[at].Language)
 }
 
 // lintOnce then lets go of all that the slow checks hold.

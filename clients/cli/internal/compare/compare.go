@@ -15,6 +15,7 @@ import (
 	"github.com/gavel-policy/gavel/clients/cli/internal/audit"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
 	"github.com/gavel-policy/gavel/clients/gavel"
+	"github.com/gavel-policy/gavel/internal/kube/manifest"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
@@ -25,13 +26,13 @@ type Source interface {
 	// Read returns what is recorded of each of the engine's policies in the cluster. To find none is an error.
 	Read(context.Context, *audit.Options) ([]Recorded, error)
 	// Owns reports whether one of Gavel's rules is a policy of the engine.
-	Owns(rule string) bool
+	Owns(*gavelv1.Interest) bool
 	// IsShortened reports whether a recorded message is what the engine keeps of a longer one.
 	IsShortened(recorded, whole string) bool
 }
 
 // Sources are by the value of --compare.
-var Sources = map[string]Source{"gatekeeper": gatekeeper{}}
+var Sources = map[string]Source{"gatekeeper": gatekeeper{}, "kyverno": kyverno{}}
 
 // Recorded is another engine's last audit of one policy.
 type Recorded struct {
@@ -42,6 +43,17 @@ type Recorded struct {
 	Violations []Violation
 	// Unlisted counts the violations that were found, but left out of the list.
 	Unlisted int
+
+	// judged has the objects that the engine has a result for, if it records those that pass too.
+	judged map[objectKey]bool
+}
+
+// unreadable places the error of a record that comes from a file.
+func unreadable(object *manifest.Document, what string, err error) error {
+	if err = fmt.Errorf("reading %s: %w", what, err); object.File != "" {
+		return &manifest.Error{File: object.File, Line: object.Line, Message: err.Error()}
+	}
+	return err
 }
 
 // Violation is one message about one object.
@@ -82,11 +94,16 @@ func Run(ctx context.Context, decider gavel.Decider, source Source, options audi
 		return nil, err
 	}
 	c := newComparer(source, &options, audited)
+	owned := map[string]bool{}
 	for _, interest := range description.GetInterests() {
-		if interest.GetPhase() == gavelv1.Phase_PHASE_VALIDATE && source.Owns(interest.GetRule()) {
-			c.loaded[interest.GetRule()] = true
+		if source.Owns(interest) {
+			if owned[interest.GetRule()] = true; interest.GetPhase() == gavelv1.Phase_PHASE_VALIDATE {
+				c.loaded[interest.GetRule()] = true
+			}
 		}
 	}
+	// A record need not say that its policy only mutates.
+	records = slices.DeleteFunc(records, func(recorded Recorded) bool { return owned[recorded.Rule] && !c.loaded[recorded.Rule] })
 	comparison := &Comparison{Revision: audited.Revision, Engine: source.Name(), Errors: audited.Errors, Warnings: audited.Warnings}
 	unrecorded := maps.Clone(c.loaded)
 	for _, recorded := range records {

@@ -83,6 +83,11 @@ func (c *comparer) compare(recorded Recorded) Policy {
 	for _, object := range objects {
 		c.compareObject(&policy, object, theirs[object])
 	}
+	for i, violation := range policy.OnlyGavel {
+		if recorded.judged != nil && !recorded.judged[objectKey{violation.Kind, violation.Namespace, violation.Name}] {
+			policy.OnlyGavel[i].Note = c.source.Name() + " has no result for the object: it filters it out, or has yet to scan it"
+		}
+	}
 	if policy.Unlisted > 0 {
 		c.compareCounts(&policy)
 	}

@@ -3,7 +3,6 @@ package compare
 import (
 	"context"
 	"errors"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/audit"
-	"github.com/gavel-policy/gavel/internal/kube/manifest"
 	"github.com/gavel-policy/gavel/internal/text/plaintext"
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
 const (
@@ -70,11 +69,7 @@ func (gatekeeper) Read(ctx context.Context, cluster *audit.Options) (records []R
 	for _, object := range objects {
 		var c constraint
 		if err := json.Unmarshal(object.JSON, &c); err != nil {
-			err = fmt.Errorf("reading the Constraint %s: %w", plaintext.Line(c.Kind+"/"+c.Metadata.Name), err)
-			if object.File != "" {
-				err = &manifest.Error{File: object.File, Line: object.Line, Message: err.Error()}
-			}
-			return nil, err
+			return nil, unreadable(object, "the Constraint "+plaintext.Line(c.Kind+"/"+c.Metadata.Name), err)
 		}
 		if c.isAudited() {
 			records = append(records, c.record())
@@ -106,7 +101,9 @@ func (c *constraint) record() Recorded {
 // constraintName is Kind/name. No name of a Kubernetes object starts with a capital.
 var constraintName = regexp.MustCompile(`^[A-Z][A-Za-z0-9]*/[^/]+$`)
 
-func (gatekeeper) Owns(rule string) bool { return constraintName.MatchString(rule) }
+func (gatekeeper) Owns(interest *gavelv1.Interest) bool {
+	return interest.GetLanguage() == "gatekeeper" && constraintName.MatchString(interest.GetRule())
+}
 
 func (gatekeeper) IsShortened(recorded, whole string) bool {
 	start, hasDots := strings.CutSuffix(recorded, "...")
