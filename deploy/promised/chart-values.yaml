@@ -55,6 +55,16 @@ defaults:
   .podSecurityContext: object
   .policies: object
   .policiesConfigMap: string
+  .policyObjects: object
+  .policyObjects.aggregateRoles: boolean
+  .policyObjects.enabled: boolean
+  .policyObjects.languages: object
+  .policyObjects.limits: object
+  .policyObjects.limits.maxBytes: number
+  .policyObjects.limits.maxCost: number
+  .policyObjects.limits.maxExceptionDays: number
+  .policyObjects.limits.maxObjects: number
+  .policyObjects.limits.resources: array
   .policyRole: string
   .ports: object
   .ports.adapterAdmin: number
@@ -257,6 +267,41 @@ schema:
       type: object
     policiesConfigMap:
       type: string
+    policyObjects:
+      additionalProperties: false
+      properties:
+        aggregateRoles:
+          type: boolean
+        enabled:
+          type: boolean
+        languages:
+          additionalProperties:
+            enum:
+            - shadow
+            - enforce
+          type: object
+        limits:
+          additionalProperties: false
+          properties:
+            maxBytes:
+              minimum: 1
+              type: integer
+            maxCost:
+              minimum: 1
+              type: integer
+            maxExceptionDays:
+              minimum: 1
+              type: integer
+            maxObjects:
+              minimum: 1
+              type: integer
+            resources:
+              items:
+                pattern: ^[a-z0-9][-.a-z0-9]*$
+                type: string
+              type: array
+          type: object
+      type: object
     policyRole:
       type: string
     ports:

@@ -25,6 +25,7 @@ import (
 	"github.com/gavel-policy/gavel/internal/kube/kubeclient"
 	"github.com/gavel-policy/gavel/internal/stored/installation"
 	"github.com/gavel-policy/gavel/internal/stored/policyapi"
+	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
 const (
@@ -66,7 +67,7 @@ type Writer struct {
 	writes   prometheus.Counter
 
 	webhooks webhooks
-	progress map[types.UID]progress
+	progress map[types.UID]*progress
 }
 
 // progress is how far one generation of an object has come.
@@ -77,6 +78,15 @@ type progress struct {
 	// replaced is a resourceVersion that is known to be out of date, and retry when a failed write is due again.
 	replaced string
 	retry    time.Time
+	// settled is what was last found to need no write.
+	settled outcome
+}
+
+// outcome is all that a status is made from.
+type outcome struct {
+	item *policysync.Item
+	said *gavelv1.SyncedObject
+	state
 }
 
 // New makes no call.
@@ -116,31 +126,36 @@ type update struct {
 // turn reports whether the next should come soon.
 func (w *Writer) turn(ctx context.Context, loaded *policysync.Loaded, view *view) (isBusy bool) {
 	var updates []*update
-	now, next := time.Now(), make(map[types.UID]progress, len(loaded.Items))
+	now := time.Now()
+	// Starting afresh forgets the deleted objects.
+	if w.progress == nil || len(w.progress) > 2*len(loaded.Items) {
+		w.progress = map[types.UID]*progress{}
+	}
 	for _, item := range loaded.Items {
 		if !item.IsOwn() {
 			continue
 		}
-		at := w.progress[item.UID]
-		if at.generation != item.Generation {
-			at = progress{generation: item.Generation}
+		at, said := w.progress[item.UID], loaded.Said[item.UID]
+		if at == nil || at.generation != item.Generation {
+			at = &progress{generation: item.Generation}
+			w.progress[item.UID] = at
 		}
-		state := w.stateOf(ctx, subject{item, loaded.Said[item.UID], loaded.Digest}, view, &at)
-		if state.reason != reasonPending {
+		found := outcome{item, said, w.stateOf(ctx, subject{item, said, loaded.Digest}, view, at)}
+		if found.reason != reasonPending {
 			at.pending = time.Time{}
 		} else if at.pending.IsZero() {
 			at.pending = now
 		}
-		waited := now.Sub(at.pending)
-		next[item.UID], isBusy = at, isBusy || waited < busyTime
-		if waited < pendingGrace || at.replaced == item.ResourceVersion || now.Before(at.retry) {
+		isWaiting := func(atMost time.Duration) bool { return found.reason == reasonPending && now.Sub(at.pending) < atMost }
+		if isBusy = isBusy || isWaiting(busyTime); found == at.settled || isWaiting(pendingGrace) || at.replaced == item.ResourceVersion || now.Before(at.retry) {
 			continue
 		}
-		if status := state.status(item, loaded.Said[item.UID], view.now); !equality.Semantic.DeepEqual(status, item.Status) {
+		if status := found.status(item, said, view.now); equality.Semantic.DeepEqual(status, item.Status) {
+			at.settled = found
+		} else {
 			updates = append(updates, &update{item: item, status: status})
 		}
 	}
-	w.progress = next
 	slices.SortFunc(updates, func(a, b *update) int { return b.item.Seen.Compare(a.item.Seen) })
 	w.write(ctx, updates[:min(len(updates), maxWrites)])
 	return isBusy || len(updates) > maxWrites
@@ -169,7 +184,6 @@ func (w *Writer) write(ctx context.Context, updates []*update) {
 			at.retry = time.Now().Add(idleInterval)
 			w.Failures.Note(each.item.Kind, err)
 		}
-		w.progress[each.item.UID] = at
 	}
 }
 

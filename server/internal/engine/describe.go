@@ -119,6 +119,7 @@ func (e *Entry) interest(phase gavelv1.Phase) *gavelv1.Interest {
 		Rule:              e.Name,
 		Phase:             phase,
 		Digest:            e.Digest,
+		Resources:         e.described,
 		NamespaceSelector: strings.Join(selectorTexts(e.Scope.NamespaceSelector, e.Filter.Matcher.NamespaceSelector), ","),
 		ObjectSelectors:   selectorTexts(e.Scope.ObjectSelector, e.Filter.Matcher.ObjectSelector),
 		ExactVersion:      e.Scope.Exact,
@@ -129,9 +130,6 @@ func (e *Entry) interest(phase gavelv1.Phase) *gavelv1.Interest {
 		interest.NamespaceSelector = strings.TrimSuffix(corev1.LabelMetadataName+"="+e.Namespace+","+interest.GetNamespaceSelector(), ",")
 	}
 	interest.Charges = interest.GetSideEffects() && slices.ContainsFunc(e.reads, (*gavelv1.Read).GetLedger)
-	for _, rule := range e.resources {
-		interest.Resources = append(interest.Resources, resourceRule(rule))
-	}
 	return interest
 }
 

@@ -46,7 +46,7 @@ type Entry struct {
 	// Digest changes with anything that the rule's outcome depends on, besides the request.
 	Digest string
 
-	resources  []registrationv1.RuleWithOperations
+	matchedResources
 	reads      []*gavelv1.Read
 	exceptions []*Exception
 	position   int
@@ -63,6 +63,12 @@ type Entry struct {
 	matchClass int
 	// matchNeedsFacts says that there is more to its match: a namespace selector, or conditions.
 	matchNeedsFacts bool
+}
+
+// matchedResources is what both of an entry's matches cover, and the same for its interests.
+type matchedResources struct {
+	resources []registrationv1.RuleWithOperations
+	described []*gavelv1.ResourceRule
 }
 
 // Position is the entry's index in Engine.Entries. A NamespacedRule has none.
@@ -107,7 +113,10 @@ func (e *Entry) selectsByNamespace() bool {
 func (e *Entry) prepare(exceptions []*Exception) {
 	e.exceptions = exceptions
 	e.matchNeedsFacts = e.Scope.NamespaceSelector != nil || e.Filter.Matcher.NamespaceSelector != nil || e.Filter.Conditions.Match != nil
-	e.resources = match.Intersect(e.Scope, e.Filter.Matcher)
+	e.matchedResources = matchedResources{resources: match.Intersect(e.Scope, e.Filter.Matcher)}
+	for _, rule := range e.resources {
+		e.described = append(e.described, resourceRule(rule))
+	}
 	reads := slices.Concat(e.Rule.Reads, e.Filter.Conditions.Reads)
 	for _, exception := range exceptions {
 		reads = append(reads, exception.Filter.Conditions.Reads...)

@@ -3,11 +3,13 @@ package engine
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
+	"k8s.io/utils/lru"
 
 	"github.com/gavel-policy/gavel/internal/kube/factquery"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
@@ -34,6 +36,7 @@ func (e *Engine) NewNamespace(entries []*Entry, exceptions []*Exception, digest 
 	for _, entry := range entries {
 		entry.Filter.Conditions = sharing(entry.Filter.Conditions)
 		entry.prepare(exceptionsOf[entry.Name])
+		entry.shareResources()
 		entry.reads = uncached(entry.reads)
 		entry.ownerReads, entry.ownersUncached = uncached(entry.ownerReads), true
 		own.interests = append(own.interests, entry.Interests()...)
@@ -48,6 +51,18 @@ func (e *Engine) NewNamespace(entries []*Entry, exceptions []*Exception, digest 
 		}
 	}
 	return own
+}
+
+// sharedResources remembers the resources of entries, of which thousands of namespaces have a few lists between them.
+var sharedResources = lru.New(256)
+
+func (e *Entry) shareResources() {
+	key, _ := json.Marshal(e.resources) // Strings always encode.
+	if known, found := sharedResources.Get(string(key)); found {
+		e.matchedResources = known.(matchedResources)
+	} else {
+		sharedResources.Add(string(key), e.matchedResources)
+	}
 }
 
 // Entries are the namespace's own, and those of the cluster that it has exceptions from.

@@ -119,6 +119,9 @@ func (w *write) read(query rules.Query) (*rules.Object, error) {
 
 // planOwners works out which kinds of owner each exception, and allowPods, can make it worth reading.
 func (e *Entry) planOwners() {
+	if e.ownerKinds = nil; len(e.exceptions) == 0 && !e.AllowPods {
+		return
+	}
 	e.ownerKinds = map[*Exception]sets.Set[schema.GroupKind]{}
 	for _, exception := range e.exceptions {
 		filter := exception.storedFilter()

@@ -2,6 +2,7 @@ package policyset
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -53,13 +54,9 @@ func (l *loader) confineRule(entry sourcedEntry, spec ruleSpec) {
 	l.confineReads(entry.source, specPath.Child("settings"), entry.Rule.Reads)
 	l.confineReads(entry.source, specPath.Child("matchConditions"), entry.Filter.Conditions.Reads)
 
-	scope := entry.Scope.Source
-	scope.ResourceRules = nil
-	for _, rule := range match.Intersect(entry.Scope, l.allowedWrites()) {
-		scope.ResourceRules = append(scope.ResourceRules, registrationv1.NamedRuleWithOperations{RuleWithOperations: rule})
-	}
-	entry.Scope, _ = match.Compile(scope, l.release, nil) // Its selectors have compiled before.
-	if len(l.problems) == mistakes && (len(scope.ResourceRules) == 0 || len(match.Intersect(entry.Scope, entry.Filter.Matcher)) == 0) {
+	entry.Scope = l.narrowed(entry.Scope)
+	entry.Rule.Match = entry.Scope.Source
+	if len(l.problems) == mistakes && (len(entry.Scope.Rules) == 0 || len(match.Intersect(entry.Scope, entry.Filter.Matcher)) == 0) {
 		l.refuse(entry.source, strictjson.Mistake(specPath, "matches nothing that a NamespacedRule may: "+l.allowedText()))
 	}
 	if entry.Rule.Meter != nil {
@@ -67,6 +64,29 @@ func (l *loader) confineRule(entry sourcedEntry, spec ruleSpec) {
 		l.warn(entry.source, strictjson.Mistake(specPath.Child("module"),
 			"a NamespacedRule takes no claims and charges no quota: it sees only its namespace's stored objects, so two writes at one moment can both pass"))
 	}
+}
+
+// narrowed cuts a scope down to the list. Thousands of rules have a few scopes between them, and share them.
+func (l *loader) narrowed(scope *match.Matcher) *match.Matcher {
+	key, _ := json.Marshal(scope.Source) // Strings always encode.
+	if known, found := l.scopes.Get(string(key)); found {
+		return known.(*match.Matcher)
+	}
+	source := scope.Source
+	source.ResourceRules = nil
+	for _, rule := range match.Intersect(scope, l.allowedWrites()) {
+		alike := slices.IndexFunc(source.ResourceRules, func(other registrationv1.NamedRuleWithOperations) bool {
+			return slices.Equal(other.APIGroups, rule.APIGroups) && slices.Equal(other.APIVersions, rule.APIVersions) && slices.Equal(other.Operations, rule.Operations)
+		})
+		if alike < 0 {
+			source.ResourceRules = append(source.ResourceRules, registrationv1.NamedRuleWithOperations{RuleWithOperations: rule})
+		} else {
+			source.ResourceRules[alike].Resources = append(source.ResourceRules[alike].Resources, rule.Resources...)
+		}
+	}
+	narrowed, _ := match.Compile(source, l.release, nil) // Its selectors have compiled before.
+	l.scopes.Add(string(key), narrowed)
+	return narrowed
 }
 
 func (l *loader) allowedText() string {

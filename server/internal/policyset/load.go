@@ -14,6 +14,7 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/lru"
 
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
@@ -102,6 +103,8 @@ type loader struct {
 	environment rules.Environment
 	release     kinds.Release
 	catalog     *match.Catalog
+	// scopes remembers what narrowed has returned.
+	scopes *lru.Cache
 }
 
 // fork returns a loader for more documents, which has nothing compiled.
@@ -138,7 +141,7 @@ func Load(source Source, options Options) (_ *Set, digest string, _ []manifest.P
 
 func compileFiles(source Source, options Options) *files {
 	options.Limits = options.Limits.WithDefaults()
-	l := &loader{Options: options, documents: &documents{}, compiled: &compiled{}, modules: map[string]rules.Module{}}
+	l := &loader{Options: options, documents: &documents{}, compiled: &compiled{}, modules: map[string]rules.Module{}, scopes: lru.New(256)}
 	f := &files{loader: l, byLanguage: map[string]*compiled{}, byNamespace: map[string][]*version{}}
 	l.release = kinds.ParseRelease(options.CEL.KubernetesVersion)
 	if err := l.addModules(); err != nil {
