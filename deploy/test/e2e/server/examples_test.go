@@ -66,7 +66,11 @@ func TestDemoShowsBothVerdictsAndItsGrpcurlLineDecides(t *testing.T) {
 
 func TestDocumentedPoliciesWork(t *testing.T) {
 	t.Parallel()
-	for page, command := range map[string][]string{"docs/workloads.md": {"lint", "--strict", "-p"}, "docs/first-rule.md": {"test"}, "docs/gatekeeper.md": {"lint", "--strict", "-p"}, "docs/gatekeeper-mutation.md": {"lint", "--strict", "-p"}, "docs/policies.md": {"lint", "--now", "2027-01-01", "-p"}} {
+	for page, command := range map[string][]string{
+		"docs/workloads.md": {"lint", "--strict", "-p"}, "docs/first-rule.md": {"test"}, "docs/policies.md": {"lint", "--now", "2027-01-01", "-p"},
+		"docs/gatekeeper.md": {"lint", "--strict", "-p"}, "docs/gatekeeper-mutation.md": {"lint", "--strict", "-p"},
+		"docs/teams.md": {"lint", "--strict", "--now", "2027-01-01", "-p"},
+	} {
 		folder := filepath.Dir(harness.Policies(t, strings.Join(harness.Blocks(t, page, "yaml"), "---\n")))
 		if result := harness.Run(t, append(command, folder)...); result.ExitCode != 0 {
 			t.Errorf("%s: %+v", page, result)
