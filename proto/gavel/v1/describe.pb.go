@@ -325,9 +325,11 @@ type ExceptionOutline struct {
 	Rules []string `protobuf:"bytes,2,rep,name=rules,proto3" json:"rules,omitempty"`
 	Owner string   `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
 	// Unset if it never does.
-	Expires       *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expires,proto3" json:"expires,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Expires *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expires,proto3" json:"expires,omitempty"`
+	// It asks who writes, or matches no CREATE, so stored objects cannot show that it is unused.
+	DependsOnRequest bool `protobuf:"varint,70,opt,name=depends_on_request,json=dependsOnRequest,proto3" json:"depends_on_request,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *ExceptionOutline) Reset() {
@@ -386,6 +388,13 @@ func (x *ExceptionOutline) GetExpires() *timestamppb.Timestamp {
 		return x.Expires
 	}
 	return nil
+}
+
+func (x *ExceptionOutline) GetDependsOnRequest() bool {
+	if x != nil {
+		return x.DependsOnRequest
+	}
+	return false
 }
 
 // Workload is a custom kind that makes pods.
@@ -974,12 +983,13 @@ const file_gavel_v1_describe_proto_rawDesc = "" +
 	"\x10has_policy_files\x18\x0f \x01(\bR\x0ehasPolicyFiles\x12:\n" +
 	"\n" +
 	"exceptions\x18\x10 \x03(\v2\x1a.gavel.v1.ExceptionOutlineR\n" +
-	"exceptions\"\x88\x01\n" +
+	"exceptions\"\xb6\x01\n" +
 	"\x10ExceptionOutline\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05rules\x18\x02 \x03(\tR\x05rules\x12\x14\n" +
 	"\x05owner\x18\x03 \x01(\tR\x05owner\x124\n" +
-	"\aexpires\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\"f\n" +
+	"\aexpires\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\x12,\n" +
+	"\x12depends_on_request\x18F \x01(\bR\x10dependsOnRequest\"f\n" +
 	"\bWorkload\x12\"\n" +
 	"\x04kind\x18\x01 \x01(\v2\x0e.gavel.v1.KindR\x04kind\x12\x1a\n" +
 	"\bresource\x18\x02 \x01(\tR\bresource\x12\x1a\n" +

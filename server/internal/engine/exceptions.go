@@ -12,7 +12,9 @@ import (
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 
+	"github.com/gavel-policy/gavel/internal/expiry"
 	"github.com/gavel-policy/gavel/internal/json/jsondoc"
+	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
 	"github.com/gavel-policy/gavel/internal/kube/workload"
 	"github.com/gavel-policy/gavel/rules"
 )
@@ -47,7 +49,15 @@ func (e *Exception) expiryNotice() rules.Finding {
 	if e.Owner != "" {
 		message += "; its owner is " + e.Owner
 	}
-	return rules.Finding{Code: codeExceptionExpiring, Message: message}
+	return rules.Finding{Code: expiry.Code, Message: message}
+}
+
+// DependsOnRequest reports whether it asks who writes, or is only for other operations than CREATE.
+func (e *Exception) DependsOnRequest() bool {
+	scopes := e.Filter.Matcher.Rules
+	return e.Filter.Conditions.ReadsUser || len(scopes) > 0 && !slices.ContainsFunc(scopes, func(scope registrationv1.NamedRuleWithOperations) bool {
+		return resourcerule.Has(scope.Operations, registrationv1.Create)
+	})
 }
 
 // SelectsStoredObjects is false if, but for the writer, the exception would cover every object of a kind.

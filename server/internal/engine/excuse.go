@@ -10,14 +10,12 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/gavel-policy/gavel/internal/expiry"
 	"github.com/gavel-policy/gavel/internal/kube/severity"
 	"github.com/gavel-policy/gavel/internal/kube/workload"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/rules"
 )
-
-// ExpiryNotice is how long before its end an exception starts to warn.
-const ExpiryNotice = 14 * 24 * time.Hour
 
 // write is a request that one entry has found something in, while the engine looks for excuses.
 type write struct {
@@ -180,7 +178,7 @@ func (w *write) findings() (findings []*gavelv1.Finding) {
 			// A missing fact cannot change the verdict of a rule that is excused whatever it says.
 			v.out.Actions, v.out.Unknown = nil, false
 			v.out.Excuse, v.out.Exception = gavelv1.Excuse_EXCUSE_EXCEPTION, exception.Name
-			if !exception.Expires.IsZero() && exception.Expires.Sub(w.request.Now) <= ExpiryNotice && !slices.Contains(ending, exception) {
+			if !exception.Expires.IsZero() && exception.Expires.Sub(w.request.Now) <= expiry.Notice && !slices.Contains(ending, exception) {
 				ending = append(ending, exception)
 			}
 		}

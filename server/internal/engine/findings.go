@@ -14,10 +14,9 @@ import (
 
 // The codes of the findings that the engine makes itself.
 const (
-	codeError             = "Error"
-	codeMissingFact       = "MissingFact"
-	codeWouldMutate       = "WouldMutate"
-	codeExceptionExpiring = "ExceptionExpiring"
+	codeError       = "Error"
+	codeMissingFact = "MissingFact"
+	codeWouldMutate = "WouldMutate"
 )
 
 // Codes lists those of the engine's own findings that an exception can excuse, whatever the rule.

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/apiserver/pkg/authentication/user"
 
+	"github.com/gavel-policy/gavel/internal/expiry"
 	"github.com/gavel-policy/gavel/internal/kube/workload"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 	"github.com/gavel-policy/gavel/rules"
@@ -66,7 +67,7 @@ func (w *write) refuseHarmfulRollout(ctx context.Context, findings []*gavelv1.Fi
 
 // refuses reports whether a finding has the entry's full force: it is neither excused nor a mere warning.
 func (e *Entry) refuses(finding *gavelv1.Finding) bool {
-	return finding.GetCode() != codeExceptionExpiring && slices.Equal(finding.GetActions(), e.Actions)
+	return finding.GetCode() != expiry.Code && slices.Equal(finding.GetActions(), e.Actions)
 }
 
 // childFinding is a finding in what a workload makes. Its field is in the workload's template.

@@ -3,9 +3,9 @@ package policyset
 import (
 	"time"
 
+	"github.com/gavel-policy/gavel/internal/expiry"
 	"github.com/gavel-policy/gavel/internal/json/strictjson"
 	"github.com/gavel-policy/gavel/internal/kube/manifest"
-	"github.com/gavel-policy/gavel/server/internal/engine"
 )
 
 // Lint returns all that Load would refuse or warn of, and the warnings that are slow to find or depend on the time.
@@ -38,7 +38,7 @@ func (l *loader) lintExpiries(now time.Time) {
 		case exception.Expires.IsZero():
 		case !now.Before(exception.Expires):
 			l.warn(exception.source, strictjson.Mistake(specPath.Child("expires"), "expired at "+end+", and excuses nothing: renew it, or delete it"))
-		case exception.Expires.Sub(now) <= engine.ExpiryNotice:
+		case exception.Expires.Sub(now) <= expiry.Notice:
 			l.warn(exception.source, strictjson.Mistake(specPath.Child("expires"), "expires soon, at "+end))
 		}
 	}

@@ -64,7 +64,7 @@ func (l *loader) outcome(prepared []*engine.Entry, cluster map[string][]sourcedE
 		}
 	}
 	for _, exception := range l.exceptions {
-		outline := &gavelv1.ExceptionOutline{Name: exception.Name, Rules: exception.Rules, Owner: exception.Owner}
+		outline := &gavelv1.ExceptionOutline{Name: exception.Name, Rules: exception.Rules, Owner: exception.Owner, DependsOnRequest: exception.DependsOnRequest()}
 		if result.exceptions = append(result.exceptions, outline); !exception.Expires.IsZero() {
 			outline.Expires = timestamppb.New(exception.Expires)
 		}

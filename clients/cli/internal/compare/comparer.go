@@ -8,11 +8,9 @@ import (
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/audit"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
+	"github.com/gavel-policy/gavel/internal/expiry"
 	"github.com/gavel-policy/gavel/internal/kube/redact"
 )
-
-// codeExceptionExpiring is that of the one finding that is not about the object.
-const codeExceptionExpiring = "ExceptionExpiring"
 
 // objectKey lacks the API group, as some records do.
 type objectKey struct{ kind, namespace, name string }
@@ -98,7 +96,7 @@ func (c *comparer) compareObject(policy *Policy, object *report.Result, theirs [
 	about := func(message, note string) Violation {
 		return Violation{object.APIVersion, object.Kind, object.Namespace, object.Name, message, note}
 	}
-	findings := slices.DeleteFunc(slices.Clone(object.Findings), func(f report.Finding) bool { return f.Rule != policy.Rule || f.Code == codeExceptionExpiring })
+	findings := slices.DeleteFunc(slices.Clone(object.Findings), func(f report.Finding) bool { return f.Rule != policy.Rule || f.Code == expiry.Code })
 	if failed := slices.IndexFunc(findings, func(f report.Finding) bool { return f.Failed || f.Unknown }); failed >= 0 {
 		policy.NotJudged = append(policy.NotJudged, about(findings[failed].Message, ""))
 		return

@@ -12,6 +12,7 @@ import (
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
 	"github.com/gavel-policy/gavel/clients/cli/internal/traffic"
 	"github.com/gavel-policy/gavel/clients/gavel"
+	"github.com/gavel-policy/gavel/internal/expiry"
 	"github.com/gavel-policy/gavel/internal/kube/severity"
 	"github.com/gavel-policy/gavel/internal/stored/record"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
@@ -136,7 +137,7 @@ func whyUnreliable(t input, source *recordedFacts, step *gavelv1.Step, decision 
 	}
 	// The engine marks a rule that lacked a fact, but not one whose exception did.
 	affectsResult := step.GetOutcome() == gavelv1.Step_OUTCOME_MUTATED || slices.ContainsFunc(decision.GetFindings(), func(finding *gavelv1.Finding) bool {
-		return finding.GetRule() == step.GetRule() && (finding.GetUnknown() || finding.GetExcuse() == gavelv1.Excuse_EXCUSE_UNSPECIFIED && finding.GetCode() != "ExceptionExpiring")
+		return finding.GetRule() == step.GetRule() && (finding.GetUnknown() || finding.GetExcuse() == gavelv1.Excuse_EXCUSE_UNSPECIFIED && finding.GetCode() != expiry.Code)
 	})
 	if missed := readBy(step, source.missed); missed != nil && affectsResult {
 		return "needs " + report.DescribeQuery(missed.GetQuery()) + ": " + missed.GetUnavailable().GetDetail()
