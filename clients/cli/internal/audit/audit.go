@@ -69,7 +69,7 @@ type auditor struct {
 func Run(ctx context.Context, decider gavel.Decider, options Options) (*report.Report, error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	description, err := decider.Describe(ctx, &gavelv1.DescribeRequest{})
+	description, err := decider.Describe(ctx, &gavelv1.DescribeRequest{Exceptions: true})
 	if err != nil {
 		return nil, err
 	}
@@ -99,6 +99,7 @@ func Run(ctx context.Context, decider gavel.Decider, options Options) (*report.R
 		a.fail("no objects: nothing there is of a resource that the rules validate")
 	}
 	a.report.Results = append(a.report.Results, a.subjects.results()...)
+	a.report.Summarize(description, unaudited, report.Scope{Namespace: a.Namespace, Selector: a.LabelSelector, ExcludedNamespaces: a.ExcludedNamespaces})
 	return a.report, nil
 }
 

@@ -1,18 +1,15 @@
 package report
 
 import (
-	"cmp"
 	"crypto/sha256"
 	_ "embed"
 	"encoding/base64"
 	"fmt"
 	"html/template"
 	"io"
-	"maps"
 	"slices"
 
-	"github.com/gavel-policy/gavel/internal/kube/severity"
-	"github.com/gavel-policy/gavel/internal/text/plaintext"
+	"github.com/gavel-policy/gavel/clients/cli/internal/terminal"
 )
 
 var (
@@ -20,50 +17,51 @@ var (
 	pageTemplate string
 	//go:embed page/page.css
 	pageStyle string
-	//go:embed page/page.js
-	pageScript string
+	//go:embed page/audit.js
+	auditScript string
+	//go:embed page/address.js
+	addressScript string
+	//go:embed page/views.js
+	viewsScript string
+	//go:embed page/main.js
+	mainScript string
 )
 
-// noNamespace cannot be the name of a namespace.
-const noNamespace = "(cluster)"
+// noticesInSight is how many errors show before the rest are unfolded. There may be one for each object.
+const noticesInSight = 3
 
 type page struct {
 	*Report
 	Style         template.CSS
 	Script        template.JS
 	ContentPolicy string
-	Severities    []severity.Level
-	Rules         []string
-	Namespaces    []string
-	Rows          []pageRow
-}
-
-type pageRow struct {
-	*Finding
-	Namespace, Kind, Name string
+	Data          *pageData
+	// NotJudged counts the workloads that lack some rule's answer.
+	NotJudged               int
+	FirstErrors, MoreErrors []Notice
+	// WithoutScript is for viewers that run none, as some CI systems' do.
+	WithoutScript string
 }
 
 func (r *Report) writeHTML(output io.Writer) error {
-	content := page{
-		Report: r, Severities: severity.Levels,
-		Style: template.CSS(pageStyle), Script: template.JS(pageScript), //nolint:gosec // Both are embedded files.
-		// Nothing but the page's own style and script may load or run.
-		ContentPolicy: fmt.Sprintf("default-src 'none'; style-src '%s'; script-src '%s'", sourceHash(pageStyle), sourceHash(pageScript)),
+	if r.Summary == nil {
+		summarized := *r
+		summarized.Summarize(nil, nil, Scope{})
+		r = &summarized
 	}
-	rules, namespaces := map[string]bool{}, map[string]bool{}
+	script, first := auditScript+addressScript+viewsScript+mainScript, min(len(r.Errors), noticesInSight)
+	content := page{
+		Report: r, Data: r.pageData(), FirstErrors: r.Errors[:first], MoreErrors: r.Errors[first:], WithoutScript: r.summaryText(terminal.Palette{}),
+		Style: template.CSS(pageStyle), Script: template.JS(script), //nolint:gosec // Both are embedded files.
+		// Nothing but the page's own style and script may load or run.
+		ContentPolicy: fmt.Sprintf("default-src 'none'; style-src '%s'; script-src '%s'", sourceHash(pageStyle), sourceHash(script)),
+	}
 	for i := range r.Results {
-		result := &r.Results[i]
-		for j := range result.Findings {
-			row := pageRow{&result.Findings[j], cmp.Or(result.Namespace, noNamespace), result.Kind, result.Name}
-			rules[row.Rule], namespaces[row.Namespace] = true, true
-			content.Rows = append(content.Rows, row)
+		if result := &r.Results[i]; result.doubt() != "" || slices.ContainsFunc(result.Findings, func(f Finding) bool { return f.couldNotJudge() }) {
+			content.NotJudged++
 		}
 	}
-	slices.SortStableFunc(content.Rows, func(a, b pageRow) int {
-		return slices.Index(severity.Levels, a.Severity()) - slices.Index(severity.Levels, b.Severity())
-	})
-	content.Rules, content.Namespaces = slices.Sorted(maps.Keys(rules)), slices.Sorted(maps.Keys(namespaces))
-	layout, err := template.New("page").Funcs(template.FuncMap{"plain": plaintext.Line, "webLink": webLink}).Parse(pageTemplate)
+	layout, err := template.New("page").Funcs(template.FuncMap{"plain": pageText, "plural": Plural}).Parse(pageTemplate)
 	if err != nil {
 		return err
 	}

@@ -13,8 +13,10 @@ import (
 
 // Report is the outcome of one run. Its JSON form is the stable output of -o json.
 type Report struct {
-	Revision string   `json:"revision"`
-	Results  []Result `json:"results"`
+	Revision string `json:"revision"`
+	// Summary is there only in an audit.
+	Summary *Summary `json:"summary,omitempty"`
+	Results []Result `json:"results"`
 	// Errors are about input that got no verdict.
 	Errors   []Notice `json:"errors,omitempty"`
 	Warnings []Notice `json:"warnings,omitempty"`

@@ -16,6 +16,9 @@ import (
 func (r *Report) writeText(output, diagnostics io.Writer) error {
 	palette := terminal.PaletteFor(output)
 	buffered := bufio.NewWriter(output)
+	if _, err := buffered.WriteString(r.summaryText(palette)); err != nil {
+		return err
+	}
 	silent := r.Quiet && len(r.Errors)+len(r.Warnings) == 0
 	for _, result := range r.Results {
 		if r.Quiet {
@@ -37,7 +40,7 @@ func (r *Report) writeText(output, diagnostics io.Writer) error {
 	if err := WriteNotices(diagnostics, r.Errors, r.Warnings); err != nil || silent {
 		return err
 	}
-	_, err := fmt.Fprintln(output, palette.Strong(r.summary()))
+	_, err := fmt.Fprintln(output, palette.Strong(r.totals()))
 	return err
 }
 
@@ -63,7 +66,7 @@ func WriteNotices(output io.Writer, errors, warnings []Notice) error {
 	return err
 }
 
-func (r *Report) summary() string {
+func (r *Report) totals() string {
 	changed, warned, notJudged := 0, 0, 0
 	for i := range r.Results {
 		if r.Results[i].NotJudged != "" {
