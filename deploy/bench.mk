@@ -11,6 +11,7 @@ bench: build $(OPA) $(KUBEBUILDER_ASSETS)/kube-apiserver ## Measure speed and me
 bench-all: bench ## Run make bench, then every other benchmark in docs/performance.md
 	$(BENCH) -bench Fifty -benchtime 1x ./deploy/test/bench
 	$(BENCH) -bench . -benchtime 1x ./deploy/test/bench/cli ./deploy/test/e2e/memory ./deploy/test/e2e/operations ./deploy/test/e2e/quota ./deploy/test/e2e/replay ./internal/kube/manifest
+	$(BENCH) -bench Page -benchtime 15x ./clients/cli/internal/report
 	$(BENCH) -bench . ./adapter/internal/register ./internal/kube/factquery ./rules/admissionpolicy
 
 $(OPA):

@@ -85,7 +85,7 @@ func TestThePageInChromium(t *testing.T) {
 	run("a workload is found by name, with its findings together", "#view=workloads", func(b tab) {
 		b.shows("#heading", fmt.Sprintf("Workloads 1 to 50 of %d", listed))
 		b.holds(fmt.Sprintf(`document.querySelector(".index").textContent.includes(%q)`, last.Name))
-		b.do(chromedp.SendKeys(chromedp.CSS("input"), strings.ToUpper(last.Name)))
+		b.do(chromedp.SendKeys(chromedp.CSS("input"), strings.ToUpper(last.Name[len(last.Name)-8:])))
 		b.shows("article header", fmt.Sprintf("%s %s in %s Would be denied", last.Kind, last.Name, namespace))
 		for _, finding := range last.Findings {
 			b.says("article", finding.Rule, finding.Field, finding.Message)
@@ -198,6 +198,8 @@ func TestThePageInChromium(t *testing.T) {
 		unknown, _ := having(report, func(_ *Result, f *Finding) bool { return f.Unknown })
 		b.says("#not-judged", "Part of this audit was not judged", fmt.Sprintf(" %d workloads", unknown))
 		b.says("#errors", "This audit is incomplete", "cannot list cronjobs.batch")
+		b.click("#not-judged a")
+		b.says("#heading:focus", fmt.Sprintf(" of %d", unknown))
 	})
 	run("a reload, or a link and Back, keep the place", "#view=workloads", func(b tab) {
 		b.click("[rel=next]")
@@ -238,12 +240,14 @@ func TestThePageInChromium(t *testing.T) {
 			count, _ := having(report, func(r *Result, f *Finding) bool { return r.Namespace == namespace && f.Severity() == level })
 			b.shows(fmt.Sprintf("#tiles .%s span", level), Plural(count, "workload"))
 		}
-		b.says("#tiles", "Not judged: the rule lacked a fact", "Breaks a rule that only records it", "Allowed by an exception")
+		b.says("#tiles", "A rule lacked a fact", "A rule only records it", "By an exception")
 		b.says(`a[href^="https:"]`, "Help for this rule")
 		b.click("#tiles .warn")
 		b.shows("#tiles .deny span", "filtered out")
 		b.shows(".finding .badge:not(.warn)")
 		b.says(".others", "The filters hide")
+		b.click("#views .namespaces")
+		b.shows("td[data-label=Deny]", "–")
 	})
 
 	hostile := hostileAudit()
@@ -276,6 +280,15 @@ func TestThePageInChromium(t *testing.T) {
 		b.says("#baseline", fmt.Sprintf("leaves out %d findings", left))
 		b.choose("rule", gravest)
 		b.says("tbody", fmt.Sprintf("%d findings in the baseline", left))
+		b.choose("rule", "")
+		b.click("#tiles .warn")
+		b.says(".verdict", "No new denial")
+	})
+	ignored := &Report{Results: []Result{{Kind: "Pod", Name: "web", Verdict: Allow, Findings: []Finding{{Rule: "zones", Failed: true, Excuse: "failure-ignored"}}}}}
+	runOn("a failure that is ignored does not look clean", ignored, func(b tab, _ string) {
+		b.shows("tbody th", "zones Could not judge 1 workload Excused by failurePolicy: Ignore (1)")
+		b.click("#not-judged a")
+		b.shows(".verdict", "Not fully judged")
 	})
 	run("without its script it shows the summary", "", func(b tab) {
 		b.shows("#without-script")
@@ -311,7 +324,7 @@ func BenchmarkPage(b *testing.B) {
 				for _, address := range []string{small, large} {
 					page.open(address + fragment)
 					times[address] = append(times[address], evaluate[float64](page, `new Promise((done) => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))`))
-					page.says("#heading", " 1 to 50 of ")
+					page.holds(`document.querySelectorAll("tbody tr, article").length > 40`)
 				}
 			}
 			median := func(address string) float64 {

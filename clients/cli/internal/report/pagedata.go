@@ -16,12 +16,17 @@ const (
 	pageTime    = "2006-01-02 15:04 UTC"
 )
 
+const (
+	markAffects = 1 << iota
+	markNotJudged
+)
+
 // pageData is what page/audit.js reads. Findings repeat most of their words, so each text is there once.
 type pageData struct {
 	Texts []string `json:"texts"`
 	// Each of Workloads is a namespace, kind, name and doubt, as places in Texts.
 	Workloads [][4]int `json:"workloads"`
-	// Each of Findings is a place in Workloads and 1 if it affects that one, and then these as places in
+	// Each of Findings is a place in Workloads, a sum of the marks, and then these as places in
 	// Texts: severity, rule, code, field, message, remarks, exception, excuse and help link.
 	Findings   [][11]int       `json:"findings"`
 	Rules      []pageRule      `json:"rules"`
@@ -81,9 +86,12 @@ func (r *Report) pageData() *pageData {
 }
 
 func (d *pageData) addFinding(workload int, f *Finding) {
-	affects := 0
+	marks := 0
 	if f.affects() {
-		affects = 1
+		marks += markAffects
+	}
+	if f.couldNotJudge() {
+		marks += markNotJudged
 	}
 	// The page words an excuse itself.
 	unexcused := *f
@@ -93,7 +101,7 @@ func (d *pageData) addFinding(workload int, f *Finding) {
 		help = ""
 	}
 	d.Findings = append(d.Findings, [11]int{
-		workload, affects, d.place(string(f.Severity())), d.place(f.Rule), d.place(f.Code), d.place(f.Field), d.place(f.Message),
+		workload, marks, d.place(string(f.Severity())), d.place(f.Rule), d.place(f.Code), d.place(f.Field), d.place(f.Message),
 		d.place(unexcused.Remarks()), d.place(f.Exception), d.place(strings.ReplaceAll(f.Excuse, "-", " ")), d.place(help),
 	})
 }

@@ -100,6 +100,9 @@ func (s *Summary) exceptionsText(palette terminal.Palette) string {
 		}
 	}
 	text := table(palette, []string{"EXCEPTION", "STATE", "EXCUSED", "EXPIRES", "OWNER", "RULES"}, rows)
+	if slices.ContainsFunc(s.Exceptions, func(e ExceptionSummary) bool { return e.Use == Unused && e.Expiry != Expired }) {
+		text += palette.Faint("An unused exception excuses no stored object. gavel replay shows whether requests need it.") + "\n"
+	}
 	for _, doubt := range slices.Sorted(maps.Keys(doubted)) {
 		text += labelled("Excused nothing here, but "+doubt, doubted[doubt])
 	}

@@ -3,26 +3,29 @@
 // The audit's data, and what a set of filters selects of it. pagedata.go writes the data.
 
 const OUTCOMES = {
-  deny: { title: "Would be denied", meaning: "Refused if it were created now" },
-  unknown: { title: "Unknown", meaning: "Not judged: the rule lacked a fact" },
-  warn: { title: "Warn", meaning: "Allowed, with a warning to its writer" },
-  audit: { title: "Audit", meaning: "Breaks a rule that only records it" },
-  excused: { title: "Excused", meaning: "Allowed by an exception or a failure policy" },
+  deny: { title: "Would be denied", meaning: "If it were created now" },
+  unknown: { title: "Unknown", meaning: "A rule lacked a fact" },
+  warn: { title: "Warn", meaning: "A rule warns its writer" },
+  audit: { title: "Audit", meaning: "A rule only records it" },
+  excused: { title: "Excused", meaning: "By an exception or failurePolicy" },
 };
 const SEVERITIES = Object.keys(OUTCOMES);
+
+const [MARK_AFFECTS, MARK_NOT_JUDGED] = [1, 2];
 
 const audit = JSON.parse(document.getElementById("data").textContent);
 const { texts } = audit;
 const workloads = audit.workloads.map((row) => ({ namespace: texts[row[0]], kind: texts[row[1]], name: texts[row[2]], doubt: texts[row[3]], findings: [] }));
 const findings = audit.findings.map((row) => ({
-  workload: workloads[row[0]], affects: row[1] === 1, severity: texts[row[2]], rule: texts[row[3]], code: texts[row[4]], field: texts[row[5]],
+  workload: workloads[row[0]], affects: (row[1] & MARK_AFFECTS) > 0, judged: row[1] & MARK_NOT_JUDGED ? "no" : "yes",
+  severity: texts[row[2]], rule: texts[row[3]], code: texts[row[4]], field: texts[row[5]],
   message: texts[row[6]], remarks: texts[row[7]], exception: texts[row[8]], excuse: texts[row[9]], help: texts[row[10]],
 }));
 for (const finding of findings) finding.workload.findings.push(finding);
 const exceptionsByName = new Map(audit.exceptions.map((exception) => [exception.name, exception]));
 
 const WORKLOAD_FILTERS = ["namespace", "kind", "name"];
-const FINDING_FILTERS = ["rule", "severity", "exception"];
+const FINDING_FILTERS = ["rule", "severity", "exception", "judged"];
 const FILTERS = ["search", ...WORKLOAD_FILTERS, ...FINDING_FILTERS];
 
 const titleOf = (workload) => `${workload.kind} ${workload.namespace}/${workload.name}`;
@@ -37,7 +40,8 @@ function select(filters) {
   if (Object.keys(filters).some((key) => !FILTERS.includes(key))) return { findings: [], spotless: [] };
   return {
     findings: findings.filter((finding) => fits(finding.workload, ofWorkload) && fits(finding, ofFinding) && hasWords(finding, wordsOf)),
-    spotless: ofFinding.length ? [] : workloads.filter((workload) => !workload.findings.length && fits(workload, ofWorkload) && hasWords(workload, titleOf)),
+    spotless: workloads.filter((workload) => !workload.findings.length && fits(workload, ofWorkload) && hasWords(workload, titleOf) &&
+      fits({ judged: workload.doubt ? "no" : "yes" }, ofFinding)),
   };
 }
 

@@ -1,7 +1,7 @@
 // Shows what the address asks for, a page at a time, so that a large audit opens as fast as a small one.
 
 const PAGE_SIZE = 50;
-const FILTER_NAMES = { search: "Search", namespace: "Namespace", kind: "Kind", name: "Name", rule: "Rule", severity: "Outcome", exception: "Exception" };
+const FILTER_NAMES = { search: "Search", namespace: "Namespace", kind: "Kind", name: "Name", rule: "Rule", severity: "Outcome", exception: "Exception", judged: "Judged" };
 
 const [form, counted, heading, list] = ["filters", "counted", "heading", "list"].map((id) => document.getElementById(id));
 const capital = (text) => text[0].toUpperCase() + text.slice(1);
@@ -46,12 +46,10 @@ function showCounts({ findings: found, spotless }, filters) {
     const own = found.filter((finding) => finding.severity === severity);
     const count = countWorkloads(own);
     const isChosen = filters.severity === severity;
-    // A 0 would say that there are none.
-    const isLeftOut = filters.severity && !isChosen;
     tile.href = addressOf("workloads", { ...filters, severity: isChosen ? "" : severity });
     tile.ariaCurrent = isChosen ? "true" : null;
     tile.replaceChildren(element("strong", "", OUTCOMES[severity].title),
-      isLeftOut ? element("span", "faint", "filtered out") : element("span", "", element("b", "", number(count)), count === 1 ? " workload" : " workloads"),
+      isLeftOut(severity, filters) ? element("span", "faint", "filtered out") : element("span", "", element("b", "", number(count)), count === 1 ? " workload" : " workloads"),
       element("small", "", OUTCOMES[severity].meaning));
   }
 }
@@ -74,7 +72,8 @@ function whyEmpty({ filters, view }, { findings: found }) {
   // What a baseline covers whole is not on the page.
   if (absent && !audit.inBaseline) return `This audit has nothing for the ${absent} ${filters[absent]}. It may be gone, or may not have been audited.`;
   if (audit.rules.some((rule) => rule.name === filters.rule && rule.notAudited)) return `The rule ${filters.rule} is not audited: it validates no CREATE.`;
-  if (filters.name || filters.search) return "Nothing matches these filters. A workload that is not on this page may not have been audited.";
+  const elsewhere = audit.inBaseline ? "have all its findings in the baseline" : "not have been audited";
+  if (filters.name || filters.search) return `Nothing matches these filters. A workload that is not on this page may ${elsewhere}.`;
   return `${noFindings()} match these filters.`;
 }
 
@@ -123,16 +122,17 @@ function go(address, replace = false) {
 
 const linksInList = () => [...list.querySelectorAll("a")];
 
-document.getElementById("report").addEventListener("click", (event) => {
+document.querySelector("main").addEventListener("click", (event) => {
   const target = event.target.closest('a[href^="#"]');
   if (!target || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
   const place = linksInList().indexOf(target);
   history.replaceState({ place }, "");
   go(target.getAttribute("href"));
-  if (place < 0) return;
-  // The link has gone with its list, so its reader starts at the top of the new one.
+  if (target.closest("#tiles, #views")) return;
+  // The link may have gone with its list, so its reader starts at the top of the new one.
   heading.focus({ preventScroll: true });
+  heading.scrollIntoView({ block: "nearest" });
   document.getElementById("views").scrollIntoView({ block: "nearest" });
 });
 

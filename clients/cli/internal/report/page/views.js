@@ -26,7 +26,10 @@ function table(columns, rows) {
 
 const rowHeader = (...children) => element("th", { scope: "row" }, children);
 const countCell = (count, tone = "", content = number(count)) => element("td", `count ${count ? tone : "zero"}`, count ? content : "0");
-const outcomeCells = (row) => SEVERITIES.map((severity) => countCell(row[severity], severity));
+// A 0 would say that there are none.
+const isLeftOut = (severity, filters) => (filters.severity ?? severity) !== severity;
+const outcomeCells = (row, filters) => SEVERITIES.map((severity) =>
+  (isLeftOut(severity, filters) ? element("td", { className: "count zero", title: "filtered out" }, "–") : countCell(row[severity], severity)));
 const OUTCOME_COLUMNS = SEVERITIES.map((severity) => [severity[0].toUpperCase() + severity.slice(1), "count"]);
 
 function affectedCell(row, most) {
@@ -36,14 +39,13 @@ function affectedCell(row, most) {
 }
 
 const mostAffected = (rows) => rows.reduce((most, row) => Math.max(most, row.affected ?? 0), 1);
-const distinct = (row, keyOf) => new Set(row.findings.filter((finding) => finding.affects).map(keyOf));
 
 const EXCUSES_IN_SIGHT = 3;
 
 function excusesOf(row, filters) {
   const excuses = tally(row.findings.filter((finding) => finding.severity === "excused"), (finding) => finding.exception || finding.excuse);
   const named = excuses.slice(0, EXCUSES_IN_SIGHT).map(({ name, excused, findings: [{ exception }] }) => [
-    exception ? link("workloads", { ...filters, exception }, name) : name, ` (${number(excused)}) `, expiryOf(exceptionsByName.get(exception)),
+    exception ? link("workloads", { ...filters, exception }, name) : name === "failure ignored" ? "failurePolicy: Ignore" : name, ` (${number(excused)}) `, expiryOf(exceptionsByName.get(exception)),
   ]);
   if (excuses.length > named.length) named.push(link("exceptions", filters, `${number(excuses.length - named.length)} more`));
   return named.length > 0 && element("small", "", "Excused by ", separated(named, " · "));
@@ -51,7 +53,7 @@ function excusesOf(row, filters) {
 
 const rulesView = {
   noun: "rule",
-  note: "Numbers count workloads. Affected ones break the rule and have no excuse, so enforcing it denies them.",
+  note: "Numbers count workloads. Affected ones break the rule and have no excuse, so they would be denied if it were enforced.",
   rows({ findings: found }, filters) {
     const rows = tally(found, (finding) => finding.rule);
     if (!hasOnly(filters, "rule")) return rows;
@@ -73,12 +75,14 @@ const rulesView = {
         return element("tr", "", rowHeader(row.name, inBaseline), element("td", { colSpan: columns.length - 1, className: "faint" }, state));
       }
       const own = { ...filters, rule: row.name };
-      const namespaces = distinct(row, (finding) => finding.workload.namespace);
+      const failed = countWorkloads(row.findings, (finding) => finding.judged === "no");
+      const notJudged = failed > 0 && element("small", "", link("workloads", { ...own, judged: "no" }, `Could not judge ${plural(failed, "workload")}`));
+      const namespaces = new Set(row.findings.filter((finding) => finding.affects).map((finding) => finding.workload.namespace));
       namespaces.delete("(cluster)");
       const toNamespaces = link("namespaces", own, number(namespaces.size));
       toNamespaces.ariaLabel = `${plural(namespaces.size, "namespace")} affected by ${row.name}`;
-      return element("tr", "", rowHeader(link("workloads", own, row.name), excusesOf(row, own), inBaseline),
-        affectedCell(row, most), countCell(namespaces.size, "", toNamespaces), outcomeCells(row));
+      return element("tr", "", rowHeader(link("workloads", own, row.name), notJudged, excusesOf(row, own), inBaseline),
+        affectedCell(row, most), countCell(namespaces.size, "", toNamespaces), outcomeCells(row, filters));
     }));
   },
 };
@@ -91,7 +95,7 @@ const namespacesView = {
     const most = mostAffected(all);
     return table([["Namespace", ""], ["Affected", "affected"], ["Findings", "count"], ...OUTCOME_COLUMNS], shown.map((row) =>
       element("tr", "", rowHeader(link("workloads", { ...filters, namespace: row.name }, row.name)),
-        affectedCell(row, most), countCell(row.findings.length), outcomeCells(row))));
+        affectedCell(row, most), countCell(row.findings.length), outcomeCells(row, filters))));
   },
 };
 
@@ -107,7 +111,7 @@ function stateOf({ use, expiry, detail }) {
 
 const exceptionsView = {
   noun: "exception",
-  note: "Those that need attention come first. A state is for the whole audit, whatever the filters.",
+  note: "A state is for the whole audit, whatever the filters. Before you delete one that is unused, see with gavel replay whether requests need it.",
   rows({ findings: found }, filters) {
     const excusing = Map.groupBy(found, (finding) => finding.exception);
     const isNamed = ({ name, rules }) => hasOnly(filters, "rule", "exception") && name === (filters.exception ?? name) && (!filters.rule || rules.includes(filters.rule));
@@ -129,17 +133,25 @@ function findingItem(finding) {
     ? [`excused by exception ${finding.exception}`, exception?.owner && ` of ${exception.owner}`, " ", expiryOf(exception) || (exception?.expires && `until ${exception.expires}`)]
     : finding.excuse;
   const help = finding.help && element("a", { href: finding.help, rel: "noreferrer", ariaLabel: `Help for this rule: ${finding.rule}` }, "Help for this rule ↗");
+  const path = finding.field.split(/(?=\.)/).map((step) => [step, element("wbr", "")]);
   return element("li", "finding", badge(finding.severity), element("div", "",
-    element("p", "message", finding.message), finding.field && element("code", "", finding.field),
+    element("p", "message", finding.message), finding.field && element("code", "", path),
     element("small", "", separated([element("span", "rule", finding.rule), finding.code, finding.remarks, excuse, help], " · "))));
 }
 
-const VERDICTS = [["deny", "Would be denied"], ["unknown", "Not fully judged"]];
+// The verdict is on the whole workload, whatever the filters hide.
+function verdictOf({ findings: all, doubt }) {
+  if (all.some((finding) => finding.severity === "deny")) return ["deny", "Would be denied"];
+  if (doubt || all.some((finding) => finding.judged === "no")) return ["unknown", "Not fully judged"];
+  if (!all.length) return ["allow", noFindings()];
+  if (audit.inBaseline) return ["allow", "No new denial"];
+  return ["allow", audit.incomplete ? "No denial found" : "Allowed"];
+}
 
 function workloadCard({ workload, findings: own }, filters) {
   const { namespace, kind, name, doubt } = workload;
   const whole = { namespace, kind, name };
-  const [tone, verdict] = VERDICTS[Math.min(gravestRank(workload.findings), doubt ? 1 : Infinity)] ?? ["allow", own.length ? "Allowed" : noFindings()];
+  const [tone, verdict] = verdictOf(workload);
   const others = workload.findings.length - own.length;
   return element("article", tone,
     element("header", "",
@@ -167,15 +179,15 @@ const VIEWS = { rules: rulesView, namespaces: namespacesView, exceptions: except
 
 // Leads are the few changes that would do the most, among what the filters select.
 function leads({ rules: [rule], namespaces: [namespace], exceptions }, filters) {
-  const share = (row) => (row.deny ? `${plural(row.deny, "workload")} denied` : `${plural(row.affected, "workload")} affected`);
+  const share = (row) => ` has the most workloads that ${row.deny ? "would be denied" : "are affected"}: ${number(row.deny || row.affected)}.`;
   const expiring = exceptions.filter((exception) => exception.expiry === "expiring" && exception.excused);
   const idle = exceptions.filter((exception) => exception.use === "unused");
   const toExceptions = (text) => link("exceptions", filters, text);
   const items = [
-    rule?.affected && !filters.rule && ["Rule ", link("workloads", { ...filters, rule: rule.name }, rule.name), ` has the most: ${share(rule)}.`],
+    rule?.affected && !filters.rule && ["Rule ", link("workloads", { ...filters, rule: rule.name }, rule.name), share(rule)],
     namespace?.affected && !filters.namespace &&
-      ["Namespace ", link("workloads", { ...filters, namespace: namespace.name }, namespace.name), ` has the most: ${share(namespace)}.`],
-    expiring.length && [toExceptions(`${plural(expiring.length, "exception")} in use`), ` will expire soon, the first on ${expiring.map((row) => row.expires).sort()[0]}.`],
+      ["Namespace ", link("workloads", { ...filters, namespace: namespace.name }, namespace.name), share(namespace)],
+    expiring.length && [toExceptions(`${plural(expiring.length, "exception")} in use`), ` will expire ${expiring.length > 1 ? "soon, the first " : ""}on ${expiring.map((row) => row.expires).sort()[0]}.`],
     idle.length && [toExceptions(plural(idle.length, "exception")), `${idle.length === 1 ? " is" : " are"} unused or expired.`],
   ].filter(Boolean);
   return items.length > 0 && element("aside", "", element("h3", "", "Where to start"), element("ul", "", items.map((item) => element("li", "", item))));
