@@ -148,6 +148,7 @@ func compileFiles(source Source, options Options) *files {
 	if l.read(source); len(l.problems) == 0 {
 		f.digest = l.contentDigest()
 	}
+	l.shareParams()
 	f.environmentDigest = l.sum(sumsOf(l.others...), sha256.Size)
 	l.environment = rules.Environment{Objects: objectsOf(l.others), CEL: options.CEL, Audit: options.Audit}
 	l.catalog = l.newCatalog()
