@@ -104,7 +104,7 @@ func testAudit(t *testing.T, cluster *testcluster.Cluster) {
 	})
 	t.Run("does not charge stored objects to their quota again", func(t *testing.T) {
 		create(t, podQuota("lab", 1))
-		auditAs(t, cluster.Kubeconfig, saved(t, "rule.yaml", quotaRule), "-n", "lab").exits(0).omits("quota\"")
+		auditAs(t, cluster.Kubeconfig, saved(t, "rule.yaml", quotaRule), "-n", "lab").exits(0).gives("allow Pod lab/trial")
 	})
 	t.Run("needs only to read, and goes on past what it may not list", func(t *testing.T) {
 		kubeconfig, err := cluster.ServiceAccountKubeconfig("shop", "auditor")

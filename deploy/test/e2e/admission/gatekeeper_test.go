@@ -88,7 +88,7 @@ func TestALibraryTemplateReadsTheLiveInventory(t *testing.T) {
 			t.Errorf("gavel %s: got %+v, want exit code %d and %q", args[0], got, exit, says)
 		}
 	}
-	expect(1, "K8sUniqueIngressHost/audited", "audit", "--kubeconfig", cluster.Kubeconfig, "-n", "hosts-a")
+	expect(1, "K8sUniqueIngressHost/audited: ", "audit", "--kubeconfig", cluster.Kubeconfig, "-n", "hosts-a")
 	harness.Must(t, kubectl("", "delete", "ingresses", "-n", "hosts-a", "--all"))
 	harness.Await(t, func() error { return ingress("hosts-b", "second", "shop") })
 	server.Stop()
