@@ -76,7 +76,7 @@ func TestThePageInChromium(t *testing.T) {
 			b.Errorf("got %q\nwant %q", got, want)
 		}
 		b.says("tbody", "Excused by ", "/migration", "expires 2027-03-06")
-		b.says("aside", report.Summary.Rules[0].Rule, "will expire soon, the first on 2027-03-06")
+		b.says("aside", report.Summary.Rules[0].Rule, "will expire soon, the first on 2027-03-06", "No findings in what could be audited: no-host-network")
 		b.choose("rule", "no-host-network")
 		b.shows("tbody tr", "no-host-network No findings in what could be audited")
 		b.click("#views .exceptions")
@@ -141,7 +141,7 @@ func TestThePageInChromium(t *testing.T) {
 		b.open(address + "#namespace=gone")
 		b.choose("severity", "deny")
 		b.shows("article")
-		b.holds(`document.querySelector("[name=namespace]").selectedOptions[0].text === "gone (not in this audit)"`)
+		b.holds(`document.querySelector("[name=namespace]").selectedOptions[0].text === "gone (not on this page)"`)
 	})
 	run("a phone shows whole names, and does not scroll sideways", "", func(b tab) {
 		b.do(chromedp.EmulateViewport(390, 800))

@@ -7,7 +7,7 @@ const OUTCOMES = {
   unknown: { title: "Unknown", meaning: "A rule lacked a fact" },
   warn: { title: "Warn", meaning: "A rule warns its writer" },
   audit: { title: "Audit", meaning: "A rule only records it" },
-  excused: { title: "Excused", meaning: "By an exception or failurePolicy" },
+  excused: { title: "Excused", meaning: "By an exception, or ignored" },
 };
 const SEVERITIES = Object.keys(OUTCOMES);
 

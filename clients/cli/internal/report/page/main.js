@@ -30,7 +30,7 @@ function showForm(filters) {
     const control = form.elements[key];
     const value = filters[key] ?? "";
     control.length = values.length + 1;
-    if (value && !values.includes(value)) control.append(new Option(`${value} (not in this audit)`, value));
+    if (value && !values.includes(value)) control.append(new Option(`${value} (not on this page)`, value));
     control.value = value;
   }
 }

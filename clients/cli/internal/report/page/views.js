@@ -40,11 +40,11 @@ function affectedCell(row, most) {
 
 const mostAffected = (rows) => rows.reduce((most, row) => Math.max(most, row.affected ?? 0), 1);
 
-const EXCUSES_IN_SIGHT = 3;
+const NAMES_IN_SIGHT = 3;
 
 function excusesOf(row, filters) {
   const excuses = tally(row.findings.filter((finding) => finding.severity === "excused"), (finding) => finding.exception || finding.excuse);
-  const named = excuses.slice(0, EXCUSES_IN_SIGHT).map(({ name, excused, findings: [{ exception }] }) => [
+  const named = excuses.slice(0, NAMES_IN_SIGHT).map(({ name, excused, findings: [{ exception }] }) => [
     exception ? link("workloads", { ...filters, exception }, name) : name === "failure ignored" ? "failurePolicy: Ignore" : name, ` (${number(excused)}) `, expiryOf(exceptionsByName.get(exception)),
   ]);
   if (excuses.length > named.length) named.push(link("exceptions", filters, `${number(excuses.length - named.length)} more`));
@@ -178,7 +178,9 @@ const workloadsView = {
 const VIEWS = { rules: rulesView, namespaces: namespacesView, exceptions: exceptionsView, workloads: workloadsView };
 
 // Leads are the few changes that would do the most, among what the filters select.
-function leads({ rules: [rule], namespaces: [namespace], exceptions }, filters) {
+function leads({ rules, namespaces: [namespace], exceptions }, filters) {
+  const [rule] = rules;
+  const clean = rules.filter((row) => !row.findings && !row.notAudited && !row.inBaseline).map((row) => row.name);
   const share = (row) => ` has the most workloads that ${row.deny ? "would be denied" : "are affected"}: ${number(row.deny || row.affected)}.`;
   const expiring = exceptions.filter((exception) => exception.expiry === "expiring" && exception.excused);
   const idle = exceptions.filter((exception) => exception.use === "unused");
@@ -189,6 +191,8 @@ function leads({ rules: [rule], namespaces: [namespace], exceptions }, filters) 
       ["Namespace ", link("workloads", { ...filters, namespace: namespace.name }, namespace.name), share(namespace)],
     expiring.length && [toExceptions(`${plural(expiring.length, "exception")} in use`), ` will expire ${expiring.length > 1 ? "soon, the first " : ""}on ${expiring.map((row) => row.expires).sort()[0]}.`],
     idle.length && [toExceptions(plural(idle.length, "exception")), `${idle.length === 1 ? " is" : " are"} unused or expired.`],
+    clean.length && !filters.rule &&
+      `${noFindings()}: ${clean.slice(0, NAMES_IN_SIGHT).join(", ")}${clean.length > NAMES_IN_SIGHT ? `, and ${plural(clean.length - NAMES_IN_SIGHT, "more rule")} at the end of the list` : ""}.`,
   ].filter(Boolean);
   return items.length > 0 && element("aside", "", element("h3", "", "Where to start"), element("ul", "", items.map((item) => element("li", "", item))));
 }
