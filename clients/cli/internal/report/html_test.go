@@ -246,6 +246,7 @@ func TestThePageInChromium(t *testing.T) {
 		b.shows("#tiles .deny span", "filtered out")
 		b.shows(".finding .badge:not(.warn)")
 		b.says(".others", "The filters hide")
+		b.says(".verdict", "Would be denied, by a hidden finding")
 		b.click("#views .namespaces")
 		b.shows("td[data-label=Deny]", "–")
 	})

@@ -42,6 +42,7 @@ function showCounts({ findings: found, spotless }, filters) {
     ? `The whole audit has ${plural(findings.length, "finding")} in ${plural(all, "workload")}.`
     : `The filters select ${number(found.length)} of ${plural(findings.length, "finding")}, in ${plural(some, "workload")}.`;
   counted.textContent = `${counts}${clean ? ` ${plural(clean, some ? "other workload" : "workload")} ${clean === 1 ? "has" : "have"} none.` : ""}`;
+  if (!hasOnly(filters)) counted.append(" The counts below are of these findings only.");
   for (const [severity, tile] of tiles) {
     const own = found.filter((finding) => finding.severity === severity);
     const count = countWorkloads(own);

@@ -140,8 +140,9 @@ function findingItem(finding) {
 }
 
 // The verdict is on the whole workload, whatever the filters hide.
-function verdictOf({ findings: all, doubt }) {
-  if (all.some((finding) => finding.severity === "deny")) return ["deny", "Would be denied"];
+function verdictOf({ findings: all, doubt }, shown) {
+  const denies = (finding) => finding.severity === "deny";
+  if (all.some(denies)) return ["deny", shown.some(denies) ? "Would be denied" : "Would be denied, by a hidden finding"];
   if (doubt || all.some((finding) => finding.judged === "no")) return ["unknown", "Not fully judged"];
   if (!all.length) return ["allow", noFindings()];
   if (audit.inBaseline) return ["allow", "No new denial"];
@@ -151,7 +152,7 @@ function verdictOf({ findings: all, doubt }) {
 function workloadCard({ workload, findings: own }, filters) {
   const { namespace, kind, name, doubt } = workload;
   const whole = { namespace, kind, name };
-  const [tone, verdict] = verdictOf(workload);
+  const [tone, verdict] = verdictOf(workload, own);
   const others = workload.findings.length - own.length;
   return element("article", tone,
     element("header", "",
