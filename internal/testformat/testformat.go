@@ -17,6 +17,12 @@ type Format interface {
 	TestData(*manifest.Document) []string
 }
 
+// A NamedFormat's tests are known by their file's name too.
+type NamedFormat interface {
+	Format
+	IsTestFile(name string) bool
+}
+
 // Options are those of the command.
 type Options struct {
 	Now               time.Time

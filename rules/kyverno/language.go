@@ -20,7 +20,7 @@ type language struct{ clitest.Format }
 
 var (
 	_ rules.NamespacedLanguage = language{}
-	_ testformat.Format        = language{}
+	_ testformat.NamedFormat   = language{}
 )
 
 // New returns the module.

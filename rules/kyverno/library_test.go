@@ -122,7 +122,7 @@ func TestLookups(t *testing.T) {
 		"resource.List('v1', 'configmaps', '').items.map(c, c.metadata.namespace).join(' ')": "bank shop shop",
 		"resource.List('v1', 'configmaps', 'shop', {'tier': 'gold'}).items.size()":           "1",
 		"resource.List(resource.ToGVR('example.com/v1', 'FireWall'), 'shop').items.size()":   "1",
-		"resource.List(resource.ToGVR('example.com/v1', 'Absent'), 'shop').items.size()":     messageFailure + "resource.List: Absent.example.com in shop: kind not served",
+		"resource.List(resource.ToGVR('example.com/v1', 'Absent'), 'shop').items.size()":     messageFailure + "resource.List: example.com/v1 Absent objects: kind not served",
 		"{'a': 1}[resource.Get('v1', 'secrets', 'shop', 'a').data.key]":                      messageFailure + "expression 'string({'a': 1}[resource.Get('v1', 'secrets', 'shop', 'a').data.key])' resulted in an error, whose text is withheld: it may hold a Secret's data",
 	}).run(t)
 	valuesOf("NamespacedValidatingPolicy", "shop/p", map[string]string{

@@ -65,7 +65,7 @@ func TestAutogenOfMutations(t *testing.T) {
 		"variables and patches fit the template": {policies: policy, request: of(webDeployment), want: inTemplate},
 		"which may lack metadata": {
 			policies: policy, request: of(webCronJob),
-			want: "[{op:add,path:/spec/jobTemplate/spec/template/spec/hostname,value:h},{op:add,path:/spec/jobTemplate/spec/template/metadata,value:{labels:{a:appshop}}}]",
+			want: "[{op:add,path:/spec/jobTemplate/spec/template/metadata,value:{labels:{a:appshop}}},{op:add,path:/spec/jobTemplate/spec/template/spec/hostname,value:h}]",
 		},
 		"a removal":    {policies: mutating(patching("[JSONPatch{op: 'remove', path: '/metadata/labels'}]")), request: of(webDeployment), want: "[{op:remove,path:/spec/template/metadata/labels}]"},
 		"a ReplicaSet": {policies: policy, request: of(replicaSet), want: inTemplate},

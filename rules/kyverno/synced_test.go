@@ -73,7 +73,7 @@ func TestAClustersObjects(t *testing.T) {
 	const (
 		tooCostly = "Policy p error: error: the cost limit of 100000 is exceeded"
 		ownRule   = `{apiVersion: gavel.dev/v1, kind: NamespacedRule, metadata: {name: p, namespace: shop}, spec: {module: cel, settings: {appliesTo: podSpec, validations: [{expression: "false", message: own}]}}}`
-		ownExcuse = `{apiVersion: gavel.dev/v1, kind: NamespacedException, metadata: {name: e, namespace: shop}, spec: {rules: [p], owner: a, reason: a, expires: "2027-01-02T00:00:00Z"}}`
+		ownExcuse = `{apiVersion: gavel.dev/v1, kind: NamespacedException, metadata: {name: e, namespace: shop}, spec: {rules: [p], owner: a, reason: a, expires: "2027-03-02T00:00:00Z"}}`
 	)
 	platform := validating(refusing)
 	for name, c := range map[string]syncedCase{
@@ -90,7 +90,7 @@ func TestAClustersObjects(t *testing.T) {
 		"a DELETE":                               {objects: []string{matching(strings.Replace(podRule, "UPDATE", "DELETE", 1))}, says: "a " + teamKind + " cannot match DELETE"},
 		"a resource off the list":                {objects: []string{matching(strings.Replace(podRule, "pods", "resourcequotas", 1))}, says: "cannot match"},
 		"a read in its namespace":                {objects: []string{team(saying("resource.List('v1', 'configmaps').items.size()"))}, shop: "Policy p failed: 2"},
-		"a read off the list":                    {objects: []string{team(saying("resource.Get('v1', 'secrets', 'a')"))}, says: "cannot read Secret"},
+		"a read off the list":                    {objects: []string{team(saying("resource.Get('v1', 'secrets', 'a')"))}, says: "cannot read v1 Secret"},
 		"an access review":                       {objects: []string{team(saying("resource.Post('authorization.k8s.io/v1', 'subjectaccessreviews', {})"))}, says: "has no authorizer"},
 		"too many reads": {
 			objects: []string{team(requiring("lists.range(9).all(i, resource.Get('v1', 'configmaps', string(i)) == null)"))},

@@ -52,6 +52,8 @@ func TestKyvernosTestFailsOrCannotRun(t *testing.T) {
 		test := "---\n{apiVersion: cli.kyverno.io/v1alpha1, kind: Test, policies: [@../policies.yaml], resources: [@resources.yaml], " + c.test + "}"
 		asKyverno.run(t, "test", saved(t, "kyverno-test.yaml", strings.ReplaceAll(test, "@", folder+"/"))).exits(c.exit).says(c.says)
 	}
+	untyped := savedIn(t, t.TempDir(), ".kyverno-test/kyverno-test.yaml", "name: old\npolicies: [a]\nresults: []")
+	asKyverno.run(t, "test", kyvernoFolder, filepath.Dir(filepath.Dir(untyped))).exits(2).says("kyverno-test.yaml: error: is not run")
 }
 
 func TestCommandsTakeAKyvernoFolderAsItIs(t *testing.T) {

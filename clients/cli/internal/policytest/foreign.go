@@ -2,6 +2,7 @@ package policytest
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -47,4 +48,20 @@ func (r *Runner) runForeign(ctx context.Context, test foreignTest, into *Results
 		}
 		into.Cases = append(into.Cases, result)
 	}
+}
+
+// unreadTests finds the files that are named as tests, and gave none. In a hidden folder, nothing else would tell of them.
+func unreadTests(paths []string, formats []testformat.Format, found []foreignTest, mistakes []report.Notice) (unread []report.Notice) {
+	files, _ := manifest.Files(paths) // Reading has reported what is missing.
+	for _, file := range files {
+		isNamed := slices.ContainsFunc(formats, func(format testformat.Format) bool {
+			named, hasNames := format.(testformat.NamedFormat)
+			return hasNames && named.IsTestFile(filepath.Base(file))
+		})
+		if isNamed && !slices.ContainsFunc(found, func(test foreignTest) bool { return test.source.File == file }) &&
+			!slices.ContainsFunc(mistakes, func(mistake report.Notice) bool { return mistake.File == file }) {
+			unread = append(unread, report.Notice{File: file, Message: "is not run: it needs the apiVersion and kind of a test"})
+		}
+	}
+	return unread
 }

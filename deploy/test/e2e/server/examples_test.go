@@ -68,7 +68,7 @@ func TestDocumentedPoliciesWork(t *testing.T) {
 	t.Parallel()
 	for page, command := range map[string][]string{
 		"docs/workloads.md": {"lint", "--strict", "-p"}, "docs/first-rule.md": {"test"}, "docs/policies.md": {"lint", "--now", "2027-01-01", "-p"},
-		"docs/gatekeeper.md": {"lint", "--strict", "-p"}, "docs/gatekeeper-mutation.md": {"lint", "--strict", "-p"},
+		"docs/kyverno.md": {"lint", "--strict", "-p"}, "docs/gatekeeper.md": {"lint", "--strict", "-p"}, "docs/gatekeeper-mutation.md": {"lint", "--strict", "-p"},
 		"docs/teams.md": {"lint", "--strict", "--now", "2027-01-01", "-p"},
 	} {
 		folder := filepath.Dir(harness.Policies(t, strings.Join(harness.Blocks(t, page, "yaml"), "---\n")))

@@ -80,6 +80,9 @@ func (Format) IsTest(source *manifest.Document) bool {
 	return strings.EqualFold(source.Kind, testKind) || json.Unmarshal(source.JSON, &keys) == nil && keys.Policies != nil && keys.Results != nil
 }
 
+// IsTestFile goes by the name that Kyverno's CLI looks for.
+func (Format) IsTestFile(name string) bool { return name == "kyverno-test.yaml" }
+
 func isChainsaw(source *manifest.Document) bool {
 	return strings.HasPrefix(source.APIVersion, chainsawGroup+"/")
 }
