@@ -28,6 +28,8 @@ type Options struct {
 	Now               time.Time
 	KubernetesVersion string
 	CompiledCEL       bool
+	// Evaluated is as in rules.CELOptions. A format need not call it.
+	Evaluated func(handedOver bool)
 }
 
 // Results are what came of one document.

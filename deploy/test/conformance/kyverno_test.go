@@ -7,7 +7,10 @@ import (
 	"testing"
 
 	"github.com/gavel-policy/gavel/deploy/command"
+	"github.com/gavel-policy/gavel/deploy/test/internal/harness"
+	"github.com/gavel-policy/gavel/internal/kube/manifest"
 	"github.com/gavel-policy/gavel/internal/kube/testcluster"
+	"github.com/gavel-policy/gavel/internal/testformat"
 	"github.com/gavel-policy/gavel/rules/kyverno"
 )
 
@@ -43,5 +46,27 @@ func TestKyvernosTests(t *testing.T) {
 	})
 	if _, passed, failed := run(flipped); passed > 0 || failed != cases {
 		t.Errorf("flipped: %d cases pass and %d fail, want all %d to fail", passed, failed, cases)
+	}
+}
+
+func TestKyvernosLibraryStaysCompiled(t *testing.T) {
+	t.Parallel()
+	format, evaluations, handedOver := kyverno.New().(testformat.Format), 0, map[string]int{}
+	for document, err := range manifest.ReadPaths([]string{testcluster.External(t, kyvernoLibrary)}, nil) {
+		if harness.Must(t, err); !format.IsTest(document) {
+			continue
+		}
+		format.RunTest(t.Context(), document, testformat.Options{CompiledCEL: true, Evaluated: func(isHandedOver bool) {
+			if evaluations++; isHandedOver {
+				handedOver[document.Name]++
+			}
+		}})
+	}
+	compiled := evaluations
+	for _, count := range handedOver {
+		compiled -= count
+	}
+	if t.Logf("%d of %d evaluations stay compiled; handed over: %v", compiled, evaluations, handedOver); evaluations < 1000 || compiled*100 < evaluations*95 {
+		t.Error("want 95% of at least 1,000")
 	}
 }

@@ -83,7 +83,10 @@ func (r *testRun) load() bool {
 func (r *testRun) loadPolicies(all []*manifest.Document) {
 	var sources []*manifest.Document
 	var documents []*rules.Object
-	environment := rules.Environment{CEL: rules.CELOptions{KubernetesVersion: r.options.KubernetesVersion, ReferenceOnly: !r.options.CompiledCEL}}
+	// Kyverno's CLI also runs the policies that are not for admission.
+	environment := rules.Environment{Audit: true, CEL: rules.CELOptions{
+		KubernetesVersion: r.options.KubernetesVersion, ReferenceOnly: !r.options.CompiledCEL, Evaluated: r.options.Evaluated,
+	}}
 	for _, source := range all {
 		object, err := rules.ParseObject(string(source.JSON))
 		switch {

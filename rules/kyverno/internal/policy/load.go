@@ -144,6 +144,9 @@ func (l *loader) loadPolicy(i int, document *rules.Object) *Policy {
 	}
 	p.controllers, p.actions = s.controllers(), s.ValidationActions
 	p.match, p.skipsAdmission = withControllers(s.MatchConstraints, p.controllers), s.Evaluation.Admission.is(false)
+	if p.skipsAdmission && !l.Audit {
+		l.note(i, nil, field.ErrorList{strictjson.Mistake(specPath.Child("evaluation", "admission", "enabled"), "the policy judges no write and no manifest")})
+	}
 	p.ignoresFailure = *cmp.Or(s.FailurePolicy, new(registrationv1.Fail)) == registrationv1.Ignore
 	p.mutator = celenv.NewMutator(l.schemas, l.CEL, celenv.Dialect(s.Evaluation.UseServerSideApply))
 	compiled, errs := l.compileProgram(s, p.namespace)
