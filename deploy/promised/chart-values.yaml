@@ -58,6 +58,7 @@ defaults:
   .policyObjects: object
   .policyObjects.aggregateRoles: boolean
   .policyObjects.enabled: boolean
+  .policyObjects.exceptionNamespaces: array
   .policyObjects.languages: object
   .policyObjects.limits: object
   .policyObjects.limits.maxBytes: number
@@ -274,6 +275,11 @@ schema:
           type: boolean
         enabled:
           type: boolean
+        exceptionNamespaces:
+          items:
+            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+            type: string
+          type: array
         languages:
           additionalProperties:
             enum:
