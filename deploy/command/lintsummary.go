@@ -1,6 +1,9 @@
 package command
 
 import (
+	"os"
+	"slices"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gavel-policy/gavel/clients/cli"
@@ -17,6 +20,13 @@ type lintSummarizer interface {
 
 // LintSummary returns the lines that the build's modules add to Lint's problems.
 func (b cliBackend) LintSummary(set cli.PolicySet, problems []cli.Problem) (lines []string) {
+	// Lint has used up a pipe, and a second read of one may never end.
+	if slices.ContainsFunc(set.Paths, func(path string) bool {
+		info, err := os.Stat(path)
+		return err == nil && !info.IsDir() && !info.Mode().IsRegular()
+	}) {
+		return nil
+	}
 	var documents []*manifest.Document
 	for document, err := range manifest.ReadPaths(set.Paths, nil) {
 		if err == nil {

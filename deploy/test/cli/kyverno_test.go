@@ -52,6 +52,11 @@ func TestKyvernosTestFailsOrCannotRun(t *testing.T) {
 		test := "---\n{apiVersion: cli.kyverno.io/v1alpha1, kind: Test, policies: [@../policies.yaml], resources: [@resources.yaml], " + c.test + "}"
 		asKyverno.run(t, "test", saved(t, "kyverno-test.yaml", strings.ReplaceAll(test, "@", folder+"/"))).exits(c.exit).says(c.says)
 	}
+	values := saved(t, "values.yaml", "namespaceSelector: [{name: default, labels: {tier: gold}}]")
+	savedIn(t, filepath.Dir(values), "kyverno-test.yaml", fmt.Sprintf(`---
+{apiVersion: cli.kyverno.io/v1alpha1, kind: Test, policies: [%s/../policies.yaml], resources: [%[1]s/resources.yaml], variables: values.yaml,
+  userinfo: %[1]s/userinfo.yaml, results: [{policy: by-people, resources: [web], result: warn}]}`, folder))
+	asKyverno.run(t, "test", filepath.Dir(values)).exits(0).says("1 passed")
 	untyped := savedIn(t, t.TempDir(), ".kyverno-test/kyverno-test.yaml", "name: old\npolicies: [a]\nresults: []")
 	asKyverno.run(t, "test", kyvernoFolder, filepath.Dir(filepath.Dir(untyped))).exits(2).says("kyverno-test.yaml: error: is not run")
 }
