@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -29,6 +30,26 @@ func suiteWith(t *testing.T, test string) string {
 	}
 	return saved(t, "suite.yaml", "apiVersion: test.gatekeeper.sh/v1alpha1\nkind: Suite\ntests:\n"+
 		strings.ReplaceAll("- {name: one, template: @template.yaml, "+test+"}", "@", folder+"/"))
+}
+
+func TestTestPassesOverWhatElseARepositoryHolds(t *testing.T) {
+	folder := filepath.Dir(suiteWith(t, "constraint: @constraint.yaml"))
+	write := func(name, text string) string {
+		path := filepath.Join(folder, name)
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return path
+	}
+	write("artifacthub-pkg.yml", "version: 1.0.0")
+	write("package.json", `{"scripts": {"test": "jest"}}`)
+	template := write("deployment.yaml", "apiVersion: apps/v1\n{{- if .Values.on }}\nkind: Deployment")
+	asGator.run(t, "test", folder).exits(0).omits("error")
+	asGator.run(t, "test", folder, template).exits(2).says("deployment.yaml")
+	for _, broken := range []string{"kind: Suite\ntests: []", "apiVersion: test.gatekeeper.sh/v1alpha1\ntests: []", "spec: {cases: ["} {
+		write("more.yaml", broken)
+		asGator.run(t, "test", folder).exits(2).says("more.yaml")
+	}
 }
 
 func TestASuiteFailsOrCannotRun(t *testing.T) {

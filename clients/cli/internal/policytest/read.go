@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -33,7 +35,9 @@ type suite struct {
 func readSuites(paths []string, formats []testformat.Format) (suites []*suite, foreign []foreignTest, mistakes []report.Notice) {
 	for document, err := range manifest.ReadPaths(paths, nil) {
 		if err != nil {
-			mistakes = append(mistakes, report.NoticeOf(err))
+			if mayHideTest(err, paths) {
+				mistakes = append(mistakes, report.NoticeOf(err))
+			}
 			continue
 		}
 		if i := slices.IndexFunc(formats, func(format testformat.Format) bool { return format.IsTest(document) }); i >= 0 {
@@ -53,6 +57,20 @@ func readSuites(paths []string, formats []testformat.Format) (suites []*suite, f
 		}
 	}
 	return suites, foreign, mistakes
+}
+
+// signOfTest is generous, since the text that it is tried on has a mistake.
+var signOfTest = regexp.MustCompile(`(?i)\bkind\W+(test|suite)|\bapiVersion\W+(gavel|test\.)|\b(cases|results)["']?\s*:`)
+
+// mayHideTest tells a test that cannot be read from what else a repository holds, such as a chart's templates.
+func mayHideTest(err error, named []string) bool {
+	mistake, isLocated := errors.AsType[*manifest.Error](err)
+	if !isLocated || slices.Contains(named, mistake.File) {
+		return true
+	}
+	text, err := os.ReadFile(mistake.File)
+	// Text with zeros is in UTF-16, which the pattern cannot search.
+	return err != nil || signOfTest.Match(text) || bytes.IndexByte(text, 0) >= 0
 }
 
 // meantAsTest goes by more than the type, so that a misspelt one does not drop tests in silence.
