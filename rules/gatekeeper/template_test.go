@@ -170,6 +170,23 @@ func TestEvaluationStopsAtTheDeadline(t *testing.T) {
 	}
 }
 
+func TestABuiltInMakesNoCollectionThatWouldExhaustTheMemory(t *testing.T) {
+	cases := decisionCases{}
+	for call, want := range map[string]string{
+		`numbers.range(1, 65535)`:               "65535",
+		`numbers.range_step(0, 1000000, 10000)`: "101",
+		`net.cidr_expand("10.0.0.0/24")`:        "256",
+		`numbers.range(300000, 1)`:              "Error: numbers.range: the result would have more than 262144 items",
+		`numbers.range_step(1, 600000, 2)`:      "Error: numbers.range_step: the result would have more than 262144 items",
+		`net.cidr_expand("fd00::/109")`:         "Error: net.cidr_expand: the result would have more than 262144 items",
+	} {
+		c := cases[call]
+		c.policies, c.want = inRego(saying("count("+call+")"))+checkPods, []string{want}
+		cases[call] = c
+	}
+	cases.run(t)
+}
+
 func TestAnEditedTemplateIsCompiledAgain(t *testing.T) {
 	module := gatekeeper.New()
 	for _, message := range []string{"first", "second", "first"} {

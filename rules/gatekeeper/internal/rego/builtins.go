@@ -43,6 +43,7 @@ func isRefused(builtin *ast.Builtin) bool {
 
 func capabilitiesOf(version ast.RegoVersion) *ast.Capabilities {
 	fixLocalZone()
+	limitGenerators()
 	capabilities := ast.CapabilitiesForThisVersion(ast.CapabilitiesRegoVersion(version))
 	capabilities.Builtins, capabilities.AllowNet = slices.DeleteFunc(capabilities.Builtins, isRefused), []string{}
 	return capabilities
