@@ -64,6 +64,9 @@ func TestInventory(t *testing.T) {
 		syncing("{version: v1, kind: Secret}")+configWith("sync: {syncOnly: [{version: v1, kind: Service}]}"), `{"s", "unsynced"}`)
 	add("the Config keeps namespaces out", saying("["+everyName+", {name | data.inventory.cluster[_][_][name]}]"),
 		syncing(syncedKinds)+configWith("match: [{excludedNamespaces: [bank, lab], processes: [sync]}]"), `[{"a", "b"}, {"east"}]`)
+	add("each read may wait for the one before", `violation[{"msg": "none"}] {
+  data.inventory.namespace.shop.v1.ConfigMap.a; data.inventory.namespace.shop.v1.ConfigMap.b; data.inventory.namespace.bank.v1.ConfigMap.c
+  data.inventory.namespace.lab.v1.Service.s; not data.inventory.namespace.lab.v1.Service.t }`, "", "none")
 	add("with neither, a reference names its kind", saying("{name | data.inventory.namespace[_].v1.Service[name]}"), "", `{"s"}`)
 	cases.run(t)
 }

@@ -163,7 +163,7 @@ func (e *Engine) newRun(request *rules.Request, facts *factStore) *run {
 // maxRounds allows for the rule's own reads, each owner, a revision, and the rule's reads about what is made from them.
 // A namespace's own mutations may take rounds before the cluster's know what to ask.
 func (r *run) maxRounds() int32 {
-	if r.isByController() && controllerOf(r.request.Object).IsSet() || r.request.Operation == admissionv1.Update || r.engine.namespaceOf(r.request) != nil {
+	if r.facts.browsing || r.isByController() && controllerOf(r.request.Object).IsSet() || r.request.Operation == admissionv1.Update || r.engine.namespaceOf(r.request) != nil {
 		return 4 + maxOwners + 1 + 3
 	}
 	return 0

@@ -22,6 +22,8 @@ type factStore struct {
 	lastRound bool
 	explain   bool
 	needs     []*gavelv1.Query
+	// browsing says that a rule which may read whole kinds has asked. Such a rule finds its queries one by one.
+	browsing bool
 
 	// namespaceTime is how long the namespace's own policies have run in this call.
 	namespaceTime time.Duration
@@ -128,6 +130,7 @@ func (s *factStore) lookup(query *rules.Query) (rules.Answer, error) {
 	case !seen:
 		s.put(key, known)
 		s.needs = append(s.needs, known.query)
+		s.browsing = s.browsing || slices.ContainsFunc(s.declared, (*gavelv1.Read).GetLarge)
 	}
 	return rules.Answer{}, errAsked
 }
