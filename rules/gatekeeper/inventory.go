@@ -47,23 +47,33 @@ func (l *loader) inventoryOf(t *template) *rego.Inventory {
 	if len(synced) == 0 {
 		synced = append(slices.Concat(needs...), namedKinds(t.rego.References())...)
 	}
-	t.inventory = t.rego.Inventory(servedKinds(synced, kinds.ParseRelease(l.environment.CEL.KubernetesVersion)), func(object *rules.Object) bool {
+	served := servedKinds(synced, kinds.ParseRelease(l.environment.CEL.KubernetesVersion))
+	t.inventory = t.rego.Inventory(served, func(object *rules.Object) bool {
 		if len(exclusions) > 0 && object.Kind() == factquery.NamespaceKind {
 			return exclusions.Excludes(match.Sync, object.Name())
 		}
 		return exclusions.Excludes(match.Sync, object.Namespace())
 	})
 	if len(t.rego.References()) > 0 {
-		l.checkSynced(t, synced, needs)
+		l.checkSynced(t, synced, served, needs)
 	}
 	return t.inventory
 }
 
 // checkSynced finds what the template looks for and would never see, which it would take for an empty cluster.
-func (l *loader) checkSynced(t *template, synced []schema.GroupVersionKind, needs [][]schema.GroupVersionKind) {
+func (l *loader) checkSynced(t *template, synced []schema.GroupVersionKind, served []rego.Synced, needs [][]schema.GroupVersionKind) {
 	var missing []string
 	for _, reference := range t.rego.References() {
-		if !slices.ContainsFunc(synced, reference.Fits) {
+		isMet := slices.ContainsFunc(synced, reference.Fits)
+		switch {
+		case reference.Kind == "" && len(l.synced) == 0:
+			// The kinds that other references spell out say nothing of what this one looks for.
+			isMet = slices.ContainsFunc(slices.Concat(needs...), reference.Fits)
+		case reference.APIVersion == "":
+			// It would take any version, so one that is served must be among them.
+			isMet = slices.ContainsFunc(served, func(kind rego.Synced) bool { return reference.Fits(kind.Kind) })
+		}
+		if !isMet {
 			missing = append(missing, strings.TrimSpace(reference.APIVersion+" "+cmp.Or(reference.Kind, "any kind")))
 		}
 	}

@@ -25,8 +25,9 @@ func (*language) Compile(rules.Settings) (*rules.Rule, error) {
 	return nil, errors.New("write a ConstraintTemplate and its Constraints as documents of their own, not as a Rule")
 }
 
+// Owns leaves out the operator's group, whose objects install Gatekeeper and are no policies.
 func (*language) Owns(kind schema.GroupVersionKind) bool {
-	return strings.HasSuffix(kind.Group, domain) || kind.Kind == templateKind
+	return strings.HasSuffix(kind.Group, domain) && kind.Group != "operator."+domain || kind.Kind == templateKind
 }
 
 func (*language) Resources() []schema.GroupResource {

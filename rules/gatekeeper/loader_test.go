@@ -124,6 +124,7 @@ func TestMistakesNameTheDocumentAtFault(t *testing.T) {
 
 		inTemplate + "spec.targets[0]: reads data.inventory for Service, which is not synced: list it in a SyncSet": inRego(saying("data.inventory.namespace.shop[_].Service")) + checkPods,
 		"reads data.inventory for v1 Node, which is not synced":                                                     inRego(saying("data.inventory.cluster.v1.Node")) + checkPods + syncing(syncedKinds),
+		"reads data.inventory for v1 any kind, which is not synced":                                                 inRego(saying("[data.inventory.cluster.v1.Node, data.inventory.namespace.shop.v1[input.parameters.kind]]")) + checkPods,
 		"no kind that it can reach is synced in a version that is served":                                           inRego(saying(`data.inventory.namespace.shop["extensions/v1beta1"].Ingress`)) + checkPods,
 	} {
 		expectOnly(t, policies, "error ", says)
@@ -142,7 +143,11 @@ func TestWarnings(t *testing.T) {
 		"matches nothing in the operations of its template":  good + checkWith("b", "match: {kinds: [{apiGroups: [''], kinds: [PodExecOptions]}]}"),
 		"for v1 Secret, which is not synced, and so looks empty": annotated(inRego(saying("data.inventory.namespace.shop.v1[_]")),
 			`[[{"groups": [""], "versions": ["v1"], "kinds": ["Secret"]}]]`) + checkPods + syncing(syncedKinds),
-		"requires-sync-data]: has no effect": annotated(inRego(saying("data.inventory.cluster.v1.Node")), "Node") + checkPods,
+		"for Deployment, which is not synced, and so looks empty": inRego(saying("[data.inventory.cluster.v1.Namespace, data.inventory.namespace.shop[_].Deployment]")) +
+			checkPods + syncing("{version: v1, kind: Namespace}, {version: v1, kind: Deployment}"),
+		`kinds[0].kinds[1]: "pods" matches nothing; did you mean "Pod"?`: good + checkWith("b", "match: {kinds: [{apiGroups: [''], kinds: [Service, pods]}]}"),
+		`Gatekeeper "b": kind: has no effect`:                            good + "---\n{apiVersion: operator.gatekeeper.sh/v1alpha1, kind: Gatekeeper, metadata: {name: b}}",
+		"requires-sync-data]: has no effect":                             annotated(inRego(saying("data.inventory.cluster.v1.Node")), "Node") + checkPods,
 	} {
 		expectOnly(t, policies, "warning ", says)
 	}
