@@ -68,6 +68,8 @@ type Binding struct {
 	// Name tells a policy's bindings apart in findings, and may be empty.
 	Name string
 	Rule *Rule
+	// Label starts each line of a denial or a warning, for a language that words them its own way. Empty: "NAME:".
+	Label string
 	// Match narrows the rule's own.
 	Match registrationv1.MatchResources
 	// MatchPath, when set, is where Match is written, in the document with the index Document.

@@ -28,6 +28,7 @@ type constraintSpec struct {
 // constraint is a compiled Constraint. It is immutable.
 type constraint struct {
 	evaluator
+	name    string
 	program program
 	matcher *match.Matcher
 	// actions is empty if it does not apply at the point.
@@ -89,7 +90,9 @@ func (l *loader) compileConstraint(source document, templates map[string]*templa
 	if l.refuse(source, append(errs, parameterErrs...)...) {
 		return nil
 	}
-	c := &constraint{program: t.program, matcher: matcher, actions: actions, point: l.point, exclusions: l.exclusions, expansions: expansions}
+	c := &constraint{name: source.Name(), program: t.program, matcher: matcher, actions: actions, point: l.point, exclusions: l.exclusions, expansions: expansions}
+	parameters := document{Object: defaulted}.root().Get("spec", "parameters")
+	c.operations = t.operationsWith(parameters)
 	if t.rego != nil {
 		c.evaluator = t.rego.Bind(source.Name(), document{Object: defaulted}.root().Get("spec", "parameters"), l.inventoryOf(t))
 		return c
@@ -157,7 +160,7 @@ func (l *loader) bind(c *constraint, t *template) (bindings []rules.Binding) {
 		if !isSent && l.point != suitePoint {
 			continue
 		}
-		binding := rules.Binding{Name: override, Actions: c.actions, Rule: &rules.Rule{
+		binding := rules.Binding{Name: override, Label: "[" + c.name + "]", Actions: c.actions, Rule: &rules.Rule{
 			Match: resources, Reads: reads, Prefetch: prefetch, ReadsUser: t.ReadsUser(), Codes: []string{codeViolation, codeError},
 			Validate: validator{c, override, len(parents) > 0}.validate,
 		}}

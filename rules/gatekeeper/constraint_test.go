@@ -76,6 +76,13 @@ func TestEnforcement(t *testing.T) {
 	}.run(t)
 }
 
+func TestAFindingHasGatekeepersLabel(t *testing.T) {
+	findings := decideOnce(t, servertest.New(t, refusesAll+checkPods, gatekeeper.New()), podRequest("1")).GetFindings()
+	if len(findings) != 1 || findings[0].GetRule() != "Check/a" || findings[0].GetLabel() != "[a]" {
+		t.Errorf("got %v, want one finding of Check/a, labelled [a]", findings)
+	}
+}
+
 func TestAnAuditIsItsOwnEnforcementPoint(t *testing.T) {
 	template := templateWith("v1", "", "operations: [UPDATE], "+regoOf(saying("[input.review.operation, input.review.userInfo, input.review.name]")))
 	policies := template + checkWith("a", scoped(scopedTo("warn", "audit.gatekeeper.sh"))) + checkWith("b", scoped(scopedTo("deny", "validation.gatekeeper.sh")))

@@ -100,6 +100,34 @@ func TestWarningsAreCutOnlyWhereTheAPIServerWouldAndTheRestAreCounted(t *testing
 	}
 }
 
+func TestALabelTakesThePlaceOfTheRulesName(t *testing.T) {
+	both := []gavelv1.Action{gavelv1.Action_ACTION_DENY, gavelv1.Action_ACTION_WARN}
+	decision := &gavelv1.Decision{Id: "d1", Findings: []*gavelv1.Finding{
+		{Rule: "Check/a", Label: "[a]", Message: "first", Actions: both},
+		{Rule: "Check/a", Label: "[a]", Message: "second", Actions: both},
+		{Rule: "images", Message: "third", Actions: both},
+	}}
+	if got, want := denial(nil, decision).Message, "[a] first\n  [a] second\n  images: third\n  (by Check/a) (decision d1)"; got != want {
+		t.Errorf("the denial is %q, want %q", got, want)
+	}
+	if got, want := strings.Join(warnings(decision), "|"), "[a] first|[a] second|images: third"; got != want {
+		t.Errorf("the warnings are %q, want %q", got, want)
+	}
+}
+
+func TestTheAuditLogGetsNoCredentialThatAFindingQuotes(t *testing.T) {
+	secret := func(value string) *gavelv1.Object {
+		return gavelv1.JSONObject(`{"apiVersion":"v1","kind":"Secret","stringData":{"key":"` + value + `"}}`)
+	}
+	read := &gavelv1.Fact{Answer: &gavelv1.Fact_Found{Found: &gavelv1.Objects{Items: []*gavelv1.Object{secret("stored-password")}}}}
+	finding := &gavelv1.Finding{Rule: "a", Message: "hunter2-hunter2 is not stored-password", Actions: []gavelv1.Action{gavelv1.Action_ACTION_AUDIT}}
+	result := gavel.Result{Decision: &gavelv1.Decision{Allowed: true, Findings: []*gavelv1.Finding{finding}}, Facts: []*gavelv1.Fact{read}}
+	got := respond(&gavelv1.Admission{Object: secret("hunter2-hunter2")}, result).AuditAnnotations["findings"]
+	if want := `[{"rule":"a","message":"[redacted] is not [redacted]"}]`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
 func TestOnlyAPatchThatWorksIsSent(t *testing.T) {
 	for name, test := range map[string]struct{ path, patch, failure string }{
 		"a good patch":       {MutatePath, `[{"op":"add","path":"/metadata/labels","value":{"a":"b"}}]`, ""},

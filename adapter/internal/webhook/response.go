@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gavel-policy/gavel/clients/gavel"
+	"github.com/gavel-policy/gavel/internal/kube/redact"
 	"github.com/gavel-policy/gavel/internal/text/plaintext"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -29,7 +31,7 @@ func respond(admission *gavelv1.Admission, result gavel.Result) *admissionv1.Adm
 	response := &admissionv1.AdmissionResponse{
 		Allowed:          decision.GetAllowed(),
 		Warnings:         warnings(decision),
-		AuditAnnotations: auditAnnotations(result),
+		AuditAnnotations: auditAnnotations(admission, result),
 	}
 	if !response.Allowed {
 		response.Result = denial(admission, decision)
@@ -46,9 +48,9 @@ func findingsThat(action gavelv1.Action, decision *gavelv1.Decision) (findings [
 	return findings
 }
 
-// describe gives "rule: field: message (help)" on one line.
+// describe gives "rule: field: message (help)" on one line. A label takes the place of "rule:".
 func describe(finding *gavelv1.Finding, field string) string {
-	line := finding.GetRule() + ": "
+	line := cmp.Or(finding.GetLabel(), finding.GetRule()+":") + " "
 	if field != "" {
 		line += field + ": "
 	}
@@ -74,10 +76,24 @@ func denial(admission *gavelv1.Admission, decision *gavelv1.Decision) *metav1.St
 			Message: describe(violation, "") + " " + id,
 		}
 	}
-	status := newStatus(reasonOf(violations), message.String()+id)
+	status := newStatus(reasonOf(violations), message.String()+labelledRules(violations)+id)
 	status.Details.Kind, status.Details.Name = admission.GetTarget().GetKind().GetKind(), admission.GetName()
 	status.Details.Causes = causes
 	return status
+}
+
+// labelledRules gives the names that labels stand for, which an Exception needs.
+func labelledRules(violations []*gavelv1.Finding) string {
+	names := sets.New[string]()
+	for _, violation := range violations {
+		if violation.GetLabel() != "" {
+			names.Insert(violation.GetRule())
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return plaintext.Line("(by " + strings.Join(sets.List(names), ", ") + ") ")
 }
 
 // reasonOf invites a retry only if no violation would outlast it.
@@ -125,13 +141,19 @@ type auditedFinding struct {
 }
 
 // auditAnnotations uses fixed keys, since the API server drops a key with a slash or of 64 characters.
-func auditAnnotations(result gavel.Result) map[string]string {
+func auditAnnotations(admission *gavelv1.Admission, result gavel.Result) map[string]string {
 	annotations := map[string]string{"decision": result.Decision.GetId(), "revision": result.Revision}
 	var audited []auditedFinding
 	for _, f := range findingsThat(gavelv1.Action_ACTION_AUDIT, result.Decision) {
 		audited = append(audited, auditedFinding{f.GetRule(), f.GetBinding(), f.GetCode(), f.GetField(), f.GetMessage()})
 	}
 	if len(audited) > 0 {
+		// An audit log has annotations even at the level that keeps Secrets' bodies out of it.
+		redact.For(admission, result.Facts, nil).ScrubEach(func(edit func(string) string) {
+			for i := range audited {
+				audited[i].Message = edit(audited[i].Message)
+			}
+		})
 		text, _ := json.Marshal(audited) // Strings always encode.
 		annotations["findings"] = string(text)
 	}

@@ -4,7 +4,7 @@ import (
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
 
-// storedFinding has the gRPC API's JSON form, less the evidence. It is spelt out because protojson
+// storedFinding has the gRPC API's JSON form, less the evidence and the label. It is spelt out because protojson
 // would be the largest cost of logging a denial.
 type storedFinding struct {
 	Rule      string   `json:"rule,omitzero"`

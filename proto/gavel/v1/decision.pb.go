@@ -453,7 +453,9 @@ type Finding struct {
 	// The values behind the finding, when explain was set.
 	Evidence []*Evidence `protobuf:"bytes,13,rep,name=evidence,proto3" json:"evidence,omitempty"`
 	// Set if the finding is in objects that a controller would make from the manifest.
-	Via           *Children `protobuf:"bytes,14,opt,name=via,proto3" json:"via,omitempty"`
+	Via *Children `protobuf:"bytes,14,opt,name=via,proto3" json:"via,omitempty"`
+	// If set, a denial or a warning has this before the message, in place of the rule's name.
+	Label         string `protobuf:"bytes,15,opt,name=label,proto3" json:"label,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -584,6 +586,13 @@ func (x *Finding) GetVia() *Children {
 		return x.Via
 	}
 	return nil
+}
+
+func (x *Finding) GetLabel() string {
+	if x != nil {
+		return x.Label
+	}
+	return ""
 }
 
 // Children are a workload's objects that share a finding. Kind and name are those of the first.
@@ -910,7 +919,7 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	" \x03(\v2\x0e.gavel.v1.StepR\x05steps\x1aC\n" +
 	"\x15AuditAnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xaa\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc0\x03\n" +
 	"\aFinding\x12\x12\n" +
 	"\x04rule\x18\x01 \x01(\tR\x04rule\x12\x12\n" +
 	"\x04code\x18\x02 \x01(\tR\x04code\x12\x14\n" +
@@ -926,7 +935,8 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\bhelp_url\x18\v \x01(\tR\ahelpUrl\x12\x18\n" +
 	"\abinding\x18\f \x01(\tR\abinding\x12.\n" +
 	"\bevidence\x18\r \x03(\v2\x12.gavel.v1.EvidenceR\bevidence\x12$\n" +
-	"\x03via\x18\x0e \x01(\v2\x12.gavel.v1.ChildrenR\x03via\"d\n" +
+	"\x03via\x18\x0e \x01(\v2\x12.gavel.v1.ChildrenR\x03via\x12\x14\n" +
+	"\x05label\x18\x0f \x01(\tR\x05label\"d\n" +
 	"\bChildren\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +

@@ -40,9 +40,9 @@ type Entry struct {
 	// AllowNamespacedExceptions lets each namespace excuse its own writes.
 	AllowNamespacedExceptions bool
 	HelpURL                   string
-	// MatchGroup, RepeatGroup and Passive are as in rules.Binding.
-	MatchGroup, RepeatGroup string
-	Passive                 bool
+	// Label, MatchGroup, RepeatGroup and Passive are as in rules.Binding.
+	Label, MatchGroup, RepeatGroup string
+	Passive                        bool
 	// Digest changes with anything that the rule's outcome depends on, besides the request.
 	Digest string
 

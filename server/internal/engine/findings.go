@@ -60,7 +60,7 @@ func (e *Entry) factFinding(err error) *gavelv1.Finding {
 
 func (e *Entry) finding(source rules.Finding, actions []gavelv1.Action) *gavelv1.Finding {
 	finding := &gavelv1.Finding{
-		Rule: e.Name, Binding: e.Binding, HelpUrl: e.HelpURL,
+		Rule: e.Name, Binding: e.Binding, Label: e.Label, HelpUrl: e.HelpURL,
 		Code: source.Code, Field: validText(source.Field), Message: validText(source.Message), Failed: source.Failed,
 		Reason:  string(cmp.Or(source.Reason, metav1.StatusReasonForbidden)),
 		Actions: slices.Clone(actions),

@@ -105,7 +105,7 @@ func (l *loader) addBinding(of policy, binding rules.Binding, scopePath *field.P
 		Name: of.name, Binding: binding.Name, Rule: binding.Rule, Scope: scope, Filter: engine.Filter{Matcher: narrowing},
 		Actions: actions, ErrorActions: l.actions(source, binding.ErrorActions, actions), ErrorReason: binding.ErrorReason,
 		IgnoreFailure: binding.FailurePolicy == registrationv1.Ignore, AllowExisting: binding.Rule.AllowExisting,
-		MatchGroup: binding.MatchGroup, RepeatGroup: binding.RepeatGroup, Passive: binding.Passive,
+		Label: binding.Label, MatchGroup: binding.MatchGroup, RepeatGroup: binding.RepeatGroup, Passive: binding.Passive,
 	}, source}
 	if slices.Contains(l.Shadow, of.language) || source.inShadow || written.source.inShadow {
 		audit := []gavelv1.Action{gavelv1.Action_ACTION_AUDIT}

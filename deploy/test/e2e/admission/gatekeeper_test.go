@@ -69,7 +69,7 @@ func TestALibraryTemplateReadsTheLiveInventory(t *testing.T) {
 	var denial error
 	harness.Await(t, func() error {
 		denial = ingress("hosts-b", "second", "shop", metav1.DryRunAll)
-		return harness.FailsWith(denial, "K8sUniqueIngressHost/unique: ingress host conflicts with an existing ingress <shop.example.com>")
+		return harness.FailsWith(denial, "[unique] ingress host conflicts with an existing ingress <shop.example.com>", "K8sUniqueIngressHost/unique")
 	})
 	harness.Await(t, func() error {
 		return harness.FailsWith(service("hosts-b", "second", "shop", metav1.DryRunAll), "same selector as service <first> in namespace <hosts-a>")
@@ -117,7 +117,7 @@ func BenchmarkInventoryScans(b *testing.B) {
 			b.Run(fmt.Sprint(count, kind), func(b *testing.B) {
 				replica := harness.Install(b, cluster, libraryScans(b, "*")).StartReplica()
 				harness.Await(b, func() error {
-					return harness.FailsWith(create("n0", "new", fmt.Sprint("a", count-1), metav1.DryRunAll), "/unique: ", "<a")
+					return harness.FailsWith(create("n0", "new", fmt.Sprint("a", count-1), metav1.DryRunAll), "[unique] ", "/unique)", "<a")
 				})
 				peakMiB := pss.Watch(b, replica.Server.PID(), replica.Adapter.PID())
 				for b.Loop() {

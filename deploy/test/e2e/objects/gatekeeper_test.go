@@ -68,7 +68,7 @@ func TestGatekeepersOwnObjectsAreShadowedAndThenEnforced(t *testing.T) {
 	g.adapterArgs = []string{"--sync-language", "gatekeeper=enforce"}
 	g.start(1)
 	isDenied := func() error {
-		return harness.FailsWith(harness.TryPod(g.cluster, "shop", harness.Forbidden), "NoLabel/pods: has the label")
+		return harness.FailsWith(harness.TryPod(g.cluster, "shop", harness.Forbidden), "[pods] has the label", "NoLabel/pods")
 	}
 	harness.Await(t, isDenied)
 	harness.Await(t, func() error { return harness.FailsWith(errors.New(owner()), "platform") })
