@@ -31,6 +31,8 @@ type constraint struct {
 	name    string
 	program program
 	matcher *match.Matcher
+	// operations are those of admission that it judges.
+	operations []registrationv1.OperationType
 	// actions is empty if it does not apply at the point.
 	actions    []registrationv1.ValidationAction
 	point      point
@@ -57,7 +59,7 @@ func (l *loader) loadConstraints(templates map[string]*template, expansions *exp
 				policy.Documents = slices.Concat(policy.Documents, l.indexes(expansionGroup), l.indexes(mutationsGroup))
 			}
 			if len(c.actions) > 0 && len(policy.Bindings) == 0 && l.point == admissionPoint {
-				l.warn(source, strictjson.Mistake(matchPath, fmt.Sprintf("matches nothing in the operations of its template, %v", t.operations)))
+				l.warn(source, strictjson.Mistake(matchPath, fmt.Sprintf("matches nothing in the operations of its template, %v", c.operations)))
 			}
 		}
 		l.compiled.Policies = append(l.compiled.Policies, policy)
@@ -78,6 +80,7 @@ func (l *loader) compileConstraint(source document, templates map[string]*templa
 		return nil
 	}
 	l.warn(source, misplacedFields(source)...)
+	l.warn(source, l.catalog.Misnamed(spec.Match.Kinds, matchPath.Child("kinds"))...)
 	actions, errs, warnings := spec.actionsAt(l.point)
 	l.warn(source, warnings...)
 	matcher, matchErrs := match.Compile(spec.Match, matchPath)
@@ -94,7 +97,7 @@ func (l *loader) compileConstraint(source document, templates map[string]*templa
 	parameters := document{Object: defaulted}.root().Get("spec", "parameters")
 	c.operations = t.operationsWith(parameters)
 	if t.rego != nil {
-		c.evaluator = t.rego.Bind(source.Name(), document{Object: defaulted}.root().Get("spec", "parameters"), l.inventoryOf(t))
+		c.evaluator = t.rego.Bind(source.Name(), parameters, l.inventoryOf(t))
 		return c
 	}
 	if l.binder == nil {
@@ -133,7 +136,7 @@ func (l *loader) bind(c *constraint, t *template) (bindings []rules.Binding) {
 	if len(c.actions) == 0 {
 		return nil
 	}
-	operations := t.operations
+	operations := c.operations
 	if l.point == auditPoint {
 		operations = []registrationv1.OperationType{registrationv1.Create}
 	}

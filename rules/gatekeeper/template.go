@@ -61,7 +61,8 @@ type code struct {
 type program interface {
 	ReadsNamespace() bool
 	ReadsUser() bool
-	TestsOperation(operation string) bool
+	ReadsOperation() bool
+	SpellsOut(operation string) bool
 }
 
 // compiledTemplate is all that follows from a template's own name and spec. It is immutable.
@@ -73,7 +74,7 @@ type compiledTemplate struct {
 	rego   *rego.Program
 	native *native.Program
 	schema *parameters.Schema
-	// operations are those of admission that its Constraints judge.
+	// operations is empty unless the template lists them.
 	operations []registrationv1.OperationType
 }
 
@@ -125,7 +126,7 @@ func (l *loader) compileTemplate(source document) *compiledTemplate {
 	target := &spec.Targets[0]
 	t.errs = append(t.errs, choice.Check(targetPath.Child("target"), target.Target, admissionTarget)...)
 	t.compileCode(target, source.root().Get("spec", "targets").At(0).Member("code"), l.celEnvironment)
-	t.chooseOperations(target.Operations)
+	t.setOperations(target.Operations)
 	return t
 }
 
@@ -180,21 +181,4 @@ func (t *compiledTemplate) compileCode(target *target, written jsondoc.Value, en
 		t.rego, errs = rego.Compile(source, path)
 	}
 	t.program, t.errs = t.rego, append(t.errs, errs...)
-}
-
-// chooseOperations stands in for the options of an installation, by default of which Gatekeeper is sent only CREATE
-// and UPDATE. A template that asks for another, or tests for it, was written for one that sends it.
-func (t *compiledTemplate) chooseOperations(written []registrationv1.OperationType) {
-	all := []registrationv1.OperationType{registrationv1.Create, registrationv1.Update, registrationv1.Delete, registrationv1.Connect}
-	if slices.Equal(written, []registrationv1.OperationType{registrationv1.OperationAll}) {
-		written = all
-	}
-	for i, operation := range written {
-		t.errs = append(t.errs, choice.Check(targetPath.Child("operations").Index(i), operation, all...)...)
-	}
-	if t.operations = written; len(written) == 0 && len(t.errs) == 0 {
-		t.operations = slices.DeleteFunc(all, func(operation registrationv1.OperationType) bool {
-			return operation != registrationv1.Create && operation != registrationv1.Update && !t.TestsOperation(string(operation))
-		})
-	}
 }

@@ -94,6 +94,15 @@ func TestOperations(t *testing.T) {
 			policies: inCEL(`validations: [{expression: "request.operation != 'DELETE' || object != null", messageExpression: "'keep ' + variables.anyObject.kind"}]`) + checkPods,
 			request:  deleted, want: []string{"keep Pod"},
 		},
+		"DELETE, when the parameters name it": {
+			policies: inRego(`violation[{"msg": "kept"}] { input.review.operation == input.parameters.when[_] }`) + checkWith("a", "parameters: {when: [DELETE]}") + checkWith("b", ""),
+			request:  deleted, want: []string{"kept"},
+		},
+		"DELETE, when those of CEL do": {
+			policies: inCEL(`validations: [{expression: "request.operation != variables.params.when", message: kept}]`) + checkWith("a", "parameters: {when: DELETE}"),
+			request:  deleted, want: []string{"kept"},
+		},
+		"not when the template ignores the operation": {policies: templateWith("v1beta1", "", named) + checkWith("a", "parameters: {method: DELETE}"), request: deleted},
 		"CONNECT": {
 			policies: templateWith("v1", "", "operations: [CONNECT], "+regoOf(saying("input.review.subResource"))) + checkWith("a", "match: {kinds: [{kinds: [PodExecOptions]}]}"),
 			request: servertest.Request{

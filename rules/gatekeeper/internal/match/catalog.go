@@ -1,6 +1,7 @@
 package match
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -9,7 +10,9 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/gavel-policy/gavel/internal/json/strictjson"
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
 	"github.com/gavel-policy/gavel/rules"
@@ -138,6 +141,26 @@ func (c *Catalog) resourceOf(kind schema.GroupKind, groups []string) string {
 		return ""
 	}
 	return resourcerule.Wildcard
+}
+
+// Misnamed finds the built-in kinds that are written as kubectl takes them, such as pods. They match nothing.
+func (c *Catalog) Misnamed(named []Kinds, path *field.Path) (warnings field.ErrorList) {
+	for i, entry := range named {
+		if slices.ContainsFunc(orWildcard(entry.APIGroups), c.takesCustomKinds) {
+			continue
+		}
+		for j, written := range entry.Kinds {
+			if c.builtInPlurals[written] != "" {
+				continue
+			}
+			for kind, plural := range c.builtInPlurals {
+				if strings.EqualFold(written, kind) || strings.EqualFold(written, plural) {
+					warnings = append(warnings, strictjson.Mistake(path.Index(i).Child("kinds").Index(j), fmt.Sprintf("%q matches nothing; did you mean %q?", written, kind)))
+				}
+			}
+		}
+	}
+	return warnings
 }
 
 // takesCustomKinds relies on the group of a CustomResourceDefinition having a dot.

@@ -2,7 +2,6 @@
 package native
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -92,13 +91,21 @@ func (p *Program) IgnoresFailure() bool {
 	return p.source.FailurePolicy != nil && *p.source.FailurePolicy == registrationv1.Ignore
 }
 
-// TestsOperation reports whether one of its expressions reads the request and spells out the operation.
-func (p *Program) TestsOperation(operation string) bool {
-	expressions := slices.Clone(p.validations)
-	for _, named := range slices.Concat(p.variables, p.conditions) {
-		expressions = append(expressions, named.Expression)
-	}
-	literal := regexp.MustCompile(`['"]` + operation + `['"]`)
-	return slices.ContainsFunc(expressions, func(e *celenv.Expression) bool { return e.References(plugincel.RequestVarName) }) &&
-		slices.ContainsFunc(expressions, func(e *celenv.Expression) bool { return literal.MatchString(e.Source) })
+// ReadsOperation reports whether it reads the request, and names the member operation.
+func (p *Program) ReadsOperation() bool {
+	return p.hasExpression(func(e *celenv.Expression) bool { return e.References(plugincel.RequestVarName) }) && p.hasText("operation")
+}
+
+// SpellsOut reports whether it has the operation as a string.
+func (p *Program) SpellsOut(operation string) bool {
+	return p.hasText(`"`+operation+`"`) || p.hasText(`'`+operation+`'`)
+}
+
+func (p *Program) hasText(text string) bool {
+	return p.hasExpression(func(e *celenv.Expression) bool { return strings.Contains(e.Source, text) })
+}
+
+func (p *Program) hasExpression(fits func(*celenv.Expression) bool) bool {
+	namedFits := func(named celenv.Named) bool { return fits(named.Expression) }
+	return slices.ContainsFunc(p.validations, fits) || slices.ContainsFunc(p.variables, namedFits) || slices.ContainsFunc(p.conditions, namedFits)
 }

@@ -145,7 +145,8 @@ func (p *Program) ReadsNamespace() bool { return p.review.member(namespaceKey) !
 // ReadsUser reports whether it can see who writes.
 func (p *Program) ReadsUser() bool { return p.review.member("userInfo") != nil }
 
-// TestsOperation reports whether it reads the review's operation, and spells out this one.
-func (p *Program) TestsOperation(operation string) bool {
-	return p.review.member("operation") != nil && p.operations.Has(operation)
-}
+// ReadsOperation reports whether it can see the review's operation.
+func (p *Program) ReadsOperation() bool { return p.review.member("operation") != nil }
+
+// SpellsOut reports whether it has DELETE or CONNECT as a string.
+func (p *Program) SpellsOut(operation string) bool { return p.operations.Has(operation) }
