@@ -44,7 +44,7 @@ func TestGatekeepersOwnObjectsAreShadowedAndThenEnforced(t *testing.T) {
 	g.apply("---\n{apiVersion: constraints.gatekeeper.sh/v1beta1, kind: NoLabel, metadata: {name: pods}, spec: {" + onPods + "}}\n" +
 		"---\n{apiVersion: mutations.gatekeeper.sh/v1, kind: AssignMetadata, metadata: {name: owner}, spec: {" + onPods + ", location: metadata.labels.owner, parameters: {assign: {value: platform}}}}\n")
 	versions := func() string {
-		return g.kubectl("get constrainttemplates,nolabel,assignmetadata -o jsonpath={..resourceVersion}")
+		return g.kubectl("get constrainttemplates,nolabel,assignmetadata -o jsonpath={.items[*].metadata.resourceVersion}")
 	}
 	owner := func() string {
 		return g.kubectl("run web --image app -n shop --dry-run=server -o jsonpath={.metadata.labels.owner}")
