@@ -28,8 +28,11 @@ type constraintSpec struct {
 // constraint is a compiled Constraint. It is immutable.
 type constraint struct {
 	evaluator
+	name    string
 	program program
 	matcher *match.Matcher
+	// operations are those of admission that it judges.
+	operations []registrationv1.OperationType
 	// actions is empty if it does not apply at the point.
 	actions    []registrationv1.ValidationAction
 	point      point
@@ -56,7 +59,7 @@ func (l *loader) loadConstraints(templates map[string]*template, expansions *exp
 				policy.Documents = slices.Concat(policy.Documents, l.indexes(expansionGroup), l.indexes(mutationsGroup))
 			}
 			if len(c.actions) > 0 && len(policy.Bindings) == 0 && l.point == admissionPoint {
-				l.warn(source, strictjson.Mistake(matchPath, fmt.Sprintf("matches nothing in the operations of its template, %v", t.operations)))
+				l.warn(source, strictjson.Mistake(matchPath, fmt.Sprintf("matches nothing in the operations of its template, %v", c.operations)))
 			}
 		}
 		l.compiled.Policies = append(l.compiled.Policies, policy)
@@ -77,6 +80,7 @@ func (l *loader) compileConstraint(source document, templates map[string]*templa
 		return nil
 	}
 	l.warn(source, misplacedFields(source)...)
+	l.warn(source, l.catalog.Misnamed(spec.Match.Kinds, matchPath.Child("kinds"))...)
 	actions, errs, warnings := spec.actionsAt(l.point)
 	l.warn(source, warnings...)
 	matcher, matchErrs := match.Compile(spec.Match, matchPath)
@@ -89,9 +93,11 @@ func (l *loader) compileConstraint(source document, templates map[string]*templa
 	if l.refuse(source, append(errs, parameterErrs...)...) {
 		return nil
 	}
-	c := &constraint{program: t.program, matcher: matcher, actions: actions, point: l.point, exclusions: l.exclusions, expansions: expansions}
+	c := &constraint{name: source.Name(), program: t.program, matcher: matcher, actions: actions, point: l.point, exclusions: l.exclusions, expansions: expansions}
+	parameters := document{Object: defaulted}.root().Get("spec", "parameters")
+	c.operations = t.operationsWith(parameters)
 	if t.rego != nil {
-		c.evaluator = t.rego.Bind(source.Name(), document{Object: defaulted}.root().Get("spec", "parameters"), l.inventoryOf(t))
+		c.evaluator = t.rego.Bind(source.Name(), parameters, l.inventoryOf(t))
 		return c
 	}
 	if l.binder == nil {
@@ -130,7 +136,7 @@ func (l *loader) bind(c *constraint, t *template) (bindings []rules.Binding) {
 	if len(c.actions) == 0 {
 		return nil
 	}
-	operations := t.operations
+	operations := c.operations
 	if l.point == auditPoint {
 		operations = []registrationv1.OperationType{registrationv1.Create}
 	}
@@ -157,7 +163,7 @@ func (l *loader) bind(c *constraint, t *template) (bindings []rules.Binding) {
 		if !isSent && l.point != suitePoint {
 			continue
 		}
-		binding := rules.Binding{Name: override, Actions: c.actions, Rule: &rules.Rule{
+		binding := rules.Binding{Name: override, Label: "[" + c.name + "]", Actions: c.actions, Rule: &rules.Rule{
 			Match: resources, Reads: reads, Prefetch: prefetch, ReadsUser: t.ReadsUser(), Codes: []string{codeViolation, codeError},
 			Validate: validator{c, override, len(parents) > 0}.validate,
 		}}
