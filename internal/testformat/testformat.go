@@ -21,8 +21,6 @@ type Format interface {
 type NamedFormat interface {
 	Format
 	IsTestFile(name string) bool
-	// SettingsFiles are those that a test names, and that need have no apiVersion or kind. RunTest reports their mistakes.
-	SettingsFiles(*manifest.Document) []string
 }
 
 // Options are those of the command.

@@ -51,6 +51,9 @@ func findingsThat(action gavelv1.Action, decision *gavelv1.Decision) (findings [
 // describe gives "rule: field: message (help)" on one line. A label takes the place of "rule:".
 func describe(finding *gavelv1.Finding, field string) string {
 	line := cmp.Or(finding.GetLabel(), finding.GetRule()+":") + " "
+	if finding.GetLabel() != "" && strings.HasPrefix(finding.GetMessage(), line) {
+		line = "" // The message has it already.
+	}
 	if field != "" {
 		line += field + ": "
 	}

@@ -65,14 +65,3 @@ func unreadTests(paths []string, formats []testformat.Format, found []foreignTes
 	}
 	return unread
 }
-
-// withoutSettings drops the mistakes of files that hold no objects, and that a test reads in its own way.
-func withoutSettings(mistakes []report.Notice, found []foreignTest) []report.Notice {
-	for _, test := range found {
-		if named, is := test.format.(testformat.NamedFormat); is && len(mistakes) > 0 {
-			settings := named.SettingsFiles(test.source)
-			mistakes = slices.DeleteFunc(mistakes, func(mistake report.Notice) bool { return slices.Contains(settings, filepath.Clean(mistake.File)) })
-		}
-	}
-	return mistakes
-}

@@ -55,7 +55,6 @@ type policySet struct {
 // Run runs the tests in files and folders, and passes over their other documents.
 func (r *Runner) Run(ctx context.Context, paths []string) *Results {
 	suites, foreign, mistakes := readSuites(paths, r.Formats)
-	mistakes = withoutSettings(mistakes, foreign)
 	mistakes = append(mistakes, unreadTests(paths, r.Formats, foreign, mistakes)...)
 	results := &Results{Errors: mistakes}
 	if len(suites)+len(foreign)+len(mistakes) == 0 {

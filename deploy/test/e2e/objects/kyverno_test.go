@@ -61,7 +61,7 @@ func TestKyvernosOwnObjectsAreEnforced(t *testing.T) {
 		return harness.FailsWith(denial, notListed)
 	})
 	harness.Await(t, func() error {
-		return harness.FailsWith(try("run closed --image listed -n bank"), "bank/images: Policy images failed: closed")
+		return harness.FailsWith(try("run closed --image listed -n bank"), "request: Policy images failed: closed", "(by bank/images)")
 	})
 	harness.Await(t, func() error {
 		return harness.FailsWith(errors.New(g.kubectl("create deployment web --image listed -n shop --dry-run=server -o jsonpath={.spec.template.metadata.labels.owner}")), "platform")

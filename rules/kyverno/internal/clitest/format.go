@@ -83,17 +83,6 @@ func (Format) IsTest(source *manifest.Document) bool {
 // IsTestFile goes by the name that Kyverno's CLI looks for.
 func (Format) IsTestFile(name string) bool { return name == "kyverno-test.yaml" }
 
-// SettingsFiles are those of the values, the context and the user.
-func (Format) SettingsFiles(source *manifest.Document) (files []string) {
-	t, _, _ := readTest(source)
-	for _, path := range []string{t.Variables, t.Context, t.UserInfo} {
-		if path != "" {
-			files = append(files, t.resolve(path))
-		}
-	}
-	return files
-}
-
 func isChainsaw(source *manifest.Document) bool {
 	return strings.HasPrefix(source.APIVersion, chainsawGroup+"/")
 }

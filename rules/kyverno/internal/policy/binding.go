@@ -33,9 +33,9 @@ func (p *Policy) Bindings(environment rules.Environment) []rules.Binding {
 	if p.program == nil || p.skipsAdmission && (p.Mutates || !environment.Audit) {
 		return nil
 	}
-	binding := rules.Binding{Rule: p.rule(), Actions: p.actions}
-	if p.Mutates {
-		binding.Actions = nil
+	binding := rules.Binding{Rule: p.rule()}
+	if !p.Mutates {
+		binding.Actions, binding.Label = p.actions, "Policy "+p.Source.Name()
 	}
 	if p.ignoresFailure {
 		binding.FailurePolicy = registrationv1.Ignore
