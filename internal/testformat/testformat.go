@@ -17,7 +17,7 @@ type Format interface {
 	TestData(*manifest.Document) []string
 }
 
-// A NamedFormat's tests are known by their file's name too.
+// A NamedFormat has tests that are known by their file's name too.
 type NamedFormat interface {
 	Format
 	IsTestFile(name string) bool

@@ -87,7 +87,7 @@ func worded(decision *gavelv1.Decision) (lines []string) {
 		lines = append(lines, strings.TrimPrefix(actions+" "+finding.GetMessage(), "[deny] "))
 	}
 	if patch := decision.GetJsonPatch(); len(patch) > 0 {
-		lines = append(lines, strings.ReplaceAll(string(patch), `"`, ""))
+		lines = append(lines, strings.ReplaceAll(patch, `"`, ""))
 	}
 	return lines
 }

@@ -72,7 +72,7 @@ func (l *loader) compileProgram(s *spec, namespace string) (*program, field.Erro
 		b.compileConditions(s.MatchConditions)
 	}
 	b.compileBody(s)
-	if errs := append(b.Errs, b.lookups.Declare(b.Expressions, l.findKind)...); len(errs) > 0 {
+	if errs := slices.Concat(b.Errs, b.lookups.Declare(b.Expressions, l.findKind)); len(errs) > 0 {
 		return nil, errs
 	}
 	b.readsUser = b.ReadsUser()
