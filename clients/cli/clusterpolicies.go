@@ -21,6 +21,9 @@ type clusterPolicyFlags struct {
 	installation string
 	// warnings say what may be missing from them.
 	warnings []report.Notice
+	// missing and objects are as in clusterpolicies.Policies.
+	missing []string
+	objects [][]byte
 }
 
 // addClusterPolicyFlags adds --kubeconfig and --context too, unless the command has a cluster already.
@@ -61,6 +64,7 @@ func (f *clusterPolicyFlags) fetch(command *cobra.Command, policies *PolicySet, 
 		policies.Paths, policies.Strict = append(policies.Paths, found.Files), false
 	}
 	loadAs(command, policies, found.Replica)
+	f.missing, f.objects = found.Missing, found.Objects
 	for _, warning := range found.Warnings {
 		f.warnings = append(f.warnings, report.Notice{Message: warning})
 	}

@@ -42,6 +42,7 @@ The exit code is 1 when something is wrong, and 2 when the cluster or the polici
 		read := func(ctx context.Context) (*health.Status, error) {
 			status, err := health.Read(ctx, client.CoordinationV1(), configurations, target.namespace())
 			if err == nil {
+				status.ReadAudit(ctx, client.CoordinationV1(), target.name)
 				status.Probe(ctx, client.CoreV1())
 				status.Diagnose(target.clock.Now())
 				status.Expect(digest, target.clock.Now())

@@ -101,6 +101,27 @@ flowControl:
   enabled: true
   shares: 30
 
+# Audits the cluster with the live policies, and keeps the findings in reports that each team can read.
+# The reports need the CRDs of wgpolicyk8s.io or openreports.io.
+audit:
+  enabled: false
+  schedule: "17 * * * *"
+  # A run is ended after this long.
+  activeDeadlineSeconds: 3000
+  # With monitoring.alerts, an alert fires when the last complete run is older.
+  maxAgeSeconds: 10800
+  # Gives the ClusterRole NAME-report-viewer to whoever has view, edit or admin. It reads other tools' reports too.
+  aggregateRoles: true
+  # More RBAC rules, for the Secrets or the custom kinds that your policies match.
+  extraRules: []
+  # Of its priority level, with flowControl.enabled.
+  shares: 5
+  extraArgs: []
+  extraEnv: []
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
+
 # Lets other programs ask the adapter whether a manifest would be admitted, at NAME-decide.NAMESPACE.svc:443.
 # Bind the ClusterRole NAME-caller to each of them.
 decide:

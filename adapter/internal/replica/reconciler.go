@@ -85,6 +85,7 @@ type Options struct {
 type Reconciler struct {
 	options  Options
 	reporter reporter
+	audit    auditMetrics
 	// wasReady is set once the caches and the registration have been in order.
 	wasReady, draining atomic.Bool
 	missing            atomic.Pointer[missingPermissions]
@@ -109,6 +110,10 @@ func NewReconciler(options Options) (*Reconciler, error) {
 		replicas.Owners = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: options.PodName, UID: types.UID(options.PodUID)}}
 	}
 	r := &Reconciler{options: options, reporter: reporter{replicas: replicas, now: options.Clock.Now, logger: options.Logger}}
+	r.audit.audits = installation.Audits{Leases: replicas.Leases, Name: options.Name}
+	if options.Metrics != nil {
+		options.Metrics.MustRegister(&r.audit)
+	}
 	r.registration.Store(new(error))
 	r.missing.Store(&missingPermissions{})
 	if options.Endpoint == nil {
@@ -174,6 +179,7 @@ func (r *Reconciler) Run(ctx context.Context, address net.Addr) {
 	var checking sync.WaitGroup
 	defer checking.Wait()
 	checking.Go(func() { r.checkPermissions(ctx) })
+	checking.Go(func() { r.audit.follow(ctx, r.options.Logger) })
 	if r.options.Objects != nil {
 		// No object that changes after it was listed may become Ready without waiting for this replica.
 		r.reporter.publish(ctx, r.report(register.Desired{Roots: r.options.Certificates.Roots()}))

@@ -22,7 +22,22 @@ app.kubernetes.io/component: {{ last . }}
 {{- if ne (toString .Values.enabled) "false" }}true{{ end }}
 {{- end }}
 
-{{/* What all pod templates share, up to their containers. Takes (list $ COMPONENT). */}}
+{{/* What the audit's pods have too. Takes the values. */}}
+{{- define "gavel.podSettings" -}}
+securityContext:
+  {{- mergeOverwrite (dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault")) (.podSecurityContext | default dict) | toYaml | nindent 2 }}
+{{- with .image.pullSecrets }}
+imagePullSecrets: {{ toJson . }}
+{{- end }}
+{{- with .nodeSelector }}
+nodeSelector: {{ toJson . }}
+{{- end }}
+{{- with .tolerations }}
+tolerations: {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{/* What all other pod templates share, up to their containers. Takes (list $ COMPONENT). */}}
 {{- define "gavel.pod" -}}
 {{- $values := (first .).Values -}}
 metadata:
@@ -35,19 +50,9 @@ spec:
   serviceAccountName: {{ (first .).Release.Name }}
   automountServiceAccountToken: false
   terminationGracePeriodSeconds: 30
-  securityContext:
-    {{- mergeOverwrite (dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault")) ($values.podSecurityContext | default dict) | toYaml | nindent 4 }}
-  {{- with $values.image.pullSecrets }}
-  imagePullSecrets: {{ toJson . }}
-  {{- end }}
+  {{- include "gavel.podSettings" $values | nindent 2 }}
   {{- with $values.priorityClassName }}
   priorityClassName: {{ . }}
-  {{- end }}
-  {{- with $values.nodeSelector }}
-  nodeSelector: {{ toJson . }}
-  {{- end }}
-  {{- with $values.tolerations }}
-  tolerations: {{ toJson . }}
   {{- end }}
   {{- with $values.affinity }}
   affinity: {{ toJson . }}

@@ -42,7 +42,12 @@ kind: PrometheusRule
 metadata:
   {{- include "gavel.monitoringMetadata" . | nindent 2 }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | replace "NAMESPACE" .Release.Namespace | fromYaml | toYaml | nindent 2 }}
+  {{- $groups := (.Files.Get "files/alerts.yaml" | fromYaml).groups }}
+  {{- if (.Values.audit).enabled }}
+  {{- $maxAge := .Values.audit.maxAgeSeconds | default 10800 | int64 | toString }}
+  {{- $groups = .Files.Get "files/audit-alerts.yaml" | replace "MAX_AGE" $maxAge | fromYaml | append $groups }}
+  {{- end }}
+  {{- dict "groups" $groups | toYaml | replace "NAMESPACE" .Release.Namespace | nindent 2 }}
 {{- end }}
 {{- if .Values.monitoring.dashboard }}
 ---

@@ -61,6 +61,9 @@ func (c *Cluster) ServiceAccountKubeconfig(namespace, name string) (string, erro
 	}, path)
 }
 
+// EtcdURL is for loading more objects than the API server could take in reasonable time.
+func (c *Cluster) EtcdURL() string { return c.environment.ControlPlane.Etcd.URL.String() }
+
 func (c *Cluster) get(path string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), defaultTimeout)
 	defer cancel()

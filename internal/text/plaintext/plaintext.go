@@ -7,6 +7,9 @@ import (
 	"unicode"
 )
 
+// YAML allows a byteOrderMark only at the start of a file.
+const byteOrderMark = 0xfeff
+
 // Line spells out line breaks, escape sequences and direction overrides as Go escapes.
 func Line(text string) string {
 	// Nearly all text is printable ASCII, which needs no decoding.
@@ -32,5 +35,6 @@ func isActive(r rune) bool {
 	if r < unicode.MaxASCII {
 		return r < ' '
 	}
-	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp, unicode.Cs) || r == unicode.ReplacementChar
+	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp, unicode.Cs, unicode.Noncharacter_Code_Point) ||
+		r == unicode.ReplacementChar || r == byteOrderMark
 }

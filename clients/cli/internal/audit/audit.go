@@ -2,6 +2,7 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -14,9 +15,11 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 	authenticationv1 "k8s.io/api/authentication/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
+	"github.com/gavel-policy/gavel/clients/cli/internal/policyreport"
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
 	"github.com/gavel-policy/gavel/clients/facts"
 	"github.com/gavel-policy/gavel/clients/gavel"
@@ -26,6 +29,7 @@ import (
 	"github.com/gavel-policy/gavel/internal/kube/kubeclient"
 	"github.com/gavel-policy/gavel/internal/kube/redact"
 	"github.com/gavel-policy/gavel/internal/simulator"
+	"github.com/gavel-policy/gavel/internal/stored/installation"
 	"github.com/gavel-policy/gavel/internal/text/plaintext"
 	gavelv1 "github.com/gavel-policy/gavel/proto/gavel/v1"
 )
@@ -48,6 +52,10 @@ type Options struct {
 	ExcludedNamespaces []string
 	// EachObject reports pods and old ReplicaSets as themselves, as other engines do, and not under their workloads.
 	EachObject bool
+	// MissingPolicies say why the decider may lack some rules.
+	MissingPolicies []string
+	// TraceReads fills in each finding's Reads.
+	TraceReads bool
 	// Progress, when set, is a terminal.
 	Progress io.Writer
 }
@@ -56,6 +64,8 @@ type auditor struct {
 	Options
 	api         *kubeclient.Client
 	client      *gavel.Client
+	source      *source
+	reads       map[string][]*gavelv1.Read
 	served      *servedResources
 	params      []string
 	controllers []string
@@ -63,6 +73,8 @@ type auditor struct {
 	parents     map[schema.GroupKind]map[objectName]*owner
 	report      *report.Report
 	judged      int
+	// apiVersions has the one in which each object was first listed.
+	apiVersions map[storedObject]string
 }
 
 // Run audits every resource that it can list, and names the others in the report's errors.
@@ -78,6 +90,7 @@ func Run(ctx context.Context, decider gavel.Decider, options Options) (*report.R
 		subjects: subjects{}, parents: map[schema.GroupKind]map[objectName]*owner{},
 		report: &report.Report{Command: "gavel audit", Revision: description.GetRevision(), Time: options.Now},
 	}
+	a.reads, a.apiVersions = readsByRule(description.GetReads()), map[storedObject]string{}
 	a.report.Warnings = report.PolicyWarnings(description)
 	if err := a.connect(ctx, decider, description); err != nil {
 		return nil, err
@@ -86,15 +99,16 @@ func Run(ctx context.Context, decider gavel.Decider, options Options) (*report.R
 	if len(unaudited) > 0 {
 		a.warn("these rules are not audited, as they validate no CREATE: %s", strings.Join(unaudited, ", "))
 	}
-	for _, failure := range a.served.failuresFor(interests) {
-		a.fail("%s", failure)
+	for _, gap := range a.served.gapsFor(interests) {
+		a.miss(gap)
 	}
-	for _, listed := range a.served.matching(interests, a.Namespace != "") {
+	for _, listed := range a.served.matching(interests, a.Namespace != "", !a.EachObject) {
 		if err := a.auditResource(ctx, listed); err != nil {
-			a.fail("cannot list %s: %v", listed.GroupResource(), err)
+			a.missResource(listed, description.GetInterests(), err)
 		}
 	}
 	a.showProgress("")
+	a.noteQuietGaps(description.GetInterests())
 	if a.judged+len(a.report.Errors) == 0 {
 		a.fail("no objects: nothing there is of a resource that the rules validate")
 	}
@@ -118,11 +132,10 @@ func (a *auditor) connect(ctx context.Context, decider gavel.Decider, descriptio
 			return fmt.Errorf("cannot read the cluster at %s: %w", a.Config.Host, err)
 		}
 	}
-	source, err := newSource(description.GetReads(), open)
-	if err != nil {
+	if a.source, err = newSource(description.GetReads(), open); err != nil {
 		return err
 	}
-	a.client = gavel.NewClient(decider, source)
+	a.client = gavel.NewClient(decider, a.source)
 	_, err = a.client.Describe(ctx)
 	return err
 }
@@ -147,7 +160,7 @@ func (a *auditor) auditResource(ctx context.Context, listed kinds.Resource) erro
 		a.showProgress(fmt.Sprintf("%s judged; listing %s", report.Plural(a.judged, "object"), listed.GroupResource()))
 	}
 	progress()
-	for page, err := range a.pages(ctx, listed, kubeclient.ListOptions{LabelSelector: a.LabelSelector}) {
+	for page, err := range a.pages(ctx, listed, kubeclient.ListOptions{LabelSelector: a.selectorFor(listed)}) {
 		if err != nil {
 			return err
 		}
@@ -166,18 +179,30 @@ func (a *auditor) auditResource(ctx context.Context, listed kinds.Resource) erro
 		_ = judging.Wait() // Each object has an error of its own.
 		for i, item := range page.Items {
 			if errs[i] != nil {
-				a.fail("%s: %s", results[i].Title(), status.Convert(errs[i]).Message())
+				unjudged := results[i]
+				a.miss(report.Gap{
+					Cause: unjudged.Title() + ": " + status.Convert(errs[i]).Message(), Unjudged: cmp.Or(a.controllerOf(ctx, listed, item), &unjudged),
+				})
 				continue
 			}
 			if a.judged++; a.EachObject {
 				a.report.Results = append(a.report.Results, results[i])
 			} else {
-				a.subjects.add(&results[i], a.controllerOf(ctx, listed, item))
+				a.gather(&results[i], a.controllerOf(ctx, listed, item))
 			}
 		}
 		progress()
 	}
 	return nil
+}
+
+// selectorFor leaves out what --publish writes, or a rule for every resource would have each run report on the last.
+func (a *auditor) selectorFor(listed kinds.Resource) string {
+	isReport := slices.ContainsFunc(policyreport.APIs, func(api policyreport.API) bool { return api.Cluster.Group == listed.Group })
+	if !isReport && listed.GroupResource() != coordinationv1.Resource("leases") {
+		return a.LabelSelector
+	}
+	return strings.TrimPrefix(a.LabelSelector+",!"+installation.AuditLabel, ",")
 }
 
 // Covers reports whether an object is in the namespaces that are audited.
@@ -211,6 +236,9 @@ func (a *auditor) judge(ctx context.Context, listed kinds.Resource, item *item) 
 	}
 	if result.Findings = report.FindingsOf(decided.Decision); len(result.Findings) > 0 {
 		result.Redact(redact.For(admission, decided.Facts, a.params))
+	}
+	if a.TraceReads {
+		a.traceReads(&result, decided.Facts)
 	}
 	return result, nil
 }

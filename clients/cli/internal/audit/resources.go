@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/gavel-policy/gavel/clients/cli/internal/report"
 	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/kube/kubeclient"
 	"github.com/gavel-policy/gavel/internal/kube/resourcerule"
@@ -57,14 +59,36 @@ func auditable(interests []*gavelv1.Interest) (scopes []*gavelv1.ResourceRule, u
 	return scopes, slices.DeleteFunc(slices.Compact(unaudited), func(rule string) bool { return audited[rule] })
 }
 
+// aliases are the kinds whose objects Kubernetes also serves in the group of another.
+var aliases = map[schema.GroupKind]schema.GroupKind{
+	{Group: "events.k8s.io", Kind: "Event"}: {Kind: "Event"},
+	{Group: "extensions", Kind: "Ingress"}:  {Group: "networking.k8s.io", Kind: "Ingress"},
+}
+
+// joined takes an alias's versions for more versions of its kind.
+func (s *servedResources) joined() map[schema.GroupKind][]kinds.Resource {
+	joined := maps.Clone(s.versions)
+	for alias, kind := range aliases {
+		if len(joined[alias]) > 0 {
+			joined[kind] = slices.Concat(joined[kind], joined[alias])
+			delete(joined, alias)
+		}
+	}
+	return joined
+}
+
 // matching returns the resources to list, each in as few versions as satisfy all the scopes.
-func (s *servedResources) matching(scopes []*gavelv1.ResourceRule, namespacedOnly bool) (listed []kinds.Resource) {
+func (s *servedResources) matching(scopes []*gavelv1.ResourceRule, namespacedOnly, joinAliases bool) (listed []kinds.Resource) {
 	// A scope that takes any version can share the one that another needs.
 	scopes = slices.Clone(scopes)
 	slices.SortStableFunc(scopes, func(a, b *gavelv1.ResourceRule) int {
 		return slices.Index(a.GetVersions(), resourcerule.Wildcard) - slices.Index(b.GetVersions(), resourcerule.Wildcard)
 	})
-	for _, versions := range s.versions {
+	byKind := s.versions
+	if joinAliases && !s.isFiles {
+		byKind = s.joined()
+	}
+	for _, versions := range byKind {
 		if namespacedOnly && !versions[0].Namespaced {
 			continue
 		}
@@ -93,13 +117,13 @@ func isIn(r kinds.Resource, scope *gavelv1.ResourceRule) bool {
 		resourcerule.MatchesScope(scope.GetScope(), r.Namespaced)
 }
 
-// failuresFor words the failures that may hide objects from the scopes.
-func (s *servedResources) failuresFor(scopes []*gavelv1.ResourceRule) (messages []string) {
+// gapsFor gives the failures that may hide objects from the scopes.
+func (s *servedResources) gapsFor(scopes []*gavelv1.ResourceRule) (gaps []report.Gap) {
 	for version, err := range s.failures {
 		if slices.ContainsFunc(scopes, func(scope *gavelv1.ResourceRule) bool { return resourcerule.Has(scope.GetGroups(), version.Group) }) {
-			messages = append(messages, fmt.Sprintf("cannot find the resources of %s: %v", version, err))
+			gaps = append(gaps, report.Gap{Cause: fmt.Sprintf("cannot find the resources of %s: %v", version, err), Unlisted: &schema.GroupKind{Group: version.Group}})
 		}
 	}
-	slices.Sort(messages)
-	return messages
+	slices.SortFunc(gaps, func(a, b report.Gap) int { return cmp.Compare(a.Cause, b.Cause) })
+	return gaps
 }

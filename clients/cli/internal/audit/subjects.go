@@ -16,6 +16,19 @@ type subject struct {
 // subjects gathers results, so that a controller is reported once and not for each of its pods.
 type subjects map[report.SubjectKey]*subject
 
+// storedObject is the same in every API group that serves the object.
+type storedObject struct{ kind, namespace, name, uid string }
+
+// gather reports an object once, even if rules need it in two API groups.
+func (a *auditor) gather(result, controller *report.Result) {
+	if controller == nil && result.UID != "" {
+		object := storedObject{result.Kind, result.Namespace, result.Name, result.UID}
+		result.APIVersion = cmp.Or(a.apiVersions[object], result.APIVersion)
+		a.apiVersions[object] = result.APIVersion
+	}
+	a.subjects.add(result, controller)
+}
+
 // add takes an object's findings, as the controller's unless that is nil.
 func (s subjects) add(result, controller *report.Result) {
 	key := cmp.Or(controller, result).Key()

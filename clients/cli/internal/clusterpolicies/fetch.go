@@ -45,8 +45,10 @@ type Policies struct {
 	Files string
 	// Replica says how the installation loads them. It is zero if none could be read.
 	Replica installation.Replica
-	// Warnings say what may be missing.
-	Warnings []string
+	// Objects are the synced objects, as JSON.
+	Objects [][]byte
+	// Warnings say how they may differ from what is enforced. Missing repeats those by which some may be left out.
+	Warnings, Missing []string
 }
 
 type fetcher struct {
@@ -66,7 +68,7 @@ func Fetch(ctx context.Context, options Options) (*Policies, error) {
 		return nil, err
 	}
 	if err := f.findFiles(ctx); apierrors.IsForbidden(err) {
-		f.warn("the installation's policy files and limits may be left out: %v", err)
+		f.miss("the installation's policy files and limits may be left out: %v", err)
 	} else if err != nil {
 		return nil, err
 	}
@@ -86,6 +88,11 @@ func (f *fetcher) warn(format string, args ...any) {
 	f.Warnings = append(f.Warnings, fmt.Sprintf(format, args...))
 }
 
+func (f *fetcher) miss(format string, args ...any) {
+	f.warn(format, args...)
+	f.Missing = append(f.Missing, fmt.Sprintf(format, args...))
+}
+
 func (f *fetcher) findFiles(ctx context.Context) error {
 	untyped, err := dynamic.NewForConfig(f.Config)
 	if err != nil {
@@ -98,14 +105,14 @@ func (f *fetcher) findFiles(ctx context.Context) error {
 	loaded := slices.DeleteFunc(status.Replicas, func(replica installation.Replica) bool { return replica.Revision == "" })
 	if len(loaded) == 0 {
 		if len(status.Configurations) > 0 {
-			f.warn("no replica of %q is running, so its policy files and limits are left out", f.Installation)
+			f.miss("no replica of %q is running, so its policy files and limits are left out", f.Installation)
 		}
 		return nil
 	}
 	f.Replica = slices.MaxFunc(loaded, func(a, b installation.Replica) int { return a.Reported.Compare(b.Reported) })
 	if f.Replica.PoliciesConfigMap == "" {
 		if f.Replica.HasPolicyFiles {
-			f.warn("the installation's policy files are in no ConfigMap that its adapter follows: give them with -p")
+			f.miss("the installation's policy files are in no ConfigMap that its adapter follows: give them with -p")
 		}
 		return nil
 	}
@@ -146,7 +153,7 @@ func (f *fetcher) listObjects(ctx context.Context) (snapshot policyapi.Snapshot,
 	for _, resource := range resources {
 		objects, err := f.list(ctx, resource, "")
 		if apierrors.IsForbidden(err) && resource.Namespaced {
-			f.warn("only the %ss of namespace %s are taken, as listing all is forbidden", resource.Kind, f.Namespace)
+			f.miss("only the %ss of namespace %s are taken, as listing all is forbidden", resource.Kind, f.Namespace)
 			objects, err = f.list(ctx, resource, f.Namespace)
 		}
 		if err != nil && !apierrors.IsNotFound(err) {
@@ -157,7 +164,7 @@ func (f *fetcher) listObjects(ctx context.Context) (snapshot policyapi.Snapshot,
 			if good := cmp.Or(object.LastGoodVersion(), saved[object.UID]); good != nil && good.Text() != versions.Current {
 				versions.LastGood = good.Text()
 			}
-			snapshot.Objects = append(snapshot.Objects, versions)
+			snapshot.Objects, f.Objects = append(snapshot.Objects, versions), append(f.Objects, []byte(versions.Current))
 		}
 	}
 	return snapshot, nil
@@ -165,7 +172,12 @@ func (f *fetcher) listObjects(ctx context.Context) (snapshot policyapi.Snapshot,
 
 // resourcesOf gives each in its preferred version, as an adapter takes it.
 func (f *fetcher) resourcesOf(ctx context.Context, languages []policyapi.Language) (found []kinds.Resource, _ error) {
-	served, _, err := f.api.Resources(ctx, "list")
+	served, failures, err := f.api.Resources(ctx, "list")
+	for version, failure := range failures {
+		if slices.ContainsFunc(languages, func(language policyapi.Language) bool { return language.HasGroup(version.Group) }) {
+			f.miss("the policies of %s are left out: %v", version, failure)
+		}
+	}
 	seen := map[schema.GroupResource]bool{}
 	for _, resource := range served {
 		if name := resource.GroupResource(); !seen[name] && slices.ContainsFunc(languages, func(language policyapi.Language) bool { return language.Has(name) }) {

@@ -21,11 +21,15 @@ type Status struct {
 	Replicas       []installation.Replica   `json:"replicas"`
 	Configurations []Configuration          `json:"configurations"`
 	Breakglass     *installation.Suspension `json:"breakglass,omitempty"`
+	// Audit is nil if none has been published. Its problems are not the installation's, since no write depends on it.
+	Audit *installation.Audit `json:"audit,omitempty"`
 	// Problems is empty when all is well.
 	Problems []string `json:"problems"`
 	// Unchecked says what could not be looked into, and why.
 	Unchecked []string `json:"unchecked,omitempty"`
 
+	// namespace is empty if it is not known.
+	namespace string
 	// probeNamespace is empty if no webhook takes the probe.
 	probeNamespace string
 	unreachable    error
@@ -59,9 +63,18 @@ func Read(ctx context.Context, leases coordinationclient.LeasesGetter, configura
 			status.probeNamespace = found.Annotations[installation.NamespaceAnnotation]
 		}
 	}
+	status.namespace = namespace
 	var err error
 	status.Replicas, err = installation.Replicas{Leases: leases.Leases(namespace), Name: configurations.Name}.List(ctx)
 	return status, err
+}
+
+// ReadAudit adds what the last published audit says of itself.
+func (s *Status) ReadAudit(ctx context.Context, leases coordinationclient.LeasesGetter, name string) {
+	var err error
+	if s.Audit, err = (installation.Audits{Leases: leases.Leases(s.namespace), Name: name}).Last(ctx); err != nil {
+		s.Unchecked = append(s.Unchecked, "the age of the audit: "+err.Error())
+	}
 }
 
 // Probe has the API server call the webhook, which no replica can do for itself. Call it before Diagnose.

@@ -8,6 +8,8 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/duration"
+
 	"github.com/gavel-policy/gavel/clients/cli/internal/terminal"
 	"github.com/gavel-policy/gavel/internal/stored/installation"
 	"github.com/gavel-policy/gavel/internal/text/plaintext"
@@ -34,6 +36,17 @@ func (s *Status) WriteText(output io.Writer, now time.Time) error {
 		fmt.Fprintf(&text, "%s %s: webhooks: %d\n", configuration.Kind, configuration.Name, configuration.Webhooks)
 	}
 	palette := terminal.PaletteFor(output)
+	if audit := s.Audit; audit != nil {
+		age := func(moment time.Time) string { return duration.HumanDuration(max(now.Sub(moment), 0)) + " ago" }
+		if audit.LastComplete.IsZero() {
+			fmt.Fprintln(&text, "audit: no complete run yet")
+		} else {
+			fmt.Fprintln(&text, "audit: last complete run", age(audit.LastComplete))
+		}
+		for _, problem := range audit.Problems {
+			fmt.Fprintln(&text, palette.Caution("incomplete audit, "+age(audit.LastRun)+":"), plaintext.Line(problem))
+		}
+	}
 	for _, unchecked := range s.Unchecked {
 		fmt.Fprintln(&text, palette.Caution("not checked:"), plaintext.Line(unchecked))
 	}

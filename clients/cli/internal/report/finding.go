@@ -37,6 +37,8 @@ type Finding struct {
 	Line int `json:"line,omitzero"`
 	// Via is set when the finding is about objects that the result's object controls.
 	Via *Dependents `json:"via,omitempty"`
+	// Reads are set only for an audit that is to be published.
+	Reads []Read `json:"-"`
 
 	plainField, plainMessage string
 }

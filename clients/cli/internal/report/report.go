@@ -26,6 +26,8 @@ type Report struct {
 	// Cluster is the address of the API server that the objects came from, if they did.
 	Cluster string    `json:"-"`
 	Time    time.Time `json:"-"`
+	// Gaps are what an audit could not do.
+	Gaps []Gap `json:"-"`
 	// Quiet leaves out of the text what needs no attention.
 	Quiet bool `json:"-"`
 }

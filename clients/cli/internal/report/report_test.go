@@ -11,6 +11,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"sigs.k8s.io/yaml"
+
+	"github.com/gavel-policy/gavel/clients/cli/internal/policyreport"
 )
 
 // markup would act in a terminal, in XML, in HTML or in SARIF, if it were written as it is.
@@ -112,13 +114,13 @@ func TestJUnit(t *testing.T) {
 
 func TestPolicyReportsAreSplitByNamespaceAndSize(t *testing.T) {
 	report := sample()
-	for range resultsPerPolicyReport {
+	for range policyreport.MaxResults {
 		report.Results = append(report.Results, Result{Namespace: "shop", Findings: report.Results[0].Findings[1:]})
 	}
 	report.Results = append(report.Results, Result{Namespace: "clean"})
 	var got []string
 	for _, text := range strings.Split(written(t, report, FormatPolicyReport), "---\n")[1:] {
-		var document policyReport
+		var document policyreport.Report
 		if err := yaml.UnmarshalStrict([]byte(text), &document); err != nil {
 			t.Fatal(err)
 		}
