@@ -72,6 +72,9 @@ func (f *publishFlags) conclude(audited *report.Report, namespace string, policy
 	audited.Warnings = append(audited.Warnings, published.Warnings...)
 	if !f.unattended {
 		audited.Errors = append(audited.Errors, published.Errors...)
+		if len(f.fromCluster.missing) > 0 {
+			audited.Errors = append(audited.Errors, report.Notice{Message: "the reports are marked as incomplete, since policies may be missing"})
+		}
 		return f.output.conclude(audited, false)
 	}
 	var problems []report.Notice

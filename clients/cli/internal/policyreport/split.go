@@ -91,7 +91,8 @@ func keepPlaces(members, sizes []int, earlier Placement, count int) (_ []part, f
 	}
 	for _, i := range moved {
 		at := 0
-		for ; at < count && !parts[at].take(i, sizes[i]); at++ {
+		for at < count && !parts[at].take(i, sizes[i]) {
+			at++
 		}
 		if at == count {
 			return nil, false

@@ -74,9 +74,7 @@ func (p *plan) place() {
 	p.findings, p.doubts = map[string][]placed{"": nil}, sets.New[doubt]()
 	for i := range p.audited.Results {
 		about := &p.audited.Results[i]
-		if _, known := p.findings[about.Namespace]; !known {
-			p.findings[about.Namespace] = nil
-		}
+		p.addReport(about.Namespace)
 		for j := range about.Findings {
 			finding := &about.Findings[j]
 			home := p.homeOf(about, viaKind(finding))
@@ -90,12 +88,18 @@ func (p *plan) place() {
 	for _, gap := range p.audited.Gaps {
 		if gap.Unjudged != nil {
 			p.doubts.Insert(doubtOn("", mark("", gap.Unjudged.Reference()).Resources[0]))
-			home := p.homeOf(gap.Unjudged, "")
-			p.findings[home] = slices.Clip(p.findings[home])
+			p.addReport(gap.Unjudged.Namespace)
 		}
 	}
 }
 
+func (p *plan) addReport(namespace string) {
+	if _, known := p.findings[namespace]; !known {
+		p.findings[namespace] = nil
+	}
+}
+
+// homeOf gives the namespace whose report has a finding.
 func (p *plan) homeOf(about *report.Result, via string) string {
 	if p.viewable.Has(judgedKind(about.Reference(), via)) {
 		return about.Namespace

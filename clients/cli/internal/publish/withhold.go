@@ -19,10 +19,10 @@ var duplicate = regexp.MustCompile(`^("(?:[^"\\]|\\.)*" is already used by) (\w+
 // messageFor words a finding for those who may view a namespace. A rule can work whatever it has read into
 // its message in any form, so looking for the values would not do.
 func (p *plan) messageFor(namespace string, finding *report.Finding) string {
-	if at := slices.IndexFunc(finding.Reads, func(read report.Read) bool { return read.Failed }); at >= 0 && finding.Unknown {
+	if at := slices.IndexFunc(finding.Reads, func(read report.Read) bool { return read.Failed }); at >= 0 && (finding.Unknown || finding.Failed) {
 		return "the audit could not read the objects of kind " + finding.Reads[at].Kind.Kind + " that the rule needs"
 	}
-	at := slices.IndexFunc(finding.Reads, func(read report.Read) bool { return read.Outside || !p.viewable.Has(read.Kind) })
+	at := slices.IndexFunc(finding.Reads, func(read report.Read) bool { return !read.Failed && (read.Outside || !p.viewable.Has(read.Kind)) })
 	if at < 0 || p.literals.Has(finding.Message) {
 		return finding.Message
 	}
@@ -36,7 +36,7 @@ func (p *plan) messageFor(namespace string, finding *report.Finding) string {
 	return fmt.Sprintf("the message is withheld, since it may quote an object of kind %s that the namespace's viewers may not read", kind.Kind)
 }
 
-// literalsOf gives the strings in JSON documents. A message that a policy spells out whole quotes nothing.
+// literalsOf gives each "message" in JSON documents. One that a policy spells out whole quotes nothing.
 func literalsOf(documents [][]byte) sets.Set[string] {
 	literals := sets.New[string]()
 	for _, document := range documents {

@@ -16,7 +16,7 @@ func (f *fixture) testViewer(t *testing.T) {
 	}
 	f.hold(t, ingress("shop", "front"), ingress("lab", "merger"),
 		"{apiVersion: v1, kind: Secret, metadata: {namespace: shop, name: payroll}, stringData: {key: hunter2hunter2}}",
-		"{apiVersion: v1, kind: ConfigMap, metadata: {namespace: default, name: notes}, data: {text: layoffs}}",
+		"{apiVersion: v1, kind: ServiceAccount, metadata: {namespace: default, name: notes, annotations: {text: layoffs}}}",
 		"{apiVersion: v1, kind: ConfigMap, metadata: {namespace: shop, name: notes}, data: {text: our-own-page}}",
 		`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {namespace: shop, name: viewer}, roleRef: {kind: ClusterRole, name: view},
   subjects: [{kind: ServiceAccount, namespace: shop, name: viewer}]}`)

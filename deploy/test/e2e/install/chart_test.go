@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/gavel-policy/gavel/deploy/test/internal/harness"
 	"github.com/gavel-policy/gavel/internal/kube/testcluster"
 )
@@ -18,6 +20,7 @@ var everyOption = []string{
 	"--set", "autoscaling.enabled=true,grpc.enabled=true,grpc.tlsSecret=grpc-tls,networkPolicy.enabled=true,monitoring.dashboard=true",
 	"--set", "webhook.certificateSecret=webhook-tls,traceEndpoint=http://127.0.0.1:4317,priorityClassName=system-cluster-critical",
 	"--set", "decide.enabled=true,decide.hosts[0]=gavel.example.com,decide.tlsSecret=decide-tls,decide.clientCAConfigMap=callers",
+	"--set", "audit.enabled=true,audit.extraRules[0].apiGroups[0]=example.com,audit.extraRules[0].resources[0]=widgets,audit.extraRules[0].verbs[0]=list",
 	"--set", "nodeSelector.pool=system,tolerations[0].operator=Exists,podAnnotations.a=b,image.pullSecrets[0].name=registry",
 	"--set", "enabled=true,podLabels.team=platform,podSecurityContext.fsGroup=1,serviceAccount.annotations.a=b,flowControl.shares=10",
 	"--set", "affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution[0].topologyKey=kubernetes.io/hostname",
@@ -91,7 +94,7 @@ func TestValuesReachTheManifests(t *testing.T) {
 	for _, want := range []string{
 		"team: platform", "fsGroup: 1", "podAntiAffinity", `"topologyKey":"rack"`, `"mountPath":"/log"`, `{"name":"A"}`, `{"name":"B"}`,
 		"gavel@sha256:aaaa", "hostNetwork: true", "nominalConcurrencyShares: 10", "flowcontrol.apiserver.k8s.io/v1beta3",
-		"svc.cluster.local,gavel.example.com", "secretName: decide-tls", "--decide-client-ca", "port: decide",
+		"svc.cluster.local,gavel.example.com", "secretName: decide-tls", "--decide-client-ca", "port: decide", `"resources":["widgets"]`,
 	} {
 		if !strings.Contains(rendered, want) {
 			t.Errorf("the manifests lack %s", want)
@@ -99,6 +102,23 @@ func TestValuesReachTheManifests(t *testing.T) {
 	}
 	if rendered := render(t, append(everyOption, "--set", "enabled=false")...); strings.TrimSpace(rendered) != "" {
 		t.Errorf("a chart that is not enabled gives:\n%s", rendered)
+	}
+}
+
+// helm upgrade --reuse-values leaves the other values of audit unset.
+func TestTheAuditNeedsOneValue(t *testing.T) {
+	unset := `audit={"enabled": true, "schedule": null, "activeDeadlineSeconds": null, "maxAgeSeconds": null, "aggregateRoles": null,
+		"extraRules": null, "shares": null, "extraArgs": null, "extraEnv": null, "resources": null}`
+	if diff := cmp.Diff(render(t, "--set", "monitoring.alerts=true,audit.enabled=true"), render(t, "--set", "monitoring.alerts=true", "--set-json", unset)); diff != "" {
+		t.Errorf("the templates' defaults differ from the values':\n%s", diff)
+	}
+}
+
+func TestTheAuditMayReadWhatTheRulesDoButNotWriteTheLedger(t *testing.T) {
+	role := harness.Policies(t, harness.Run(t, "rbac", "-p", harness.Policies(t, releasePolicies)).Stdout)
+	rendered := render(t, "--set", "audit.enabled=true", "--set-file", "policyRole="+role, "--show-only", "templates/auditrbac.yaml")
+	if !strings.Contains(rendered, `"resources":["valueclaims"],"verbs":["get","list","watch"]`) || strings.Contains(rendered, `"update"`) {
+		t.Error(rendered)
 	}
 }
 

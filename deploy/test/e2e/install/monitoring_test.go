@@ -22,7 +22,7 @@ import (
 // monitoring returns the rule file and the dashboard as the chart renders them.
 func monitoring(t *testing.T) (alerts, dashboard string) {
 	t.Helper()
-	for document, err := range manifest.Read("chart", strings.NewReader(render(t, "--set", "monitoring.alerts=true,monitoring.dashboard=true"))) {
+	for document, err := range manifest.Read("chart", strings.NewReader(render(t, "--set", "monitoring.alerts=true,monitoring.dashboard=true,audit.enabled=true"))) {
 		var object struct {
 			Spec json.RawMessage
 			Data map[string]string
@@ -108,11 +108,16 @@ func TestTheDashboardAndTheAlertsFindTheirMetrics(t *testing.T) {
 		}
 	}
 
-	cluster := testcluster.New(t, testcluster.Options{CRDPaths: []string{chart + "/crds"}})
+	cluster := testcluster.New(t, testcluster.Options{CRDPaths: []string{chart + "/crds", "../../node/testdata/reports.yaml"}})
 	expiring := fmt.Sprintf("{apiVersion: gavel.dev/v1, kind: Exception, metadata: {name: soon}, spec: {rules: [no-configmaps], expires: %s, "+
 		"match: {objectSelector: {matchLabels: {excused: 'true'}}}, owner: a, reason: b}}", time.Now().Add(time.Hour).Format(time.RFC3339))
 	policies := strings.Join([]string{releasePolicies, harness.ForbidRule("no-configmaps", "configmaps"), expiring}, "\n---\n")
-	prometheus := startPrometheus(t, harness.Install(t, cluster, policies).StartReplica())
+	installed := harness.Install(t, cluster, policies)
+	harness.Must(t, cluster.Apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: old, namespace: kube-public, labels: {"+harness.Forbidden+": 'true'}}}"))
+	if audit := harness.Run(t, "audit", "--publish", "-p", installed.Policies, "--kubeconfig", installed.Kubeconfig); audit.ExitCode != 1 {
+		t.Fatalf("got %+v, want a finding", audit)
+	}
+	prometheus := startPrometheus(t, installed.StartReplica())
 	harness.Must(t, cluster.Apply(strings.Replace(quota, `configmaps: "1"`, `configmaps: "10000"`, 1)))
 	harness.Await(t, func() error {
 		_, err := cluster.Kubectl("{apiVersion: v1, kind: ConfigMap, metadata: {generateName: a, namespace: default}}", "create", "-f", "-")

@@ -22,9 +22,9 @@ spec:
   module: cel
   match: {resourceRules: [{apiGroups: [networking.k8s.io], apiVersions: [v1], resources: [ingresses], operations: [CREATE]}]}
   settings:
-    lookups: [{name: notes, kind: {apiVersion: v1, kind: ConfigMap}, namespace: "'default'", byName: "'notes'"}]
+    lookups: [{name: notes, kind: {apiVersion: v1, kind: ServiceAccount}, namespace: "'default'", byName: "'notes'"}]
     validations:
-      - {expression: lookups.notes == null, messageExpression: "'see ' + lookups.notes.data.text.upperAscii()"}
+      - {expression: lookups.notes == null, messageExpression: "'see ' + lookups.notes.metadata.annotations.text.upperAscii()"}
       - {expression: lookups.notes == null, message: ask the platform team}
 ---
 apiVersion: gavel.dev/v1

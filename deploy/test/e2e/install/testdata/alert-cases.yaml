@@ -98,3 +98,28 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: The serving certificate ends within a week.}
+
+  - name: an audit that was complete once, at the start
+    interval: 1m
+    input_series:
+      - {series: 'gavel_audit_last_complete_timestamp_seconds{namespace="gavel-system"}', values: 0x200}
+    alert_rule_test:
+      - {eval_time: 175m, alertname: GavelAuditStale}
+      - {eval_time: 190m, alertname: GavelAuditNeverComplete}
+      - eval_time: 190m
+        alertname: GavelAuditStale
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: The last complete audit is too old; gavel status says what went wrong.}
+
+  - name: an audit that never was
+    interval: 1m
+    input_series:
+      - {series: 'gavel_audit_last_complete_timestamp_seconds{namespace="other"}', values: 0+60x200}
+    alert_rule_test:
+      - {eval_time: 175m, alertname: GavelAuditNeverComplete}
+      - eval_time: 190m
+        alertname: GavelAuditNeverComplete
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: gavel-system}
+            exp_annotations: {summary: No audit has been complete yet; gavel status says what went wrong.}
