@@ -26,7 +26,7 @@ With --compare, it is 0 if the two audits agree, 1 if they do not, and 2 if anyt
 		Example: `  gavel audit -p policies
   gavel audit -p policies --context staging -n shop -o html > audit.html
   gavel audit -p policies -o json > known.json; gavel audit -p policies --baseline known.json
-  gavel audit --cluster-policies --publish
+  gavel audit --cluster-policies --publish --exclude-namespaces kube-system,gavel-system
   gavel audit -p policies --compare gatekeeper`,
 		Args: cobra.NoArgs,
 	}

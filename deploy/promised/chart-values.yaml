@@ -10,6 +10,22 @@ defaults:
   .adapter.resources.requests.cpu: string
   .adapter.resources.requests.memory: string
   .affinity: object
+  .audit: object
+  .audit.activeDeadlineSeconds: number
+  .audit.aggregateRoles: boolean
+  .audit.enabled: boolean
+  .audit.extraArgs: array
+  .audit.extraEnv: array
+  .audit.extraRules: array
+  .audit.maxAgeSeconds: number
+  .audit.resources: object
+  .audit.resources.limits: object
+  .audit.resources.limits.memory: string
+  .audit.resources.requests: object
+  .audit.resources.requests.cpu: string
+  .audit.resources.requests.memory: string
+  .audit.schedule: string
+  .audit.shares: number
   .autoscaling: object
   .autoscaling.enabled: boolean
   .autoscaling.maxReplicas: number
@@ -116,6 +132,40 @@ schema:
           type: object
       type: object
     affinity:
+      type: object
+    audit:
+      additionalProperties: false
+      properties:
+        activeDeadlineSeconds:
+          minimum: 1
+          type: integer
+        aggregateRoles:
+          type: boolean
+        enabled:
+          type: boolean
+        extraArgs:
+          items:
+            type: string
+          type: array
+        extraEnv:
+          items:
+            type: object
+          type: array
+        extraRules:
+          items:
+            type: object
+          type: array
+        maxAgeSeconds:
+          minimum: 1
+          type: integer
+        resources:
+          type: object
+        schedule:
+          minLength: 1
+          type: string
+        shares:
+          minimum: 1
+          type: integer
       type: object
     autoscaling:
       additionalProperties: false

@@ -34,11 +34,6 @@ func (l Language) Has(resource schema.GroupResource) bool {
 	})
 }
 
-// HasGroup reports whether any of the language's resources is in an API group.
-func (l Language) HasGroup(group string) bool {
-	return slices.ContainsFunc(l.Resources, func(text string) bool { return schema.ParseGroupResource(text).Group == group })
-}
-
 // BuiltInResources are those that need no CustomResourceDefinition.
 func (l Language) BuiltInResources() (resources []schema.GroupResource) {
 	for _, builtIn := range kinds.All() {

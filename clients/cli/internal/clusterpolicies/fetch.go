@@ -174,7 +174,8 @@ func (f *fetcher) listObjects(ctx context.Context) (snapshot policyapi.Snapshot,
 func (f *fetcher) resourcesOf(ctx context.Context, languages []policyapi.Language) (found []kinds.Resource, _ error) {
 	served, failures, err := f.api.Resources(ctx, "list")
 	for version, failure := range failures {
-		if slices.ContainsFunc(languages, func(language policyapi.Language) bool { return language.HasGroup(version.Group) }) {
+		inGroup := func(resource string) bool { return schema.ParseGroupResource(resource).Group == version.Group }
+		if slices.ContainsFunc(languages, func(language policyapi.Language) bool { return slices.ContainsFunc(language.Resources, inGroup) }) {
 			f.miss("the policies of %s are left out: %v", version, failure)
 		}
 	}

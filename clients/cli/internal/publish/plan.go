@@ -157,15 +157,20 @@ func (p *plan) resultOf(namespace string, found placed) policyreport.Result {
 	if namespace != "" {
 		finding.Message = p.messageFor(namespace, &finding)
 	}
-	if via == nil {
-		return finding.PolicyReportResult(found.about)
+	var properties map[string]string
+	if via != nil {
+		if prefix := found.about.Name + "-"; strings.HasPrefix(via.Name, prefix) {
+			finding.Message = strings.ReplaceAll(finding.Message, via.Name, prefix+"*")
+		}
+		finding.Message, finding.Via = finding.Message+" (in its "+via.Kind+"s)", nil
+		properties = map[string]string{viaProperty: via.Kind}
 	}
-	if prefix := found.about.Name + "-"; strings.HasPrefix(via.Name, prefix) {
-		finding.Message = strings.ReplaceAll(finding.Message, via.Name, prefix+"*")
-	}
-	finding.Message, finding.Via = finding.Message+" (in its "+via.Kind+"s)", nil
 	result := finding.PolicyReportResult(found.about)
-	result.Properties = map[string]string{viaProperty: via.Kind}
+	result.Properties = properties
+	if finding.Failed && finding.Exception == "" {
+		// Admission may ignore the failure, but the object has still not been judged.
+		result.Result = policyreport.Error
+	}
 	return result
 }
 

@@ -47,7 +47,7 @@ func TestOnlyWhatWasCheckedIsMended(t *testing.T) {
 		"it got no decision":       {report.Report{Gaps: []report.Gap{{Unjudged: &web()[0]}}}, []string{mark, ofPods, own}},
 		"a rule may be missing":    {report.Report{Gaps: []report.Gap{{Loaded: sets.New("own")}}}, []string{mark, ofPods}},
 		"a rule lacks a fact":      {report.Report{Results: web(report.Finding{Rule: "own", Unknown: true, Failed: true})}, []string{"own error ", own}},
-		"its failure is forgiven":  {report.Report{Results: web(report.Finding{Rule: "own", Failed: true, Excuse: "failure-ignored"})}, []string{own, "own skip "}},
+		"its failure is forgiven":  {report.Report{Results: web(report.Finding{Rule: "own", Failed: true, Excuse: "failure-ignored"})}, []string{"own error ", own}},
 		"an exception excuses it":  {report.Report{Results: web(report.Finding{Rule: "own", Exception: "e"})}, []string{"own skip "}},
 		"another rule lacks facts": {report.Report{Results: web(report.Finding{Rule: "other", Unknown: true})}, []string{"other error "}},
 	} {

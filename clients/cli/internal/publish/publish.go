@@ -205,7 +205,7 @@ func (p *publisher) namespaces(ctx context.Context, earlier stored) []string {
 func (p *publisher) publishIn(ctx context.Context, namespace string, texts [][]byte) error {
 	if p.store == nil {
 		results, _ := p.plan.resultsFor(namespace, nil, nil)
-		p.count(results)
+		p.count(namespace, results)
 		return nil
 	}
 	var results []policyreport.Result
@@ -231,7 +231,7 @@ func (p *publisher) publishIn(ctx context.Context, namespace string, texts [][]b
 		}
 		return p.store.replace(ctx, namespace, earlier, wanted)
 	})
-	p.count(results)
+	p.count(namespace, results)
 	if apierrors.IsAlreadyExists(err) {
 		return fmt.Errorf("%w, and one without the label %s=%s is left alone", err, installation.AuditLabel, p.Installation)
 	}

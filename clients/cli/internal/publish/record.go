@@ -54,7 +54,11 @@ func (t totals) bounded() totals {
 	return kept
 }
 
-func (p *publisher) count(results []policyreport.Result) {
+// count leaves out what is left over in a namespace that is no longer audited.
+func (p *publisher) count(namespace string, results []policyreport.Result) {
+	if slices.Contains(p.plan.excluded, namespace) {
+		return
+	}
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	for i := range results {

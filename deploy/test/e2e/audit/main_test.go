@@ -48,6 +48,7 @@ func TestPublish(t *testing.T) {
 	t.Run("pods come and go without a write", f.testPodChurn)
 	t.Run("a split report grows and shrinks", f.testSplit)
 	t.Run("others' reports are left alone", f.testOthersReports)
+	t.Run("a namespace that is being deleted gets no report", f.testTerminating)
 	t.Run("what is not audited is kept and marked", f.testGaps)
 	t.Run("a run that is killed", f.testKilled)
 	t.Run("two runs at once", f.testTwoAtOnce)
@@ -72,7 +73,9 @@ func (f *fixture) create(t *testing.T, documents ...string) {
 func (f *fixture) hold(t *testing.T, documents ...string) {
 	t.Helper()
 	f.create(t, documents...)
-	t.Cleanup(func() { f.kubectl(t, "---\n"+strings.Join(documents, "\n---\n"), "delete --ignore-not-found --wait=false -f -") })
+	t.Cleanup(func() {
+		f.kubectl(t, "---\n"+strings.Join(documents, "\n---\n"), "delete --ignore-not-found --wait=false -f -")
+	})
 }
 
 func namespace(name string) string {

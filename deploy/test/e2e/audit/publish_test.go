@@ -109,6 +109,14 @@ func (f *fixture) testOthersReports(t *testing.T) {
 	}
 }
 
+func (f *fixture) testTerminating(t *testing.T) {
+	f.create(t, namespace("leaving"))
+	f.hold(t, badConfigMap("leaving", "a"))
+	f.kubectl(t, "", "delete namespace leaving --wait=false")
+	f.publish(t, 0, "--unattended")
+	f.expect(t)
+}
+
 func (f *fixture) testGaps(t *testing.T) {
 	f.hold(t, badConfigMap("shop", "a"), badConfigMap("lab", "b"))
 	f.publish(t, 1)
