@@ -94,6 +94,15 @@ func TestOperations(t *testing.T) {
 			policies: inCEL(`validations: [{expression: "request.operation != 'DELETE' || object != null", messageExpression: "'keep ' + variables.anyObject.kind"}]`) + checkPods,
 			request:  deleted, want: []string{"keep Pod"},
 		},
+		"DELETE, when the parameters name it": {
+			policies: inRego(`violation[{"msg": "kept"}] { input.review.operation == input.parameters.when[_] }`) + checkWith("a", "parameters: {when: [DELETE]}") + checkWith("b", ""),
+			request:  deleted, want: []string{"kept"},
+		},
+		"DELETE, when those of CEL do": {
+			policies: inCEL(`validations: [{expression: "request.operation != variables.params.when", message: kept}]`) + checkWith("a", "parameters: {when: DELETE}"),
+			request:  deleted, want: []string{"kept"},
+		},
+		"not when the template ignores the operation": {policies: templateWith("v1beta1", "", named) + checkWith("a", "parameters: {method: DELETE}"), request: deleted},
 		"CONNECT": {
 			policies: templateWith("v1", "", "operations: [CONNECT], "+regoOf(saying("input.review.subResource"))) + checkWith("a", "match: {kinds: [{kinds: [PodExecOptions]}]}"),
 			request: servertest.Request{
@@ -168,6 +177,23 @@ func TestEvaluationStopsAtTheDeadline(t *testing.T) {
 	if response, err := engine.Decide(ctx, podRequest("1")); err == nil || !errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		t.Errorf("got %v and %v, want the deadline's error", response, err)
 	}
+}
+
+func TestABuiltInMakesNoCollectionThatWouldExhaustTheMemory(t *testing.T) {
+	cases := decisionCases{}
+	for call, want := range map[string]string{
+		`numbers.range(1, 65535)`:               "65535",
+		`numbers.range_step(0, 1000000, 10000)`: "101",
+		`net.cidr_expand("10.0.0.0/24")`:        "256",
+		`numbers.range(300000, 1)`:              "Error: numbers.range: the result would have more than 262144 items",
+		`numbers.range_step(1, 600000, 2)`:      "Error: numbers.range_step: the result would have more than 262144 items",
+		`net.cidr_expand("fd00::/109")`:         "Error: net.cidr_expand: the result would have more than 262144 items",
+	} {
+		c := cases[call]
+		c.policies, c.want = inRego(saying("count("+call+")"))+checkPods, []string{want}
+		cases[call] = c
+	}
+	cases.run(t)
 }
 
 func TestAnEditedTemplateIsCompiledAgain(t *testing.T) {

@@ -44,7 +44,7 @@ func TestGatekeepersOwnObjectsAreShadowedAndThenEnforced(t *testing.T) {
 	g.apply("---\n{apiVersion: constraints.gatekeeper.sh/v1beta1, kind: NoLabel, metadata: {name: pods}, spec: {" + onPods + "}}\n" +
 		"---\n{apiVersion: mutations.gatekeeper.sh/v1, kind: AssignMetadata, metadata: {name: owner}, spec: {" + onPods + ", location: metadata.labels.owner, parameters: {assign: {value: platform}}}}\n")
 	versions := func() string {
-		return g.kubectl("get constrainttemplates,nolabel,assignmetadata -o jsonpath={..resourceVersion}")
+		return g.kubectl("get constrainttemplates,nolabel,assignmetadata -o jsonpath={.items[*].metadata.resourceVersion}")
 	}
 	owner := func() string {
 		return g.kubectl("run web --image app -n shop --dry-run=server -o jsonpath={.metadata.labels.owner}")
@@ -68,7 +68,7 @@ func TestGatekeepersOwnObjectsAreShadowedAndThenEnforced(t *testing.T) {
 	g.adapterArgs = []string{"--sync-language", "gatekeeper=enforce"}
 	g.start(1)
 	isDenied := func() error {
-		return harness.FailsWith(harness.TryPod(g.cluster, "shop", harness.Forbidden), "NoLabel/pods: has the label")
+		return harness.FailsWith(harness.TryPod(g.cluster, "shop", harness.Forbidden), "[pods] has the label", "NoLabel/pods")
 	}
 	harness.Await(t, isDenied)
 	harness.Await(t, func() error { return harness.FailsWith(errors.New(owner()), "platform") })
