@@ -48,7 +48,10 @@ rules:
   - {apiGroups: [{{ $parts._1 | default "" | quote }}], resources: [{{ $parts._0 }}], verbs: [get, list]}
   {{- end }}
   - {apiGroups: [apps], resources: [controllerrevisions], verbs: [get, list]}
-  {{- if omit (.Values.policyObjects.languages | default dict) "admissionregistration.k8s.io" }}
+  {{- if (.Values.policyObjects.limits).resources }}
+  # A team's mutation merges into a custom resource by its schema.
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list, watch]}
+  {{- else if omit (.Values.policyObjects.languages | default dict) "admissionregistration.k8s.io" }}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
   {{- end }}
   {{- with include "gavel.languageRules" . | trim }}

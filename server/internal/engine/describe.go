@@ -26,7 +26,8 @@ func (e *Engine) Describe() *gavelv1.DescribeResponse {
 	reads, seenWorkloads := &readList{}, map[schema.GroupVersionKind]bool{}
 	describe := func(entry *Entry) {
 		for _, custom := range entry.Rule.Workloads {
-			if !seenWorkloads[custom.Kind] {
+			// Callers make every namespace's pods by these, so they are not a team's to say.
+			if entry.Namespace == "" && !seenWorkloads[custom.Kind] {
 				seenWorkloads[custom.Kind] = true
 				kind := &gavelv1.Kind{ApiVersion: custom.Kind.GroupVersion().String(), Kind: custom.Kind.Kind}
 				description.Workloads = append(description.Workloads, &gavelv1.Workload{Kind: kind, Resource: custom.Resource, Template: custom.Template})

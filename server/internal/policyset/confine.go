@@ -53,6 +53,18 @@ func (l *loader) confineRule(entry sourcedEntry, spec ruleSpec) {
 	}
 	l.confineReads(entry.source, specPath.Child("settings"), entry.Rule.Reads)
 	l.confineReads(entry.source, specPath.Child("matchConditions"), entry.Filter.Conditions.Reads)
+	// The engine reads such a kind as an owner. Its plural is only the author's word.
+	for _, custom := range entry.Rule.Workloads {
+		for _, resource := range []schema.GroupResource{l.resourceOf(custom.Kind), {Group: custom.Kind.Group, Resource: custom.Resource}} {
+			if !l.Limits.Allows(resource) {
+				l.refuse(entry.source, strictjson.Mistake(specPath.Child("settings"), fmt.Sprintf("a NamespacedRule cannot have pod templates in %s: %s", resource, l.allowedText())))
+			}
+		}
+	}
+	// A wildcard asks for the schemas of custom kinds, which the adapter may have no right to.
+	if !slices.ContainsFunc(l.Limits.Resources, isCustomResource) {
+		entry.Rule.Reads = slices.DeleteFunc(slices.Clone(entry.Rule.Reads), func(read rules.Read) bool { return read.Schema })
+	}
 
 	entry.Scope = l.narrowed(entry.Scope)
 	entry.Rule.Match = entry.Scope.Source
@@ -64,6 +76,11 @@ func (l *loader) confineRule(entry sourcedEntry, spec ruleSpec) {
 		l.warn(entry.source, strictjson.Mistake(specPath.Child("module"),
 			"a NamespacedRule takes no claims and charges no quota: it sees only its namespace's stored objects, so two writes at one moment can both pass"))
 	}
+}
+
+func isCustomResource(text string) bool {
+	_, isBuiltIn := kinds.ByResource(schema.ParseGroupResource(text).WithVersion("v1"))
+	return !isBuiltIn
 }
 
 // narrowed cuts a scope down to the list. Thousands of rules have a few scopes between them, and share them.
