@@ -23,6 +23,7 @@ type cause string
 
 const (
 	causeFresh      cause = "fresh"
+	causeNamespace  cause = "namespace"
 	causeMiss       cause = "miss"
 	causeUndeclared cause = "undeclared"
 	causeNotServed  cause = "not_served"
@@ -33,8 +34,11 @@ const (
 // readLive answers a query from the API server.
 func (s *Source) readLive(ctx context.Context, query *gavelv1.ObjectQuery, keep factquery.Projection, why cause) (_ *gavelv1.Objects, err error) {
 	asked := factquery.ScopeOf(query)
-	defer func() { s.noteRefusal(factquery.KindName(asked.Kind)+" "+asked.Namespace, err) }()
-	if why != causeFresh && s.liveReadLimiter.Wait(ctx) != nil {
+	// A team's reads are no problem of the installation's, and have a limit of their own.
+	if why != causeNamespace {
+		defer func() { s.noteRefusal(factquery.KindName(asked.Kind)+" "+asked.Namespace, err) }()
+	}
+	if why != causeFresh && why != causeNamespace && s.liveReadLimiter.Wait(ctx) != nil {
 		return nil, factquery.Errorf(gavelv1.Unavailable_REASON_NOT_SYNCED,
 			"caches not synchronized: no time is left for a live read of %s", factquery.KindName(asked.Kind))
 	}

@@ -46,5 +46,5 @@ func (s *Source) readForNamespace(ctx context.Context, query *gavelv1.ObjectQuer
 	}
 	ctx, cancel := context.WithTimeout(ctx, namespaceReadTimeout)
 	defer cancel()
-	return s.readLive(ctx, query, nil, causeFresh)
+	return s.readLive(ctx, query, nil, causeNamespace)
 }

@@ -59,6 +59,10 @@ func (r *Reconciler) checkPermissions(ctx context.Context) {
 
 func (r *Reconciler) neededPermissions(ctx context.Context, description *gavelv1.DescribeResponse) (reads, ledger []permission) {
 	for _, read := range description.GetReads() {
+		// What a team's policy lacks is in its own status, and is no problem of the installation's.
+		if read.GetNamespaced() {
+			continue
+		}
 		switch read.GetSubject() {
 		case gavelv1.Read_SUBJECT_ACCESS:
 			reads = append(reads, permission{Verb: "create", Group: authorizationv1.GroupName, Resource: "subjectaccessreviews"})
