@@ -227,11 +227,7 @@ func (s *ObjectSyncer) write() error {
 	fmt.Fprint(digest, snapshot.Languages)
 	for _, uid := range slices.Sorted(maps.Keys(s.items)) {
 		item := s.items[uid]
-		versions := policyapi.Versions{Current: item.text}
-		if item.goodText != item.text {
-			versions.LastGood = item.goodText
-		}
-		snapshot.Objects = append(snapshot.Objects, versions)
+		snapshot.Objects = append(snapshot.Objects, policyapi.Versions{Current: item.text, LastGood: item.goodText})
 		digest.Write(item.sum[:])
 	}
 	snapshot.Digest = fmt.Sprintf("%.12x", digest.Sum(nil))

@@ -12,6 +12,9 @@ import (
 
 const snapshotFormat = 1
 
+// asCurrent stands in the file for a last good version that is the current one.
+const asCurrent = "="
+
 // Mode is how another language's objects count.
 type Mode string
 
@@ -37,7 +40,7 @@ type Snapshot struct {
 // Versions are texts from Object.Text.
 type Versions struct {
 	Current string
-	// LastGood is empty if that is the current one, or there is none.
+	// LastGood is the newest that is known to have loaded, which may be Current. It is empty if there is none.
 	LastGood string
 }
 
@@ -58,6 +61,9 @@ func (s Snapshot) Write(folder string) error {
 	text := bufio.NewWriter(file)
 	err = json.NewEncoder(text).Encode(s)
 	for _, object := range s.Objects {
+		if object.LastGood == object.Current {
+			object.LastGood = asCurrent
+		}
 		fmt.Fprintf(text, "%s\t%s\n", object.Current, object.LastGood)
 	}
 	// The server may run as another user.
@@ -84,6 +90,9 @@ func ReadSnapshot(folder string) (*Snapshot, error) {
 		current, lastGood, parted := strings.Cut(whole, "\t")
 		if !ends || !parted {
 			return nil, fmt.Errorf("%s is cut short, or was edited", name)
+		}
+		if lastGood == asCurrent {
+			lastGood = current
 		}
 		snapshot.Objects = append(snapshot.Objects, Versions{current, lastGood})
 	}

@@ -46,7 +46,8 @@ func (f *files) newClusterSet(objects []*object, earlier *clusterSet) *clusterSe
 		for _, language := range f.languages {
 			byLanguage[language.Name()] = c.compileLanguage(language, inOrder, known)
 		}
-		if l = f.link(byLanguage, serving(inOrder)); !refuseFirst(inOrder, l.problems) {
+		ranked := enforcedFirst(inOrder)
+		if l = f.link(byLanguage, serving(ranked)); !refuseFirst(ranked, l.problems) {
 			break
 		}
 	}

@@ -116,8 +116,17 @@ func (s *Set) Try(text string) (*gavelv1.SyncedObject, error) {
 	added := policyapi.Versions{}
 	// No other namespace bears on it.
 	snapshot := &policyapi.Snapshot{Languages: s.snapshot.Languages}
+	refused := map[string]bool{}
+	for _, status := range s.Synced {
+		refused[status.GetUid()] = !policyapi.IsLoaded(status)
+	}
 	for _, texts := range s.snapshot.Objects {
-		switch stored := s.versions[versionKey(s.snapshot, texts.Current)]; {
+		stored := s.versions[versionKey(s.snapshot, texts.Current)]
+		// The snapshot was written before it was known what would load.
+		if stored != nil && !refused[stored.uid] {
+			texts.LastGood = texts.Current
+		}
+		switch {
 		case stored == nil:
 		case stored.Kind == tried.Kind && stored.Namespace == tried.Namespace && stored.Name == tried.Name:
 			added.LastGood = cmp.Or(texts.LastGood, texts.Current)

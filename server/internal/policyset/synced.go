@@ -40,6 +40,8 @@ type version struct {
 // object is a synced object, and what becomes of it in one policy set.
 type object struct {
 	current, lastGood *version
+	// hasLoaded says that the current version is the last good one. Then lastGood is nil.
+	hasLoaded bool
 	// serving is one of those, or nil.
 	serving *version
 	// refusal is why the current version is not serving.
@@ -99,6 +101,22 @@ func editsLast(objects []*object) []*object {
 	return slices.Concat(slices.DeleteFunc(slices.Clone(objects), isEdited), slices.DeleteFunc(slices.Clone(objects), func(o *object) bool { return !isEdited(o) }))
 }
 
+// enforcedFirst orders objects for a conflict, in which the later gives way: a version that has been enforced
+// comes before one that has not, and a policy in shadow comes last.
+func enforcedFirst(objects []*object) []*object {
+	rank := func(o *object) int {
+		switch {
+		case o.current.inShadow:
+			return 2
+		case o.hasLoaded, o.serving == o.lastGood:
+			return 0
+		default:
+			return 1
+		}
+	}
+	return slices.SortedStableFunc(slices.Values(objects), func(a, b *object) int { return rank(a) - rank(b) })
+}
+
 func copies(objects []*object) (values []object) {
 	for _, each := range objects {
 		values = append(values, *each)
@@ -146,7 +164,10 @@ func (f *files) readSnapshot(snapshot *policyapi.Snapshot, known versions) (obje
 		return read[key]
 	}
 	for _, texts := range snapshot.Objects {
-		objects = append(objects, &object{current: versionOf(texts.Current), lastGood: versionOf(texts.LastGood)})
+		each := &object{current: versionOf(texts.Current), hasLoaded: texts.LastGood == texts.Current}
+		if objects = append(objects, each); !each.hasLoaded {
+			each.lastGood = versionOf(texts.LastGood)
+		}
 	}
 	_ = compiling.Wait() // A version holds its own problems.
 	objects = slices.DeleteFunc(objects, func(each *object) bool { return each.current == nil })

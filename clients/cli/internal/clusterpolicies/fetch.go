@@ -154,7 +154,7 @@ func (f *fetcher) listObjects(ctx context.Context) (snapshot policyapi.Snapshot,
 		}
 		for _, object := range objects {
 			versions := policyapi.Versions{Current: object.Text()}
-			if good := cmp.Or(object.LastGoodVersion(), saved[object.UID]); good != nil && good.Text() != versions.Current {
+			if good := cmp.Or(object.LastGoodVersion(), saved[object.UID]); good != nil {
 				versions.LastGood = good.Text()
 			}
 			snapshot.Objects = append(snapshot.Objects, versions)
