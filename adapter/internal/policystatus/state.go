@@ -42,11 +42,11 @@ const (
 	maxWarningRunes = 1000
 )
 
-// subject is an object, and what this replica's server said of it among the objects with the digest.
+// subject is an object, and what this replica's server said of it among the objects with the digest and the revision.
 type subject struct {
 	*policysync.Item
-	said   *gavelv1.SyncedObject
-	digest string
+	said             *gavelv1.SyncedObject
+	digest, revision string
 }
 
 // state is the condition Ready, which is true only for reasonEnforced.
@@ -84,7 +84,7 @@ func (w *Writer) stateOf(ctx context.Context, s subject, v *view, at *progress) 
 		if wasReady && replica.ReadyError != "" {
 			continue
 		}
-		if !replica.Synced.Enforces(s.Object, s.SeenVersion, s.digest) {
+		if !replica.Synced.Enforces(s.Object, s.SeenVersion, s.digest, s.revision) {
 			return pending("replica %s does not enforce it yet", replica.Name)
 		}
 		if cache := failingCache(replica, s.said); cache != nil && !wasReady {

@@ -140,7 +140,7 @@ func (w *Writer) turn(ctx context.Context, loaded *policysync.Loaded, view *view
 			at = &progress{generation: item.Generation}
 			w.progress[item.UID] = at
 		}
-		found := outcome{item, said, w.stateOf(ctx, subject{item, said, loaded.Digest}, view, at)}
+		found := outcome{item, said, w.stateOf(ctx, subject{item, said, loaded.Digest, loaded.Revision}, view, at)}
 		if found.reason != reasonPending {
 			at.pending = time.Time{}
 		} else if at.pending.IsZero() {

@@ -28,7 +28,7 @@ func (r *Reconciler) loadedObjects() (*policysync.Loaded, error) {
 func (r *Reconciler) syncedReport(loaded *policysync.Loaded) *installation.Synced {
 	limits := loaded.Limits
 	report := &installation.Synced{
-		Digest: loaded.Digest, Objects: len(loaded.Items), ResourceVersions: loaded.ResourceVersions, Languages: r.options.Objects.Languages(),
+		Digest: loaded.Digest, Revision: loaded.Revision, Objects: len(loaded.Items), ResourceVersions: loaded.ResourceVersions, Languages: r.options.Objects.Languages(),
 		Limits: policyapi.Limits{
 			Resources: append([]string{}, limits.GetResources()...), MaxObjects: int(limits.GetMaxObjects()), MaxBytes: int(limits.GetMaxBytes()),
 			MaxCost: limits.GetMaxCost(), MaxExceptionLifetime: limits.GetMaxExceptionLifetime().AsDuration(),
