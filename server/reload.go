@@ -72,7 +72,8 @@ func (s *Server) install() {
 		set = set.With(s.synced.snapshot, earlier)
 	}
 	description := set.Engine.Describe()
-	for _, warning := range slices.Concat(set.Warnings, refusals(set)) {
+	// A team's mistake must not be shown to another, nor fail its check --strict.
+	for _, warning := range slices.Concat(set.Warnings, refusals(set, false)) {
 		description.Warnings = append(description.Warnings, &gavelv1.PolicyWarning{
 			File: strings.ToValidUTF8(warning.File, "\uFFFD"), Line: int32(min(warning.Line, math.MaxInt32)),
 			Field: warning.Field, Message: strings.ToValidUTF8(warning.Message, "\uFFFD"),
@@ -95,9 +96,9 @@ func (s *Server) install() {
 func (s *Server) logNews(now, before *revision) {
 	said, sameFiles := sets.New[Problem](), before.description != nil && now.newest.set == before.newest.set
 	if sameFiles {
-		said.Insert(slices.Concat(before.set.Warnings, refusals(before.set))...)
+		said.Insert(slices.Concat(before.set.Warnings, refusals(before.set, true))...)
 	}
-	for _, warning := range slices.Concat(now.set.Warnings, refusals(now.set)) {
+	for _, warning := range slices.Concat(now.set.Warnings, refusals(now.set, true)) {
 		if !said.Has(warning) {
 			s.options.Logger.Warn("policy warning", zap.String("revision", now.set.Revision), zap.String("problem", warning.String()))
 		}

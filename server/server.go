@@ -90,6 +90,8 @@ type Server struct {
 	synced   syncedFolder
 	// checking bounds the objects that are being compiled for CheckObject.
 	checking chan struct{}
+	// checkingIn has a semaphore of one for each namespace.
+	checkingIn sync.Map
 }
 
 // New loads the policy set. A bad or empty one is an error that lists every mistake.

@@ -99,9 +99,9 @@ func (s *Server) unavailable() error {
 }
 
 // refusals are the synced objects that do not serve as they are written.
-func refusals(set *policyset.Set) (warnings []Problem) {
+func refusals(set *policyset.Set, withNamespaced bool) (warnings []Problem) {
 	for _, object := range set.Synced {
-		if !policyapi.IsLoaded(object) {
+		if !policyapi.IsLoaded(object) && (withNamespaced || object.GetNamespace() == "") {
 			warnings = append(warnings, Problem{Warning: true, Message: policyapi.DescribeRefusal(object)})
 		}
 	}
@@ -132,11 +132,16 @@ func (s syncService) LoadSynced(_ context.Context, request *gavelv1.LoadSyncedRe
 func (s syncService) CheckObject(ctx context.Context, request *gavelv1.CheckObjectRequest) (*gavelv1.CheckObjectResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, checkWait)
 	defer cancel()
-	select {
-	case s.server.checking <- struct{}{}:
-		defer func() { <-s.server.checking }()
-	case <-ctx.Done():
-		return nil, status.Error(codes.ResourceExhausted, "too many policy objects are being checked")
+	// A namespace has one place in the queue, so it cannot keep the platform from mending a policy.
+	head, _ := policyapi.ParseObject(request.GetObject().GetJson()) // Try reports the mistake.
+	own, _ := s.server.checkingIn.LoadOrStore(head.Namespace, make(chan struct{}, 1))
+	for _, slots := range []chan struct{}{own.(chan struct{}), s.server.checking} {
+		select {
+		case slots <- struct{}{}:
+			defer func() { <-slots }()
+		case <-ctx.Done():
+			return nil, status.Error(codes.ResourceExhausted, "too many policy objects are being checked")
+		}
 	}
 	serving := s.server.serving.Load()
 	if serving == nil {
