@@ -111,6 +111,9 @@ func TestWhatANamespaceMayNotWriteIsRefused(t *testing.T) {
 	looking := func(lookup string) string {
 		return teamRule("shop", "a", "module: cel, settings: {appliesTo: podSpec, lookups: [{name: x, "+lookup+"}], validations: [{expression: lookups.x == null}]}")
 	}
+	templating := func(template string) string {
+		return teamRule("shop", "a", "module: cel, settings: {appliesTo: podSpec, podTemplates: [{"+template+"}], validations: [{expression: 'true'}]}")
+	}
 	var many, large string
 	for i := range 5 {
 		large += teamRule("shop", fmt.Sprint("rule-", i), "module: scripted, settings: {refuse: "+strings.Repeat("x", 30_000)+"}")
@@ -134,6 +137,9 @@ func TestWhatANamespaceMayNotWriteIsRefused(t *testing.T) {
 		looking(`kind: {apiVersion: v1, kind: Node}, byName: "'a'"`):                           "cannot read v1 Node",
 		looking(`kind: {apiVersion: v1, kind: Namespace}, byName: "'bank'"`):                   "amespace",
 		looking(`kind: {apiVersion: v1, kind: ConfigMap}, byName: "'a'", namespace: "'bank'"`): "own namespace",
+
+		templating("apiVersion: cert-manager.io/v1, kind: Issuer, resource: issuers"):            "cannot have pod templates in issuers.cert-manager.io",
+		templating("apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, resource: ingresses"): "cannot have pod templates in networkpolicies.networking.k8s.io",
 
 		teamRule("shop", "a", refusesAll+`, matchConditions: [{name: a, expression: "authorizer.path('/').check('get').allowed()"}]`): "authorizer",
 		teamRule("shop", "a", "module: cluster-quota"): "cannot read gavel.dev/v1 ClusterResourceQuota",
@@ -209,6 +215,37 @@ func TestANamespacedRuleHasNoEffectsAndAsksNothingOfOtherNamespaces(t *testing.T
 	}
 }
 
+func TestANamespacesCustomWorkloadIsNoOtherNamespaces(t *testing.T) {
+	options := teamOptions(t, teamRule("shop", "a", `module: cel, settings: {appliesTo: podSpec, validations: [{expression: "false"}],
+		podTemplates: [{apiVersion: argoproj.io/v1alpha1, kind: Rollout, resource: rollouts, path: spec.elsewhere}]}`))
+	options.NamespaceLimits.Resources = []string{"pods", "rollouts.argoproj.io"}
+	decider, err := server.New(options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if description, _ := decider.Describe(t.Context(), &gavelv1.DescribeRequest{}); len(description.GetWorkloads()) > 0 {
+		t.Errorf("every namespace's pods would be made by %v", description.GetWorkloads())
+	}
+}
+
+func TestAWildcardNeedsSchemasOnlyIfTheListHasACustomResource(t *testing.T) {
+	options := teamOptions(t, teamRule("shop", "a", `module: cel, match: {resourceRules: [{apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: [CREATE]}]},
+		settings: {mutations: [{patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{metadata: Object.metadata{labels: {'a': 'b'}}}"}}]}`))
+	for want, resources := range [][]string{nil, {"pods", "rollouts.argoproj.io"}} {
+		options.NamespaceLimits.Resources = resources
+		decider, err := server.New(options)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if description, _ := decider.Describe(t.Context(), &gavelv1.DescribeRequest{}); len(description.GetReads()) != want {
+			t.Errorf("with %v it reads %v", resources, description.GetReads())
+		}
+		if patch := expect(t, call(t, decider, createIn("shop", "v1", "Pod")), "allow").GetJsonPatch(); !strings.Contains(patch, "labels") {
+			t.Errorf("with %v it gave %q", resources, patch)
+		}
+	}
+}
+
 func TestANamespacesMutationsRunFirstAndOnce(t *testing.T) {
 	decider := loadTeams(t,
 		rule("platform", "order: -2147483648, settings: {annotate: {owner: platform}}"),
@@ -222,10 +259,16 @@ func TestANamespacesMutationsRunFirstAndOnce(t *testing.T) {
 
 func TestANamespacesMutationCannotBorrowTheWritersRights(t *testing.T) {
 	const isAdmin = `matchConditions: [{name: admin, expression: "request.userInfo.username %s 'admin'"}]`
+	forUsers := func(condition string) string {
+		return rule("no-secret", `settings: {forbid: [secret]}, matchConditions: [{name: users, expression: "`+condition+`"}]`)
+	}
 	smuggle := teamRule("shop", "smuggle", "module: scripted, settings: {copy: {a: secret}}")
 	for _, platform := range []string{
 		rule("no-secret", "settings: {forbid: [secret]}") + exception("admins", "rules: [no-secret], "+fmt.Sprintf(isAdmin, "==")),
 		rule("no-secret", "settings: {forbid: [secret]}, "+fmt.Sprintf(isAdmin, "!=")),
+		forUsers("request.userInfo.username != 'admin' && !request.userInfo.username.startsWith('system:')"),
+		forUsers("'system:authenticated' in request.userInfo.?groups.orValue([])"),
+		forUsers("request.userInfo.username.startsWith('system:serviceaccount:shop:')"),
 	} {
 		byAdmin := func(data string) *gavelv1.Decision {
 			request := create(configMap("data: {" + data + "}"))

@@ -1,9 +1,11 @@
 package server_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -128,12 +130,61 @@ func TestABrokenObjectAffectsNoOtherAndKeepsItsLastGoodVersion(t *testing.T) {
 		"shop/own Refused exception", "shop/second Refused deny", "edited Refused deny", "taken file deny")
 }
 
-func TestOfTwoObjectsThatConflictTheEditedOneGivesWay(t *testing.T) {
-	in := func(name, version string) string {
-		return rule(name, "settings: {refuse: never}, match: {resourceRules: [{apiGroups: [autoscaling], apiVersions: ["+version+"], resources: [horizontalpodautoscalers], operations: [CREATE]}]}")
+func TestATeamsBrokenObjectIsNoWarningToOthers(t *testing.T) {
+	s := startSynced(t)
+	s.expectSync("platform INVALID 0, team INVALID 0", inCluster(1, 1, rule("platform", "setings: {}")), inCluster(2, 1, teamRule("bank", "team", "module: private")))
+	description, _ := s.Describe(t.Context(), &gavelv1.DescribeRequest{})
+	if warnings := description.GetWarnings(); len(warnings) != 1 || !strings.Contains(warnings[0].GetMessage(), "Rule platform") {
+		t.Errorf("got %v", warnings)
 	}
-	startSynced(t).expectSync("old INVALID 1", inCluster(1, 2, in("old", "v1"))+"\t"+inCluster(1, 1, in("old", "v2")), inCluster(2, 1, in("young", "v2")))
-	startSynced(t, in("file", "v2")).expectSync("old INVALID 0", inCluster(1, 1, in("old", "v1")), inCluster(2, 1, in("young", "v2")))
+}
+
+func autoscalersIn(version string) string {
+	return "{resourceRules: [{apiGroups: [autoscaling], apiVersions: [" + version + "], resources: [horizontalpodautoscalers], operations: [CREATE]}]}"
+}
+
+// ruleIn conflicts with a rule that has another version.
+func ruleIn(name, version string) string {
+	return rule(name, "settings: {refuse: never}, match: "+autoscalersIn(version))
+}
+
+func TestWhatIsEnforcedNeverGivesWayToWhatIsNot(t *testing.T) {
+	broken := func(generation int) string { return inCluster(1, generation, rule("old", "setings: {}")) }
+	for name, c := range map[string]struct {
+		stored []string
+		tried  string
+	}{
+		"a last good version, to a new object": {[]string{broken(2) + "\t" + inCluster(1, 1, ruleIn("old", "v2"))}, inCluster(0, 1, ruleIn("new", "v1"))},
+		"an edit that loaded, to a new object": {[]string{inCluster(1, 2, ruleIn("old", "v2")) + "\t" + inCluster(1, 1, ruleIn("old", "v1"))}, inCluster(0, 1, ruleIn("new", "v1"))},
+		"an object, to an older one's mending": {[]string{broken(1), inCluster(2, 1, ruleIn("young", "v2"))}, inCluster(1, 2, ruleIn("old", "v1"))},
+	} {
+		s := startSynced(t)
+		s.sync(c.stored...)
+		response, err := s.connection.CheckObject(t.Context(), &gavelv1.CheckObjectRequest{Object: gavelv1.JSONObject(c.tried)})
+		if response.GetObject().GetReason() != gavelv1.SyncedObject_REASON_INVALID {
+			t.Errorf("%s: got %v, %v", name, response, err)
+		}
+	}
+	young := inCluster(2, 1, ruleIn("young", "v2"))
+	startSynced(t).expectSync("old INVALID 0", inCluster(1, 2, ruleIn("old", "v1")), young+"\t"+young)
+}
+
+func TestAPolicyInShadowDisplacesNoRule(t *testing.T) {
+	s := startSynced(t)
+	s.languages = map[string]policyapi.Mode{"admissionregistration.k8s.io": policyapi.Shadow}
+	said := s.sync(
+		inCluster(1, 1, `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: shadow},
+			spec: {validations: [{expression: "false"}], matchConstraints: `+autoscalersIn("v1")+"}}"),
+		inCluster(2, 1, "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: shadow}, spec: {policyName: shadow, validationActions: [Deny]}}"),
+		inCluster(3, 1, ruleIn("young", "v2")))
+	if got := fmt.Sprint(said); strings.Contains(got, "young") || !strings.Contains(got, "shadow INVALID") {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestOfTwoObjectsThatConflictTheEditedOneGivesWay(t *testing.T) {
+	startSynced(t).expectSync("old INVALID 1", inCluster(1, 2, ruleIn("old", "v1"))+"\t"+inCluster(1, 1, ruleIn("old", "v2")), inCluster(2, 1, ruleIn("young", "v2")))
+	startSynced(t, ruleIn("file", "v2")).expectSync("old INVALID 0", inCluster(1, 1, ruleIn("old", "v1")), inCluster(2, 1, ruleIn("young", "v2")))
 }
 
 func TestAnEditCompilesOnlyThatObjectAndLeavesTheClusterRevision(t *testing.T) {
@@ -166,6 +217,46 @@ func TestAnObjectIsCheckedAmongTheOthersWithoutBeingLoaded(t *testing.T) {
 		}
 	}
 	expect(t, call(t, s.Server, createIn("bank", "v1", "Pod")), "allow")
+}
+
+// stalling compiles a namespace's rule only once it is let go.
+type stalling struct {
+	scripted
+	entered, letGo chan struct{}
+}
+
+func (s stalling) Compile(settings rules.Settings) (*rules.Rule, error) {
+	if settings.Namespace == "shop" {
+		s.entered <- struct{}{}
+		<-s.letGo
+	}
+	return s.scripted.Compile(settings)
+}
+
+func TestOneNamespaceCannotKeepOthersObjectsFromBeingChecked(t *testing.T) {
+	const many = 8
+	module, options := stalling{entered: make(chan struct{}, many), letGo: make(chan struct{})}, optionsFor(t)
+	options.Modules, options.SyncedPolicies = []rules.Module{module}, t.TempDir()
+	if err := (policyapi.Snapshot{}).Write(options.SyncedPolicies); err != nil {
+		t.Fatal(err)
+	}
+	_, connection := serve(t, options)
+	check := func(document string) error {
+		_, err := gavelv1.NewSyncServiceClient(connection).CheckObject(t.Context(), &gavelv1.CheckObjectRequest{Object: object(document)})
+		return err
+	}
+	var checking sync.WaitGroup
+	defer checking.Wait()
+	defer close(module.letGo)
+	for range many {
+		checking.Go(func() { _ = check(teamRule("shop", "a", refusesAll)) })
+	}
+	<-module.entered
+	for range many {
+		if err := errors.Join(check(rule("platform", "settings: {refuse: never}")), check(teamRule("bank", "a", refusesAll))); err != nil {
+			t.Fatal(err)
+		}
+	}
 }
 
 func TestAnotherLanguagesObjectsAreInShadowOrEnforced(t *testing.T) {
