@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 	"sigs.k8s.io/yaml"
 
 	"github.com/gavel-policy/gavel/internal/stored/policyapi"
@@ -23,11 +25,11 @@ type syncedCase struct {
 	objects []string
 	files   string
 	mode    policyapi.Mode
-	// shop and bank are the findings on a pod in each. Says is part of what is said of the objects.
+	// shop and bank are the findings on a pod in each. Says is part of what the log has of the objects.
 	shop, bank, says string
 }
 
-func (c syncedCase) load(t *testing.T) *server.Server {
+func (c syncedCase) load(t *testing.T, logger *zap.Logger) *server.Server {
 	snapshot := policyapi.Snapshot{Languages: map[string]policyapi.Mode{"kyverno": policyapi.Enforce}}
 	if c.mode != "" {
 		snapshot.Languages["kyverno"] = c.mode
@@ -45,7 +47,7 @@ func (c syncedCase) load(t *testing.T) *server.Server {
 		snapshot.Objects = append(snapshot.Objects, policyapi.Versions{Current: texts[0], LastGood: texts[1]})
 	}
 	options := servertest.Options(t, c.files, kyverno.New(), cel.New())
-	options.SyncedPolicies, options.Now = t.TempDir(), testTime
+	options.SyncedPolicies, options.Now, options.Logger = t.TempDir(), testTime, logger
 	options.NamespaceLimits = server.NamespaceLimits{MaxObjects: 2, ExceptionNamespaces: []string{"platform"}}
 	if err := snapshot.Write(options.SyncedPolicies); err != nil {
 		t.Fatal(err)
@@ -113,14 +115,15 @@ func TestAClustersObjects(t *testing.T) {
 		"a NamespacedException excuses only own": {objects: []string{platform, team(saying("'own'")), ownExcuse}, shop: "[] Policy p failed: own\n" + refused, bank: refused},
 	} {
 		t.Run(name, func(t *testing.T) {
-			engine := c.load(t)
+			warnings, log := observer.New(zap.WarnLevel)
+			engine := c.load(t, zap.New(warnings))
 			for namespace, want := range map[string]string{"shop": c.shop, "bank": c.bank} {
 				decided := servertest.Decide(t, engine, servertest.Request{Object: strings.Replace(webPod, "shop", namespace, 1), State: clusterState, Now: testTime})
 				if diff := cmp.Diff(want, strings.Join(worded(decided.Decision), "\n")); diff != "" {
 					t.Errorf("in %s (-want +got):\n%s", namespace, diff)
 				}
 			}
-			if said := fmt.Sprint(describe(t, engine).GetWarnings()); !strings.Contains(said, c.says) || c.says == "" && said != "[]" {
+			if said := fmt.Sprint(log.All()); !strings.Contains(said, c.says) || c.says == "" && said != "[]" {
 				t.Errorf("it says %q, want %q", said, c.says)
 			}
 		})
@@ -129,10 +132,10 @@ func TestAClustersObjects(t *testing.T) {
 
 func TestATeamsObjectsLeaveTheClusterRevisionAlone(t *testing.T) {
 	platform := validating(refusing)
-	alone := describe(t, syncedCase{objects: []string{platform}}.load(t))
+	alone := describe(t, syncedCase{objects: []string{platform}}.load(t, zap.NewNop()))
 	with := describe(t, syncedCase{objects: []string{
 		platform, document(teamKind, "shop/p", saying("resource.List('v1', 'configmaps')")), excepting("shop/e", "ValidatingPolicy", ""),
-	}}.load(t))
+	}}.load(t, zap.NewNop()))
 	if with.GetClusterRevision() != alone.GetRevision() || with.GetRevision() == alone.GetRevision() {
 		t.Errorf("the revision was %s, and is %s with the cluster revision %s", alone.GetRevision(), with.GetRevision(), with.GetClusterRevision())
 	}
