@@ -76,7 +76,9 @@ func (g *installed) testReasons(t *testing.T) {
 
 	// Neither another object's change nor a new replica has a status written again.
 	g.kubectl("delete rule from-file")
-	versions := func() string { return g.kubectl("get gavel-policies -A -o jsonpath={.items[*].metadata.resourceVersion}") }
+	versions := func() string {
+		return g.kubectl("get gavel-policies -A -o jsonpath={.items[*].metadata.resourceVersion}")
+	}
 	before := versions()
 	g.start(1)
 	harness.Must(t, g.put(policy("Rule", "passing", forbidding("secrets", "never"))))
