@@ -88,6 +88,7 @@ func TestFunctions(t *testing.T) {
 		"lists.range(100).all(i, " + inflating(t, 1<<20) + " != string(i))":                                      messageFailure + "operation cancelled: actual cost limit exceeded",
 		"cel.bind(big, " + inflating(t, 1<<19) + ", json.marshal([big, big, big]))":                              messageFailure + "json.marshal: the limit is 1 MiB",
 		"cel.bind(all, " + inflating(t, 1<<19) + ", lists.range(100).all(i, md5(all) != ''))":                    messageFailure + "operation cancelled: actual cost limit exceeded",
+		"json.marshal(" + inflating(t, 1<<18) + ").size()":                                                       messageFailure + "json.marshal: the limit is 1 MiB",
 		"yaml.parse('" + aliases + "').a":                                                                        messageFailure + "yaml.parse: with its aliases expanded: the limit is 1 MiB",
 		`yaml.parse('a: &a x\nb: *a').b`:                                                                         "x",
 	}).run(t)
@@ -165,6 +166,9 @@ func TestRefusals(t *testing.T) {
 	other := func(apiVersion, kind string) string {
 		return fmt.Sprintf("---\n{apiVersion: %s, kind: %s, metadata: {name: p}, spec: {}}", apiVersion, kind)
 	}
+	ruled := func(part, replacement string) string {
+		return validating("matchConstraints: {resourceRules: [{" + strings.Replace(podRule, part, replacement, 1) + "}]}, " + refusing)
+	}
 	for want, policies := range map[string]string{
 		"http.Get is not supported: Gavel makes no network calls":       validating(saying("http.Get('https://example.com')")),
 		"http.client is not supported":                                  validating(saying("http.client('').post('', {})")),
@@ -188,6 +192,11 @@ func TestRefusals(t *testing.T) {
 		"spec.matchConstraints.resourceRules: Required":                 validating("matchConstraints: {}, " + refusing),
 		"the name is taken by another ValidatingPolicy":                 validating(refusing) + validating(refusing),
 		"spec.expiresAt: Invalid value":                                 validating(refusing) + excepting("a/e", "ValidatingPolicy", "expiresAt: soon"),
+		`did you mean "matchConditions"`:                                validating(refusing) + excepting("a/e", "ValidatingPolicy", "matchCondition: []"),
+		`resourceRules[0].operations[0]: Unsupported value: "create"`:   ruled("CREATE", "create"),
+		`resourceRules[0].scope: Unsupported value: "Namespace"`:        ruled("operations", "scope: Namespace, operations"),
+		"resourceRules[0].apiVersions[0]: Required":                     ruled("v1", `""`),
+		"excludeResourceRules[0].operations[0]: Unsupported":            ruled("UPDATE]", "UPDATE]}], excludeResourceRules: [{operations: [PATCH]"),
 		"spec.evaluationMode: the mode Envoy":                           validating(refusing) + excepting("a/e", "ValidatingPolicy", "evaluationMode: Envoy"),
 		"NamespacedGeneratingPolicy of policies.kyverno.io is not":      other("policies.kyverno.io/v1", "NamespacedGeneratingPolicy"),
 		"Gavel deletes no objects":                                      other("policies.kyverno.io/v1", "DeletingPolicy"),

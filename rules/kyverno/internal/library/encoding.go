@@ -142,7 +142,12 @@ func toJSON(value ref.Val) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return json.Marshal(plain)
+	// Escapes can make a string six times as long.
+	text, err := json.Marshal(plain)
+	if len(text) > maxBytes {
+		return nil, errTooLarge
+	}
+	return text, err
 }
 
 // toPlain stops when there is no room left: a small expression can repeat a large value many times.

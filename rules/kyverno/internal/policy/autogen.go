@@ -1,12 +1,15 @@
 package policy
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/gavel-policy/gavel/internal/json/strictjson"
 	"github.com/gavel-policy/gavel/internal/kube/workload"
 )
 
@@ -26,6 +29,21 @@ func (s *spec) controllers() workload.Kinds {
 	}
 	named := s.Autogen.PodControllers.Controllers
 	return slices.DeleteFunc(slices.Clone(autogenKinds), func(kind workload.Kind) bool { return named != nil && !slices.Contains(named, kind.Resource) })
+}
+
+// unknownControllers warns of the names that Kyverno ignores. The older kinds took Deployment for deployments.
+func (s *spec) unknownControllers() (warnings field.ErrorList) {
+	var known []string
+	for _, kind := range autogenKinds {
+		known = append(known, kind.Resource)
+	}
+	for i, name := range s.Autogen.PodControllers.Controllers {
+		if !slices.Contains(known, name) {
+			warnings = append(warnings, strictjson.Mistake(specPath.Child("autogen", "podControllers", "controllers").Index(i),
+				fmt.Sprintf("has no effect: %q is none of %s", name, strings.Join(known, ", "))))
+		}
+	}
+	return warnings
 }
 
 // withControllers adds their resource rules after that of Pods.

@@ -127,6 +127,10 @@ func (l *loader) findKind(resource schema.GroupVersionResource) (schema.GroupVer
 func decode[Spec any](l *loader, i int, document *rules.Object) (_ *Spec, ok bool) {
 	var decoded envelope[Spec]
 	errs, warnings := strictjson.DecodeLeniently(documentOf(document).Root(), &decoded, nil)
+	if IsException(document.Kind()) {
+		// Without a field that was meant to narrow it, an exception would excuse everything.
+		errs, warnings = append(errs, warnings...), nil
+	}
 	return &decoded.Spec, l.note(i, errs, warnings)
 }
 
@@ -139,7 +143,7 @@ func (l *loader) loadPolicy(i int, document *rules.Object) *Policy {
 		p.namespace = namespaceOf(document)
 	}
 	s, ok := decode[spec](l, i, document)
-	if !ok || !l.note(i, s.refuseUnsupported(), nil) || !l.note(i, s.check(p.Mutates), nil) {
+	if !ok || !l.note(i, s.refuseUnsupported(), nil) || !l.note(i, s.check(p.Mutates), slices.Concat(s.idleRules(), s.unknownControllers())) {
 		return p
 	}
 	p.controllers, p.actions = s.controllers(), s.ValidationActions

@@ -96,6 +96,9 @@ func (s *spec) check(mutates bool) field.ErrorList {
 		metavalidation.ValidateLabelSelector(match.NamespaceSelector, metavalidation.LabelSelectorValidationOptions{}, MatchPath.Child("namespaceSelector")),
 		metavalidation.ValidateLabelSelector(match.ObjectSelector, metavalidation.LabelSelectorValidationOptions{}, MatchPath.Child("objectSelector")),
 	)
+	for path, rule := range s.allRules {
+		errs = append(errs, checkRule(rule, path)...)
+	}
 	if len(match.ResourceRules) == 0 {
 		errs = append(errs, field.Required(MatchPath.Child("resourceRules"), "name the resources to judge"))
 	}
