@@ -61,6 +61,33 @@ func TestKyvernosTestFailsOrCannotRun(t *testing.T) {
 	asKyverno.run(t, "test", kyvernoFolder, filepath.Dir(filepath.Dir(untyped))).exits(2).says("kyverno-test.yaml: error: is not run")
 }
 
+func TestKyvernosTestPassesNothingUnchecked(t *testing.T) {
+	const anyPod = `matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]}`
+	policy := func(kind, expression string) string {
+		return fmt.Sprintf("{apiVersion: policies.kyverno.io/v1, kind: %s, metadata: {name: p}, spec: {%s, validations: [{expression: %q}]}}", kind, anyPod, expression)
+	}
+	run := func(resources string, policies ...string) cliRun {
+		folder := filepath.Dir(saved(t, "policies.yaml", policies...))
+		savedIn(t, folder, "resources.yaml", resources)
+		return asKyverno.run(t, "test", savedIn(t, folder, "kyverno-test.yaml", `---
+{apiVersion: cli.kyverno.io/v1alpha1, kind: Test, policies: [policies.yaml], resources: [resources.yaml], results: [{policy: p, result: pass}]}`))
+	}
+	run("# None yet.", policy("ValidatingPolicy", "false")).exits(2).says("resources: the files hold no object")
+	run(podWith("name: a", goodContainer), policy("ValidatingPolicy", "true"), policy("NamespacedValidatingPolicy", "false")).exits(1).says("got fail, want pass")
+}
+
+func TestLintWarnsOfWhatAKyvernoPolicyWouldMiss(t *testing.T) {
+	asKyverno.run(t, "lint", "-p", saved(t, "policy.yaml", `apiVersion: policies.kyverno.io/v1
+kind: ValidatingPolicy
+metadata: {name: p}
+spec:
+  autogen: {podControllers: {controllers: [jobs, Deployment]}}
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [pods]}]}
+  validations: [{expression: "false"}]`)).exits(0).says(
+		`policy.yaml:5: warning: ValidatingPolicy "p": spec.autogen.podControllers.controllers[1]: has no effect`,
+		`policy.yaml:6: warning: ValidatingPolicy "p": spec.matchConstraints.resourceRules[0].operations: the rule matches nothing`)
+}
+
 func TestCommandsTakeAKyvernoFolderAsItIs(t *testing.T) {
 	teams := saved(t, "teams.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: teams, namespace: platform}, data: {red: ''}}")
 	// The test has an exception for this one, which must not count here.

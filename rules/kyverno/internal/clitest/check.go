@@ -103,8 +103,13 @@ func (r *testRun) failures(ctx context.Context, expected *expectation, policies 
 	if err != nil {
 		return nil, err
 	}
-	// Of several namespaces' policies, at most one applies.
-	outcome := j.outcomes[policies[max(0, slices.IndexFunc(policies, func(p *policy.Policy) bool { return j.outcomes[p].Result != policy.Skip }))]]
+	// Of several policies with the name, each that applies must give the result.
+	outcome := j.outcomes[policies[0]]
+	for _, p := range policies[1:] {
+		if other := j.outcomes[p]; other.Result != policy.Skip && (outcome.Result == policy.Skip || outcome.Result == expected.Result) {
+			outcome = other
+		}
+	}
 	if patched != nil {
 		if lines, err = differences(patched, j.mutated); err != nil {
 			return nil, err

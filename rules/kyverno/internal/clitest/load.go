@@ -2,6 +2,7 @@ package clitest
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -74,6 +75,9 @@ func (r *testRun) load() bool {
 		if !slices.ContainsFunc(r.resources, func(earlier *rules.Object) bool { return isSameObject(earlier, object) }) {
 			r.resources = append(r.resources, object)
 		}
+	}
+	if len(r.resources) == 0 {
+		r.mistake(field.NewPath("resources"), errors.New("the files hold no object, so no expectation can be checked"))
 	}
 	r.user, r.judged = user.UserInfo, map[write]*judgement{}
 	r.loadPolicies(slices.Concat(r.readList("policies", r.test.Policies), r.readList("exceptions", r.test.Exceptions)))
