@@ -76,6 +76,19 @@ func TestKyvernosTestPassesNothingUnchecked(t *testing.T) {
 	run(podWith("name: a", goodContainer), policy("ValidatingPolicy", "true"), policy("NamespacedValidatingPolicy", "false")).exits(1).says("got fail, want pass")
 }
 
+func TestKyvernosTestKnowsCustomKindsWithoutTheirDefinitions(t *testing.T) {
+	for kind, plural := range map[string]string{"Gateway": "gateways", "Sandbox": "sandboxes", "Mesh": "meshes", "Proxy": "proxies", "Class": "classes", "Wall": "walls"} {
+		object := "{apiVersion: example.com/v1, kind: " + kind + ", metadata: {name: a}}"
+		folder := filepath.Dir(saved(t, "resources.yaml", object))
+		savedIn(t, folder, "context.yaml", "spec: {resources: ["+object+"]}")
+		savedIn(t, folder, "policy.yaml", fmt.Sprintf(`{apiVersion: policies.kyverno.io/v1, kind: ValidatingPolicy, metadata: {name: p}, spec: {
+  matchConstraints: {resourceRules: [{apiGroups: [example.com], apiVersions: [v1], resources: [%s], operations: [CREATE]}]},
+  validations: [{expression: "resource.Get('example.com/v1', '%[1]s', '', 'a') != null && resource.Get('example.com/v1', '%[1]s', 'shop', 'a') == null"}]}}`, plural))
+		asKyverno.run(t, "test", savedIn(t, folder, "kyverno-test.yaml", `---
+{apiVersion: cli.kyverno.io/v1alpha1, kind: Test, policies: [policy.yaml], resources: [resources.yaml], context: context.yaml, results: [{policy: p, result: pass}]}`)).exits(0)
+	}
+}
+
 func TestLintWarnsOfWhatAKyvernoPolicyWouldMiss(t *testing.T) {
 	asKyverno.run(t, "lint", "-p", saved(t, "policy.yaml", `apiVersion: policies.kyverno.io/v1
 kind: ValidatingPolicy

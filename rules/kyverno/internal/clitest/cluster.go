@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/internal/celenv"
 )
@@ -60,7 +61,9 @@ func (c cluster) Lookup(query rules.Query) (answer rules.Answer, _ error) {
 		return answer, err
 	}
 	_, namespaced := resourceOf(query.Kind)
-	answer.ClusterScoped = !namespaced
+	// Only the lookup tells that a custom kind has no namespace.
+	_, isBuiltIn := kinds.ByKind(query.Kind)
+	answer.ClusterScoped = !namespaced || !isBuiltIn && query.Namespace == ""
 	for _, object := range c {
 		if object.Kind() == query.Kind && (!namespaced || query.Namespace == "" || query.Namespace == object.Namespace()) &&
 			(query.Name == "" || query.Name == object.Name()) && selector.Matches(labels.Set(object.Labels())) {
