@@ -2,6 +2,7 @@ package audit
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -31,6 +32,18 @@ func TestPodsAreReportedOnceWithTheirController(t *testing.T) {
 	}
 	if ofPods, own := results[1].Findings[0], results[1].Findings[1]; ofPods.Via == nil || ofPods.Via.Count != 2 || own.Via != nil {
 		t.Errorf("want one finding that two pods share, and the controller's own; got %+v and %+v", ofPods, own)
+	}
+}
+
+func TestAPodsNameInAnyPunctuationMakesNoFindingOfItsOwn(t *testing.T) {
+	for _, format := range []string{"pod <%s> is foreign", "{%s}", "“%s” is foreign", "is it %s?", "see %s."} {
+		gathered, controller := subjects{}, resultFor("ReplicationController", "web")
+		for _, pod := range []string{"web-a", "web-b"} {
+			gathered.add(resultFor("Pod", pod, denial("images", "", fmt.Sprintf(format, pod))), controller)
+		}
+		if findings := gathered.results()[0].Findings; len(findings) != 1 {
+			t.Errorf("%s: got %+v", format, findings)
+		}
 	}
 }
 

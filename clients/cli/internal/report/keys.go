@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -26,11 +27,25 @@ func (f *Finding) Key(subjectName string) FindingKey {
 	field := strings.TrimPrefix(f.Field, "spec.jobTemplate.")
 	field = strings.TrimPrefix(field, "spec.template.")
 	// A message may name the object that it is about, which is another for each pod.
-	words := strings.FieldsFunc(f.Message, func(r rune) bool { return strings.ContainsRune(" \"'`/:,;()[]=", r) })
-	for i, word := range words {
-		if name := strings.TrimSuffix(word, "."); name == subjectName || f.Via != nil && name == f.Via.Name {
-			words[i] = ""
-		}
+	message := MaskName(f.Message, subjectName)
+	if f.Via != nil {
+		message = MaskName(message, f.Via.Name)
 	}
-	return FindingKey{f.Rule, f.Binding, f.Code, field, strings.Join(words, " "), fmt.Sprint(f.Actions)}
+	return FindingKey{f.Rule, f.Binding, f.Code, field, message, fmt.Sprint(f.Actions)}
 }
+
+// MaskName puts * wherever the name is a whole word of the text.
+func MaskName(text, name string) string {
+	if !strings.Contains(text, name) {
+		return text
+	}
+	return nameWord.ReplaceAllStringFunc(text, func(word string) string {
+		if word == name {
+			return "*"
+		}
+		return word
+	})
+}
+
+// nameWord leaves out the full stop that ends a sentence.
+var nameWord = regexp.MustCompile(`[-\w]+(?:\.[-\w]+)*`)
