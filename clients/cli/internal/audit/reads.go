@@ -31,7 +31,11 @@ func (a *auditor) traceReads(result *report.Result, facts []*gavelv1.Fact) {
 		}
 		for _, fact := range facts {
 			isEmpty := fact.GetFound() != nil && len(fact.GetFound().GetItems()) == 0
-			if !isEmpty && slices.ContainsFunc(a.reads[finding.Rule], func(read *gavelv1.Read) bool { return factquery.Covers(read, fact.GetQuery()) }) {
+			mayHaveAsked := func(read *gavelv1.Read) bool {
+				// A NamespacedRule's read names no namespace, but reaches only its own.
+				return factquery.Covers(read, fact.GetQuery()) && (!read.GetNamespaced() || fact.GetQuery().GetObjects().GetNamespace() == result.Namespace)
+			}
+			if !isEmpty && slices.ContainsFunc(a.reads[finding.Rule], mayHaveAsked) {
 				finding.Reads = append(finding.Reads, report.Read{
 					Kind: factquery.ScopeOf(fact.GetQuery().GetObjects()).Kind.GroupKind(), Outside: isOutside(fact, result.Namespace), Failed: fact.GetFound() == nil,
 				})

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gavel-policy/gavel/clients/cli/internal/report"
+	"github.com/gavel-policy/gavel/internal/expiry"
 )
 
 // duplicate is the unique module's message. The value is the object's own, and only the holder may be another's.
@@ -23,7 +24,7 @@ func (p *plan) messageFor(namespace string, finding *report.Finding) string {
 		return "the audit could not read the objects of kind " + finding.Reads[at].Kind.Kind + " that the rule needs"
 	}
 	at := slices.IndexFunc(finding.Reads, func(read report.Read) bool { return !read.Failed && (read.Outside || !p.viewable.Has(read.Kind)) })
-	if at < 0 || p.literals.Has(finding.Message) {
+	if at < 0 || finding.Code == expiry.Code || p.literals.Has(oneLine(finding.Message)) {
 		return finding.Message
 	}
 	kind := finding.Reads[at].Kind
@@ -36,7 +37,8 @@ func (p *plan) messageFor(namespace string, finding *report.Finding) string {
 	return fmt.Sprintf("the message is withheld, since it may quote an object of kind %s that the namespace's viewers may not read", kind.Kind)
 }
 
-// literalsOf gives each "message" in JSON documents. One that a policy spells out whole quotes nothing.
+// literalsOf gives each "message" in JSON documents, and what stands in for a missing one.
+// One that a policy spells out whole quotes nothing.
 func literalsOf(documents [][]byte) sets.Set[string] {
 	literals := sets.New[string]()
 	for _, document := range documents {
@@ -46,11 +48,16 @@ func literalsOf(documents [][]byte) sets.Set[string] {
 			if token.Kind() != '"' {
 				continue
 			}
-			if name == "message" {
-				literals.Insert(strings.TrimSpace(token.String()))
+			switch name {
+			case "message":
+				literals.Insert(oneLine(token.String()))
+			case "expression":
+				literals.Insert("failed expression: " + oneLine(token.String()))
 			}
 			name = token.String()
 		}
 	}
 	return literals
 }
+
+func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
