@@ -125,6 +125,10 @@ func (p *plan) resultsFor(namespace string, earlier []policyreport.Report, partO
 	carried := map[identity]int{}
 	for i := range earlier {
 		for _, old := range earlier[i].Results {
+			if len(old.Resources) > 0 && namespace != "" && old.Resources[0].Namespace != namespace {
+				// No run wrote this here.
+				continue
+			}
 			key := identityOf(&old)
 			before[key] = append(before[key], history{old.Timestamp.Seconds, partOf(earlier[i].Metadata.Name)})
 			if from, taken := carried[key]; !current.Has(key) && (!taken || from == i) && p.isUnchecked(&old) {
@@ -161,6 +165,8 @@ func (p *plan) resultOf(namespace string, found placed) policyreport.Result {
 	if via != nil {
 		if prefix := found.about.Name + "-"; strings.HasPrefix(via.Name, prefix) {
 			finding.Message = strings.ReplaceAll(finding.Message, via.Name, prefix+"*")
+		} else {
+			finding.Message = report.MaskName(finding.Message, via.Name)
 		}
 		finding.Message, finding.Via = finding.Message+" (in its "+via.Kind+"s)", nil
 		properties = map[string]string{viaProperty: via.Kind}
@@ -181,13 +187,17 @@ func (p *plan) isUnchecked(old *policyreport.Result) bool {
 	}
 	object := old.Resources[0]
 	kind := judgedKind(object, old.Properties[viaProperty])
-	isExcluded := slices.Contains(p.excluded, object.Namespace) || kind == schema.GroupKind{Kind: "Namespace"} && slices.Contains(p.excluded, object.Name)
 	// A newer error replaces an older one.
 	isDoubted := p.doubts.Has(doubtOn("", object)) || old.Result != policyreport.Error && p.doubts.Has(doubtOn(old.Policy, object))
-	return isExcluded || isDoubted || slices.ContainsFunc(p.audited.Gaps, func(gap report.Gap) bool {
+	return p.isExcluded(object) || isDoubted || slices.ContainsFunc(p.audited.Gaps, func(gap report.Gap) bool {
 		return gap.Loaded != nil && !gap.Loaded.Has(old.Policy) ||
 			gap.Unlisted != nil && gap.Unlisted.Group == kind.Group && cmp.Or(gap.Unlisted.Kind, kind.Kind) == kind.Kind
 	})
+}
+
+func (p *plan) isExcluded(object corev1.ObjectReference) bool {
+	isNamespace := object.GroupVersionKind().GroupKind() == schema.GroupKind{Kind: "Namespace"}
+	return slices.Contains(p.excluded, object.Namespace) || isNamespace && slices.Contains(p.excluded, object.Name)
 }
 
 // identity is the same in each run that finds the same thing.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -65,6 +66,34 @@ func TestOnlyWhatWasCheckedIsMended(t *testing.T) {
 				t.Errorf("a second run differs:\n%s", diff)
 			}
 		})
+	}
+}
+
+func TestNoPodIsNamed(t *testing.T) {
+	// Kubernetes shortens a long name before it adds a pod's suffix.
+	for name, want := range map[string]string{"web-a": "<web-*> is bad (in its Pods)", "wex7k2p": "<*> is bad (in its Pods)", "a": "<*> is bad (in its Pods)"} {
+		finding := report.Finding{Rule: "r", Message: "<" + name + "> is bad", Via: &report.Dependents{Kind: "Pod", Name: name}}
+		if got := planned(report.Report{Results: web(finding)})[0].Message; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestAReportKeepsNoFindingOfAnotherNamespace(t *testing.T) {
+	planted := policyreport.NewResult("made-up", "", policyreport.Fail, "", corev1.ObjectReference{Namespace: "kube-system", Name: "a"})
+	p := plan{audited: &report.Report{}, excluded: []string{"kube-system"}}
+	if results, _ := p.resultsFor("shop", []policyreport.Report{{Results: []policyreport.Result{planted}}}, func(string) int { return 0 }); len(results) > 0 {
+		t.Errorf("got %+v", results)
+	}
+}
+
+func TestTotalsLeaveOutAnExcludedNamespaceInTheClustersReport(t *testing.T) {
+	p := publisher{plan: plan{excluded: []string{"lab"}}, totals: totals{}}
+	for _, object := range []corev1.ObjectReference{{Kind: "Secret", Namespace: "lab"}, {Kind: "Namespace", Name: "lab"}, {Kind: "Secret", Namespace: "shop"}} {
+		p.count("", []policyreport.Result{policyreport.NewResult("r", "", policyreport.Fail, "", object)})
+	}
+	if got := p.totals["r"]["fail"]; got != 1 {
+		t.Errorf("got %d", got)
 	}
 }
 

@@ -62,7 +62,9 @@ func (p *publisher) count(namespace string, results []policyreport.Result) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	for i := range results {
-		p.totals.add(results[i].Policy, string(results[i].Result), 1)
+		if !slices.ContainsFunc(results[i].Resources, p.plan.isExcluded) {
+			p.totals.add(results[i].Policy, string(results[i].Result), 1)
+		}
 	}
 }
 
