@@ -28,8 +28,6 @@ import (
 
 const parallelWrites = 4
 
-var errNoAPI = errors.New("the cluster serves neither wgpolicyk8s.io/v1alpha2 nor openreports.io/v1alpha1: install the CRDs of one of them")
-
 // Options say whose reports they are, and what the audit covered.
 type Options struct {
 	Config       *rest.Config
@@ -57,7 +55,8 @@ type publisher struct {
 	clock  kubeclient.Clock
 	plan   plan
 	// store is nil if the cluster has no API for reports.
-	store *store
+	store  *store
+	writes writes
 
 	mutex   sync.Mutex
 	outcome Outcome
@@ -80,9 +79,7 @@ func Run(ctx context.Context, audited *report.Report, options Options) (Outcome,
 	if p.Namespace == "" {
 		p.fail(p.record(ctx, audited))
 	}
-	if s := p.store; s != nil {
-		p.outcome.Written, p.outcome.Deleted, p.outcome.Unchanged = int(s.written.Load()), int(s.deleted.Load()), int(s.unchanged.Load())
-	}
+	p.outcome.Written, p.outcome.Deleted, p.outcome.Unchanged = int(p.writes.written.Load()), int(p.writes.deleted.Load()), int(p.writes.unchanged.Load())
 	return p.outcome, nil
 }
 
@@ -106,12 +103,16 @@ func (p *publisher) publish(ctx context.Context, audited *report.Report) error {
 	if err := p.makePlan(ctx, audited, served); err != nil {
 		return err
 	}
-	earlier, err := p.openStore(ctx, served, failures)
-	if errors.Is(err, errNoAPI) {
+	var earlier stored
+	opened, err := p.openStores(ctx, served, failures)
+	switch {
+	case errors.Is(err, errNoAPI):
 		// The metrics need no reports.
 		p.fail(err)
-	} else if err != nil {
+	case err != nil:
 		return err
+	default:
+		p.store, earlier, opened = opened[0].store, opened[0].reports, opened[1:]
 	}
 	p.totals = totals{}
 	var writing errgroup.Group
@@ -122,7 +123,12 @@ func (p *publisher) publish(ctx context.Context, audited *report.Report) error {
 			return nil
 		})
 	}
-	return writing.Wait()
+	_ = writing.Wait() // Each namespace has an error of its own.
+	if len(audited.Gaps)+len(p.outcome.Errors) > 0 {
+		// The other API's reports may have what this run could not check.
+		return nil
+	}
+	return p.clear(ctx, opened)
 }
 
 func (p *publisher) makePlan(ctx context.Context, audited *report.Report, served []kinds.Resource) error {
@@ -147,39 +153,6 @@ func (p *publisher) makePlan(ctx context.Context, audited *report.Report, served
 		p.warn("with -n, the cluster's report is not written, so it lacks %s on kinds that the role view cannot read", report.Plural(hidden, "finding"))
 	}
 	return nil
-}
-
-// openStore keeps to the API that has the reports already, so that a second set of CRDs does not double them.
-func (p *publisher) openStore(ctx context.Context, served []kinds.Resource, failures map[schema.GroupVersion]error) (stored, error) {
-	var refusal error
-	for _, api := range policyreport.APIs {
-		if err := failures[api.Namespaced.GroupVersionKind().GroupVersion()]; err != nil {
-			return nil, fmt.Errorf("finding the resources of %s: %w", api.Namespaced.Group, err)
-		}
-		if !isServed(served, api.Namespaced) || !isServed(served, api.Cluster) {
-			continue
-		}
-		candidate, earlier := &store{client: p.client, api: api, installation: p.Installation}, stored{}
-		err := candidate.list(ctx, earlier, api.Namespaced, p.Namespace)
-		if err == nil && p.Namespace == "" {
-			err = candidate.list(ctx, earlier, api.Cluster, "")
-		}
-		switch {
-		case apierrors.IsForbidden(err):
-			refusal = err
-		case err != nil:
-			return nil, err
-		case len(earlier) > 0:
-			p.store = candidate
-			return earlier, nil
-		default:
-			p.store = cmp.Or(p.store, candidate)
-		}
-	}
-	if p.store == nil {
-		return nil, cmp.Or(refusal, errNoAPI)
-	}
-	return nil, nil
 }
 
 // namespaces gives those whose reports may need writing, with "" for the cluster's.

@@ -34,9 +34,11 @@ type store struct {
 	client       *kubeclient.Client
 	api          policyreport.API
 	installation string
-
-	written, deleted, unchanged atomic.Int64
+	*writes
 }
+
+// writes counts reports.
+type writes struct{ written, deleted, unchanged atomic.Int64 }
 
 // stored has reports by namespace. They stay JSON, which is smaller, until their namespace's turn.
 type stored map[string][][]byte
@@ -73,7 +75,11 @@ func (s *store) list(ctx context.Context, into stored, resource kinds.Resource, 
 func decode(texts [][]byte) ([]policyreport.Report, error) {
 	reports := make([]policyreport.Report, len(texts))
 	for i, text := range texts {
-		if err := json.Unmarshal(text, &reports[i]); err != nil {
+		err := json.Unmarshal(text, &reports[i])
+		if _, isMistyped := errors.AsType[*json.UnmarshalTypeError](err); isMistyped {
+			// Someone has edited it. The rest has been read, and with no summary it is written again.
+			reports[i].Summary = nil
+		} else if err != nil {
 			return nil, err
 		}
 	}

@@ -3,7 +3,6 @@ package publish
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -67,8 +66,4 @@ func viewable(rules []rbacv1.PolicyRule, served []kinds.Resource) sets.Set[schem
 		}
 	}
 	return found
-}
-
-func isServed(served []kinds.Resource, wanted kinds.Resource) bool {
-	return slices.ContainsFunc(served, func(r kinds.Resource) bool { return r.GroupVersionKind() == wanted.GroupVersionKind() })
 }

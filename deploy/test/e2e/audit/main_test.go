@@ -48,6 +48,7 @@ func TestPublish(t *testing.T) {
 	t.Run("pods come and go without a write", f.testPodChurn)
 	t.Run("a split report grows and shrinks", f.testSplit)
 	t.Run("others' reports are left alone", f.testOthersReports)
+	t.Run("a report that was edited is made right", f.testEditedReport)
 	t.Run("a namespace that is being deleted gets no report", f.testTerminating)
 	t.Run("what is not audited is kept and marked", f.testGaps)
 	t.Run("a run that is killed", f.testKilled)

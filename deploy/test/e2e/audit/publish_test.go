@@ -51,6 +51,15 @@ func (f *fixture) testSecondAPI(t *testing.T) {
 	if reports := f.reports(t); len(reports) > 0 {
 		t.Errorf("got %v", reports)
 	}
+
+	// Neither a namespace's first report nor one that a team has made moves the others.
+	f.hold(t, badConfigMap("lab", "b"))
+	f.publish(t, 1, "-n", "lab")
+	f.expect(t)
+	f.hold(t, `{apiVersion: wgpolicyk8s.io/v1alpha2, kind: PolicyReport, metadata: {namespace: shop, name: gavel-audit, labels: {gavel.dev/audit: gavel}},
+  results: [{policy: made-up, result: fail}]}`)
+	says(t, f.publish(t, 1), "0 written, 1 deleted")
+	f.expect(t)
 	f.kubectl(t, "", "delete crd reports.openreports.io clusterreports.openreports.io")
 }
 
@@ -107,6 +116,14 @@ func (f *fixture) testOthersReports(t *testing.T) {
 	if after := f.kubectl(t, "", list); after != before {
 		t.Errorf("they were\n%s\nand are\n%s", before, after)
 	}
+}
+
+func (f *fixture) testEditedReport(t *testing.T) {
+	f.hold(t, badConfigMap("shop", "a"))
+	f.publish(t, 1)
+	f.kubectl(t, "", `patch policyreport gavel-audit -n shop --type merge -p {"results":[{"policy":"made-up","timestamp":{"seconds":1,"nanos":99999999999}}]}`)
+	f.publish(t, 1)
+	f.expect(t, "shop: fail no-bad-label a")
 }
 
 func (f *fixture) testTerminating(t *testing.T) {
