@@ -65,7 +65,7 @@ With --compare, it is 0 if the two audits agree, 1 if they do not, and 2 if anyt
 		defer releasePolicies()
 		decider, err := policies.load(backend)
 		if err != nil {
-			return publishing.abandon(err, options.Namespace, now())
+			return publishing.abandon(withoutFolder(err, policies.SyncedPolicies), options.Namespace, now())
 		}
 		if len(*state) > 0 {
 			options.State, err = audit.ReadState(manifest.ReadPaths(*state, command.InOrStdin()))

@@ -2,7 +2,9 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/tools/clientcmd"
@@ -69,6 +71,14 @@ func (f *clusterPolicyFlags) fetch(command *cobra.Command, policies *PolicySet, 
 		f.warnings = append(f.warnings, report.Notice{Message: warning})
 	}
 	return release, nil
+}
+
+// withoutFolder takes the folder that fetch made, which is another in each run, out of an error.
+func withoutFolder(err error, folder string) error {
+	if folder == "" {
+		return err
+	}
+	return errors.New(strings.ReplaceAll(err.Error(), folder+string(os.PathSeparator), ""))
 }
 
 // loadAs takes a replica's settings for those that the command was not given.

@@ -56,6 +56,7 @@ func TestPublish(t *testing.T) {
 	t.Run("what a viewer sees", f.testViewer)
 	t.Run("an object of two groups, and the audit's own", f.testOnce)
 	t.Run("the CronJob's command takes the live policies", f.testLivePolicies)
+	t.Run("policy files that do not load are told of once", f.testBrokenPolicyFiles)
 }
 
 func (f *fixture) kubectl(t *testing.T, stdin, args string) string {

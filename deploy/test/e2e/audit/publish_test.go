@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/gavel-policy/gavel/deploy/test/internal/harness"
+	"github.com/gavel-policy/gavel/internal/stored/installation"
 )
 
 func (f *fixture) testNoCRD(t *testing.T) {
@@ -206,4 +207,14 @@ func (f *fixture) testLivePolicies(t *testing.T) {
 	f.kubectl(t, "", "delete namespacedrule none -n shop")
 	says(t, run(t, 2, scheduled...), "no policies")
 	f.expect(t, append(marks, "shop: fail shop/none a (stale)")...)
+}
+
+func (f *fixture) testBrokenPolicyFiles(t *testing.T) {
+	f.hold(t, "{apiVersion: v1, kind: ConfigMap, metadata: {namespace: "+harness.Namespace+`, name: files}, data: {rules.yaml: "kind: ["}}`)
+	replicas := installation.Replicas{Leases: f.Client.CoordinationV1().Leases(harness.Namespace), Name: "gavel"}
+	harness.Must(t, replicas.Publish(t.Context(), "replica", installation.Report{Revision: "1", PoliciesConfigMap: "files"}))
+	t.Cleanup(func() { f.kubectl(t, "", "delete lease replica -n "+harness.Namespace) })
+	scheduled := slices.Concat(f.args, []string{"--kubeconfig", f.kubeconfig})
+	says(t, run(t, 2, scheduled...), "error: files/rules.yaml")
+	says(t, run(t, 2, scheduled...), "Reports: 0 written, 0 deleted")
 }
