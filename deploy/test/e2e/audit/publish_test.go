@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/gavel-policy/gavel/deploy/test/internal/harness"
+	"github.com/gavel-policy/gavel/internal/stored/installation"
 )
 
 func (f *fixture) testNoCRD(t *testing.T) {
@@ -51,6 +52,15 @@ func (f *fixture) testSecondAPI(t *testing.T) {
 	if reports := f.reports(t); len(reports) > 0 {
 		t.Errorf("got %v", reports)
 	}
+
+	// Neither a namespace's first report nor one that a team has made moves the others.
+	f.hold(t, badConfigMap("lab", "b"))
+	f.publish(t, 1, "-n", "lab")
+	f.expect(t)
+	f.hold(t, `{apiVersion: wgpolicyk8s.io/v1alpha2, kind: PolicyReport, metadata: {namespace: shop, name: gavel-audit, labels: {gavel.dev/audit: gavel}},
+  results: [{policy: made-up, result: fail}]}`)
+	says(t, f.publish(t, 1), "0 written, 1 deleted")
+	f.expect(t)
 	f.kubectl(t, "", "delete crd reports.openreports.io clusterreports.openreports.io")
 }
 
@@ -107,6 +117,14 @@ func (f *fixture) testOthersReports(t *testing.T) {
 	if after := f.kubectl(t, "", list); after != before {
 		t.Errorf("they were\n%s\nand are\n%s", before, after)
 	}
+}
+
+func (f *fixture) testEditedReport(t *testing.T) {
+	f.hold(t, badConfigMap("shop", "a"))
+	f.publish(t, 1)
+	f.kubectl(t, "", `patch policyreport gavel-audit -n shop --type merge -p {"results":[{"policy":"made-up","timestamp":{"seconds":1,"nanos":99999999999}}]}`)
+	f.publish(t, 1)
+	f.expect(t, "shop: fail no-bad-label a")
 }
 
 func (f *fixture) testTerminating(t *testing.T) {
@@ -189,4 +207,14 @@ func (f *fixture) testLivePolicies(t *testing.T) {
 	f.kubectl(t, "", "delete namespacedrule none -n shop")
 	says(t, run(t, 2, scheduled...), "no policies")
 	f.expect(t, append(marks, "shop: fail shop/none a (stale)")...)
+}
+
+func (f *fixture) testBrokenPolicyFiles(t *testing.T) {
+	f.hold(t, "{apiVersion: v1, kind: ConfigMap, metadata: {namespace: "+harness.Namespace+`, name: files}, data: {rules.yaml: "kind: ["}}`)
+	replicas := installation.Replicas{Leases: f.Client.CoordinationV1().Leases(harness.Namespace), Name: "gavel"}
+	harness.Must(t, replicas.Publish(t.Context(), "replica", installation.Report{Revision: "1", PoliciesConfigMap: "files"}))
+	t.Cleanup(func() { f.kubectl(t, "", "delete lease replica -n "+harness.Namespace) })
+	scheduled := slices.Concat(f.args, []string{"--kubeconfig", f.kubeconfig})
+	says(t, run(t, 2, scheduled...), "error: files/rules.yaml")
+	says(t, run(t, 2, scheduled...), "Reports: 0 written, 0 deleted")
 }
