@@ -40,3 +40,11 @@ func TestFromCRD(t *testing.T) {
 		}
 	}
 }
+
+func TestGuessPlural(t *testing.T) {
+	for kind, want := range map[string]string{"Gateway": "gateways", "Sandbox": "sandboxes", "Mesh": "meshes", "Proxy": "proxies", "Class": "classes", "Rollout": "rollouts"} {
+		if got := GuessPlural(kind); got != want {
+			t.Errorf("%s: got %s, want %s", kind, got, want)
+		}
+	}
+}
