@@ -4,9 +4,11 @@ package testcluster
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -69,9 +71,12 @@ func New(t testing.TB, options Options) *Cluster {
 	return cluster
 }
 
+// With no logger, envtest prints a stack in a process older than 30 s. SetLogger is not safe for parallel tests.
+var silenceEnvtest = sync.OnceFunc(func() { log.SetLogger(zapr.NewLogger(zap.NewNop())) })
+
 // Start starts a cluster from the programs in KUBEBUILDER_ASSETS. The caller must Stop it.
 func Start(options Options) (*Cluster, error) {
-	log.SetLogger(zapr.NewLogger(zap.NewNop())) // With none, envtest prints a stack in a process older than 30 s.
+	silenceEnvtest()
 	assets := os.Getenv("KUBEBUILDER_ASSETS")
 	if assets == "" {
 		return nil, errors.New(`KUBEBUILDER_ASSETS is not set: run "make test-all", or set it to a folder with etcd, kube-apiserver and kubectl`)
@@ -149,13 +154,18 @@ func (c *Cluster) configure(options Options) error {
 	return nil
 }
 
-func freePort() (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
+// freePort stays below the ports that the system hands out: one of those may be gone before the API server binds it,
+// at its start or at a restart.
+func freePort() (_ string, err error) {
+	const first, count, tries = 20000, 12000, 20
+	for range tries {
+		port := strconv.Itoa(first + rand.IntN(count))
+		var listener net.Listener
+		if listener, err = net.Listen("tcp", net.JoinHostPort("127.0.0.1", port)); err == nil {
+			return port, listener.Close()
+		}
 	}
-	_, port, err := net.SplitHostPort(listener.Addr().String())
-	return port, errors.Join(err, listener.Close())
+	return "", err
 }
 
 // awaitReady waits for more than envtest does: the namespaces that tests write to are made after the server turns healthy.
