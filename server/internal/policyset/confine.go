@@ -9,7 +9,6 @@ import (
 	"time"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -178,13 +177,12 @@ func (l *loader) confineReads(source document, path *field.Path, reads []rules.R
 	}
 }
 
-// resourceOf guesses the plural of a custom kind whose definition is not among the files, as kubectl does.
+// resourceOf guesses the plural of a custom kind whose definition is not among the files.
 func (l *loader) resourceOf(kind schema.GroupVersionKind) schema.GroupResource {
 	if known, found := l.catalog.ByKind(kind.GroupKind()); found {
 		return known.GroupResource()
 	}
-	guessed, _ := meta.UnsafeGuessKindToResource(kind)
-	return guessed.GroupResource()
+	return schema.GroupResource{Group: kind.Group, Resource: kinds.GuessPlural(kind.Kind)}
 }
 
 func (l *loader) confineException(exception sourcedException, spec exceptionSpec) {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -92,8 +91,7 @@ func compareKinds(a, b schema.GroupVersionKind) int {
 }
 
 func (s *State) guessResource(kind schema.GroupVersionKind) kinds.Resource {
-	plural, _ := meta.UnsafeGuessKindToResource(kind)
-	resource := kinds.Resource{Group: kind.Group, Version: kind.Version, Kind: kind.Kind, Name: plural.Resource}
+	resource := kinds.Resource{Group: kind.Group, Version: kind.Version, Kind: kind.Kind, Name: kinds.GuessPlural(kind.Kind)}
 	for name := range s.documents[kind] {
 		resource.Namespaced = resource.Namespaced || name.namespace != ""
 	}

@@ -145,9 +145,10 @@ func (f *fetcher) listObjects(ctx context.Context) (snapshot policyapi.Snapshot,
 			return snapshot, err
 		}
 		snapshot.Languages, resources = policyapi.Modes(synced.Languages), slices.Concat(resources, foreign)
-		// Without it, a broken object is reported as not enforced.
 		if configMap, err := f.configMap(ctx, policyapi.SavedName(f.Installation)); err == nil {
 			saved = policyapi.ReadSaved(configMap)
+		} else if !apierrors.IsNotFound(err) {
+			f.miss("the last good versions of other languages' objects were not read: %v", err)
 		}
 	}
 	for _, resource := range resources {

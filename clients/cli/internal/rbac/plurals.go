@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gavel-policy/gavel/internal/kube/factquery"
@@ -47,12 +46,11 @@ func LoadPlurals(workloads []*gavelv1.Workload, paths []string, stdin io.Reader)
 	return &Plurals{known: known}, nil
 }
 
-// Of returns a kind's resource name. For an unknown kind it follows Kubernetes' convention, and notes the guess.
+// Of returns a kind's resource name. For an unknown kind it guesses, and notes the guess.
 func (p *Plurals) Of(kind schema.GroupKind) string {
 	if _, isKnown := p.known[kind]; !isKnown {
-		guess, _ := meta.UnsafeGuessKindToResource(kind.WithVersion(""))
-		p.known[kind] = guess.Resource
-		p.Guesses = append(p.Guesses, fmt.Sprintf("the resource name %q is a guess for the kind %q; give its CRD with --state", guess.Resource, kind))
+		p.known[kind] = kinds.GuessPlural(kind.Kind)
+		p.Guesses = append(p.Guesses, fmt.Sprintf("the resource name %q is a guess for the kind %q; give its CRD with --state", p.known[kind], kind))
 	}
 	return p.known[kind]
 }

@@ -3,9 +3,7 @@ package clitest
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -24,23 +22,7 @@ func resourceOf(kind schema.GroupVersionKind) (_ schema.GroupVersionResource, na
 	if builtIn, found := kinds.ByKind(kind); found {
 		return builtIn.GroupResource().WithVersion(kind.Version), builtIn.Namespaced
 	}
-	return kind.GroupVersion().WithResource(pluralOf(strings.ToLower(kind.Kind))), true
-}
-
-var (
-	takesES  = regexp.MustCompile(`(s|x|z|ch|sh)$`)
-	takesIES = regexp.MustCompile(`[^aeiou]y$`)
-)
-
-// pluralOf follows English, as CRDs do. Kubernetes' own guess for a Gateway is gatewaies.
-func pluralOf(noun string) string {
-	switch {
-	case takesES.MatchString(noun):
-		return noun + "es"
-	case takesIES.MatchString(noun):
-		return strings.TrimSuffix(noun, "y") + "ies"
-	}
-	return noun + "s"
+	return kind.GroupVersion().WithResource(kinds.GuessPlural(kind.Kind)), true
 }
 
 // asLoaded is all that Kyverno's CLI does to an object: it sets no defaults.
