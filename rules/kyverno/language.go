@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/gavel-policy/gavel/internal/kube/kinds"
 	"github.com/gavel-policy/gavel/internal/testformat"
 	"github.com/gavel-policy/gavel/rules"
 	"github.com/gavel-policy/gavel/rules/kyverno/internal/clitest"
@@ -40,8 +40,7 @@ func (language) Owns(kind schema.GroupVersionKind) bool {
 
 func (language) Resources() (resources []schema.GroupResource) {
 	for _, kind := range policy.Kinds {
-		plural, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Group: policy.Group, Kind: kind})
-		resources = append(resources, plural.GroupResource())
+		resources = append(resources, schema.GroupResource{Group: policy.Group, Resource: kinds.GuessPlural(kind)})
 	}
 	return resources
 }
